@@ -1,0 +1,1 @@
+"""Attention to word times, as pure functions."""

@@ -1,0 +1,175 @@
+"""Raw blocks out of audio and video files: libsndfile for the lossless formats, FFmpeg's libraries for the rest."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import soundfile
+
+from asr.audio import Samples
+from asr.errors import AsrError
+
+BLOCK_SECONDS = 4
+MAX_GAP_SECONDS = 24 * 3600
+# Timestamps are rounded (to milliseconds in Matroska), so only a clear jump counts as a gap.
+_MIN_GAP_SECONDS = 0.05
+_UNKNOWN_WAV_SIZE = 0x7FFF0000  # a program that writes to a pipe puts a size from here upward in the header
+
+Warn = Callable[[str], None]
+
+
+class Block(NamedTuple):
+    samples: Samples  # [frames, channels]
+    rate: int
+
+
+def read_blocks(file: IO[bytes], start: float, warn: Warn) -> Iterator[Block]:
+    """The first audio track from `start` seconds on, on the container's clock."""
+    sound = _open_lossless(file)
+    if sound is not None:
+        with sound:
+            sizes = re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE)
+            if sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_WAV_SIZE:
+                warn(_cut_short(sound.frames / sound.samplerate))
+            try:
+                if start:
+                    sound.seek(min(round(start * sound.samplerate), sound.frames))
+                while len(samples := sound.read(BLOCK_SECONDS * sound.samplerate, "float32", always_2d=True)):
+                    yield Block(samples, sound.samplerate)
+                    start += len(samples) / sound.samplerate
+                return
+            except soundfile.SoundFileError:
+                pass  # libsndfile gives up the whole block at a damaged frame; FFmpeg reads on from here
+    yield from _gathered(_decode_with_ffmpeg(file, start, warn))
+
+
+def declared_seconds(file: IO[bytes]) -> float | None:
+    """The length that the header states, if it states one."""
+    sound = _open_lossless(file)
+    if sound is not None:
+        with sound:
+            return sound.frames / sound.samplerate
+    with _open_container(file) as container:
+        return _track_seconds(container)
+
+
+def _open_lossless(file: IO[bytes]) -> soundfile.SoundFile | None:
+    file.seek(0)
+    if file.read(4) not in (b"RIFF", b"RIFX", b"RF64", b"fLaC", b"FORM", b"NIST"):
+        return None
+    file.seek(0)
+    try:
+        sound = soundfile.SoundFile(_Nameless(file))
+    except soundfile.SoundFileError:
+        return None
+    if 0 < sound.frames < 2**62:  # otherwise it was written to a pipe, with no length
+        return sound
+    sound.close()
+    return None
+
+
+class _Nameless:
+    """Hides a file's name, so that its content alone decides the format."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.read, self.seek, self.tell = file.read, file.seek, file.tell
+
+
+def _open_container(file: IO[bytes]) -> Any:
+    import av
+
+    file.seek(0)
+    try:
+        # With no protocol allowed, a playlist posing as audio cannot open other files or addresses.
+        options = {"protocol_whitelist": "none"}
+        container = av.open(_Nameless(file), "r", options=options, metadata_errors="ignore")  # type: ignore[call-overload]
+    except (av.FFmpegError, OSError, ValueError) as error:
+        raise AsrError("not audio or video, or too damaged to read") from error
+    if not container.streams.audio:
+        container.close()
+        raise AsrError("has no audio track")
+    return container
+
+
+def _track_seconds(container: Any) -> float | None:
+    track = container.streams.audio[0]
+    if track.duration:
+        return float(track.duration * track.time_base)
+    return container.duration / 1e6 if container.duration and len(container.streams) == 1 else None
+
+
+def _decode_with_ffmpeg(file: IO[bytes], start: float, warn: Warn) -> Iterator[Block]:
+    import av
+
+    with _open_container(file) as container:
+        origin = (container.start_time or 0) / 1e6
+        if start > 1:
+            try:  # a second early, because a lossy decoder needs the frames before
+                container.seek(int((origin + start - 1) * 1e6))
+            except av.FFmpegError:
+                container.seek(0)
+        clock, faults = None, list[Exception]()
+        for time, (samples, rate) in _frames(container, faults):
+            stamp = (clock or 0.0) if time is None else time - origin
+            if clock is None:
+                clock = min(stamp, start) if start > 1 else 0.0
+            if stamp - clock > MAX_GAP_SECONDS:
+                raise AsrError(f"its timestamps jump by more than the limit of {MAX_GAP_SECONDS // 3600} hours")
+            if stamp - clock > _MIN_GAP_SECONDS:
+                yield from _silence(stamp - max(clock, start), rate, samples.shape[1])
+                clock = stamp
+            yield Block(samples[max(0, round((start - clock) * rate)) :], rate)
+            clock += len(samples) / rate
+        if clock is None and faults and not start:
+            raise AsrError("its audio track cannot be decoded")
+        reached, expected = clock or start, _track_seconds(container) or 0.0
+        if reached < 0.98 * expected - 0.5:
+            warn(_cut_short(reached))
+        elif faults:
+            warn("is damaged in places; the rest was read")
+
+
+def _frames(container: Any, faults: list[Exception]) -> Iterator[tuple[float | None, Block]]:
+    """Every frame that can be decoded, with its timestamp. The format may change from one to the next."""
+    import av
+
+    converters: dict[tuple[str, str, int], Any] = {}
+    try:
+        for packet in container.demux(container.streams.audio[0]):
+            try:
+                frames = packet.decode()
+            except av.FFmpegError as error:
+                faults.append(error)
+                continue
+            for frame in frames:
+                form = (frame.format.name, frame.layout.name, frame.sample_rate)
+                if form not in converters:
+                    converters[form] = av.AudioResampler(format="flt")
+                for floats in converters[form].resample(frame):
+                    yield frame.time, Block(floats.to_ndarray().reshape(floats.samples, -1), frame.sample_rate)
+    except av.FFmpegError as error:
+        faults.append(error)
+
+
+def _silence(seconds: float, rate: int, channels: int) -> Iterator[Block]:
+    for remaining in range(round(seconds * rate), 0, -rate):
+        yield Block(np.zeros((min(remaining, rate), channels), np.float32), rate)
+
+
+def _gathered(frames: Iterator[Block]) -> Iterator[Block]:
+    """Joins a codec's short frames into blocks that are long enough to compare channels in."""
+    held: list[Samples] = []
+    count, form = 0, (0, 0)
+    for samples, rate in frames:
+        if held and (form != (rate, samples.shape[1]) or count >= BLOCK_SECONDS * rate):
+            yield Block(np.concatenate(held), form[0])
+            held, count = [], 0
+        held.append(samples)
+        count, form = count + len(samples), (rate, samples.shape[1])
+    if held:
+        yield Block(np.concatenate(held), form[0])
+
+
+def _cut_short(seconds: float) -> str:
+    return f"is cut short; only the first {seconds:.1f} s could be read"

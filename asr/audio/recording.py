@@ -1,0 +1,151 @@
+"""Any audio input as a stream of mono 16 kHz blocks."""
+
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import soxr
+
+from asr.audio import SAMPLE_RATE, Samples
+from asr.audio.containers import BLOCK_SECONDS, Block, declared_seconds, read_blocks
+from asr.errors import AsrError, UsageError, cause
+
+MIN_RATE, MAX_RATE = 1_000, 768_000
+_QUIETEST_PEAK = 0.1
+_MAX_GAIN = 1000.0
+
+Audio = Any  # a path, a binary file object, or (samples, rate)
+
+
+class Recording:
+    """One input, or the part of it that begins at `start` and lasts `seconds`. Nothing is read until it is asked for."""
+
+    def __init__(self, audio: Audio, *, name: str = "", start: float = 0.0, seconds: float | None = None) -> None:
+        self._start, self._seconds = start, seconds
+        self.warnings: list[str] = []
+        if isinstance(audio, str | os.PathLike):
+            self._audio: Any = Path(audio)
+            self.name = name or os.fspath(audio)
+        elif hasattr(audio, "read") and not isinstance(audio, io.TextIOBase):
+            self._audio = audio
+            self.name = name or str(getattr(audio, "name", "file object"))
+        elif isinstance(audio, tuple) and len(audio) == 2:
+            self._audio = _as_block(*audio)
+            self.name = name or "samples"
+        else:
+            raise UsageError("audio must be a path, a binary file object, or samples with their rate")
+
+    def blocks(self) -> Iterator[Samples]:
+        remaining = None if self._seconds is None else round(self._seconds * SAMPLE_RATE)
+        with self._naming_errors():
+            for block in _resampled(self._raw_blocks()):
+                yield block[:remaining]
+                if remaining is not None and (remaining := remaining - len(block)) <= 0:
+                    return
+
+    def read(self) -> Samples:
+        return np.concatenate([np.zeros(0, np.float32), *self.blocks()])
+
+    def declared_seconds(self) -> float | None:
+        """The length, where it can be had without decoding or using up a pipe."""
+        if self._seconds is not None:
+            return self._seconds
+        if isinstance(self._audio, Block):
+            return len(self._audio.samples) / self._audio.rate
+        if not isinstance(self._audio, Path) or (os.path.exists(self._audio) and not os.path.isfile(self._audio)):
+            return None
+        with self._naming_errors(), self._seekable() as file:
+            seconds = declared_seconds(file)
+        return None if seconds is None else max(0.0, seconds - self._start)
+
+    def _raw_blocks(self) -> Iterator[Block]:
+        if isinstance(self._audio, Block):
+            samples, rate = self._audio
+            for first in range(0, len(samples), BLOCK_SECONDS * rate):
+                yield Block(samples[first : first + BLOCK_SECONDS * rate], rate)
+            return
+        with self._seekable() as file:
+            yield from read_blocks(file, self._start, lambda text: self.warnings.append(f"{self.name}: {text}"))
+
+    @contextmanager
+    def _seekable(self) -> Iterator[IO[bytes]]:
+        with ExitStack() as stack:
+            file = stack.enter_context(self._audio.open("rb")) if isinstance(self._audio, Path) else self._audio
+            if not (hasattr(file, "seekable") and file.seekable() and file.tell() == 0):
+                # An MP4's index may lie at its end, so a pipe is spooled to disk.
+                spool = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file, spool)
+                file = spool
+            file.seek(0)
+            if not file.read(1):
+                raise AsrError("is empty (0 bytes)")
+            yield file
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (AsrError, OSError) as error:
+            raise AsrError(f"{self.name}: {cause(error)}") from error
+
+
+def levelled(samples: Samples) -> Samples:
+    """Without its DC offset, and with very quiet or over-range audio scaled to a peak that models have met."""
+    if not len(samples):
+        return samples
+    centred = samples - samples.mean()
+    peak = max(float(np.abs(centred).max()), 1e-9)
+    return centred * np.float32(min(min(max(peak, _QUIETEST_PEAK), 1.0) / peak, _MAX_GAIN))
+
+
+def _as_block(samples: Any, rate: Any) -> Block:
+    if not isinstance(rate, int | float | np.number) or not MIN_RATE <= rate <= MAX_RATE:
+        raise UsageError(f"the sample rate must be a number from {MIN_RATE} to {MAX_RATE}, given after the samples")
+    array = np.asarray(samples.detach().cpu() if hasattr(samples, "detach") else samples)
+    if array.ndim not in (1, 2) or array.dtype.kind not in "fiu":
+        raise UsageError("samples must be numbers, shaped [frames], [frames, channels] or [channels, frames]")
+    if array.dtype.kind != "f":
+        half_range = 2.0 ** (8 * array.itemsize - 1)
+        array = array.astype(np.float32) / half_range - (array.dtype.kind == "u")
+    if array.ndim == 1:
+        array = array[:, None]
+    elif 0 < array.shape[0] < array.shape[1] or array.shape[1] == 0:
+        array = array.T
+    return Block(array.astype(np.float32, copy=False), round(float(rate)))
+
+
+def _resampled(blocks: Iterator[Block]) -> Iterator[Samples]:
+    nothing = np.zeros(0, np.float32)
+    stream, stream_rate = None, SAMPLE_RATE
+    for samples, rate in blocks:
+        if not MIN_RATE <= rate <= MAX_RATE:
+            raise AsrError(f"its sample rate of {rate} Hz is outside the limits of {MIN_RATE} to {MAX_RATE} Hz")
+        if not np.isfinite(samples).all():
+            raise AsrError("holds samples that are NaN or infinite")
+        if rate != stream_rate:
+            if stream is not None:
+                yield stream.resample_chunk(nothing, last=True)
+            stream, stream_rate = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1), rate
+        mono = _mixed_down(samples)
+        yield mono if stream is None else stream.resample_chunk(mono)
+    if stream is not None:
+        yield stream.resample_chunk(nothing, last=True)
+
+
+def _mixed_down(samples: Samples) -> Samples:
+    """The mean of the channels, after turning over any that would cancel the loudest."""
+    if samples.shape[1] == 1 or not len(samples):
+        return np.ascontiguousarray(samples[:, 0])
+    channels = np.ascontiguousarray(samples.T)
+    centred = channels - channels.mean(axis=1, keepdims=True)
+    energy = np.einsum("cn,cn->c", centred, centred).astype(np.float64)
+    # The first channel that is about as loud as any, so that equal channels don't swap roles between blocks.
+    lead = int(np.argmax(energy >= 0.5 * energy.max()))
+    opposed = np.einsum("cn,n->c", centred, centred[lead]) < -0.5 * np.sqrt(energy * energy[lead])
+    return np.where(opposed[:, None], -channels, channels).mean(axis=0)

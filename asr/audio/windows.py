@@ -1,0 +1,93 @@
+"""Cuts a stream of audio at its pauses into windows that a model can take, leaving out long stretches without speech."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asr.audio import SAMPLE_RATE, Samples
+from asr.audio.recording import levelled
+from asr.audio.speech import FRAME_SAMPLES, SpeechDetector
+
+FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
+SPEECH_THRESHOLD = 0.3
+_GAP_FRAMES = round(3.0 / FRAME_SECONDS)  # this long without speech is left out
+_MARGIN_FRAMES = round(0.5 / FRAME_SECONDS)  # apart from this much on each side
+_DETECTOR_BLOCK = 256 * FRAME_SAMPLES
+
+
+@dataclass(frozen=True)
+class Window:
+    start: float  # seconds into the recording
+    samples: Samples
+    speech: Samples  # a probability for each detector frame
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+    def halves(self) -> tuple["Window", "Window"]:
+        """The window cut at the best pause in its middle third."""
+        cut = _best_pause(self.speech, len(self.speech) // 3, 2 * len(self.speech) // 3 + 1)
+        return self.part(0, cut), self.part(cut, len(self.speech))
+
+    def part(self, first: int, last: int) -> "Window":
+        """From one detector frame up to another."""
+        samples = self.samples[first * FRAME_SAMPLES : last * FRAME_SAMPLES]
+        return Window(self.start + first * FRAME_SECONDS, samples, self.speech[first:last])
+
+
+def cut_windows(blocks: Iterable[Samples], max_seconds: float) -> Iterator[Window]:
+    """Windows of at most `max_seconds`, in order. Only about one window of audio is held at a time."""
+    longest = max(2, int(max_seconds / FRAME_SECONDS))
+    detector = SpeechDetector()
+    held = Window(0.0, np.zeros(0, np.float32), np.zeros(0, np.float32))
+    for block, is_last in _even_blocks(blocks):
+        speech = detector.probabilities(levelled(block))
+        held = Window(held.start, np.concatenate([held.samples, block]), np.concatenate([held.speech, speech]))
+        while len(held.speech) > (0 if is_last else longest + _GAP_FRAMES):
+            cut, has_speech = _next_cut(held, longest, max_seconds, is_last)
+            if has_speech:
+                window = held.part(0, cut)
+                yield Window(window.start, levelled(window.samples), window.speech)
+            held = held.part(cut, len(held.speech))
+
+
+def _next_cut(held: Window, longest: int, max_seconds: float, is_last: bool) -> tuple[int, bool]:
+    """The frame at which to cut next, and whether what lies before it is to be decoded."""
+    spoken = np.flatnonzero(held.speech >= SPEECH_THRESHOLD)
+    if not len(spoken):
+        return len(held.speech) - (0 if is_last else _MARGIN_FRAMES), False
+    if spoken[0] >= _GAP_FRAMES:
+        return int(spoken[0]) - _MARGIN_FRAMES, False
+    before_gaps = spoken[np.diff(spoken, append=len(held.speech)) > _GAP_FRAMES]
+    if len(before_gaps) and before_gaps[0] < longest:
+        cut = min(int(before_gaps[0]) + 1 + _MARGIN_FRAMES, longest)
+    elif held.seconds <= max_seconds:
+        cut = len(held.speech)
+    else:
+        # At the end of a recording, leave the last window enough to be understood.
+        latest = min(longest, max(len(held.speech) - _GAP_FRAMES, longest // 2 + 1))
+        cut = _best_pause(held.speech, longest // 2, latest)
+    return cut, bool(spoken[0] < cut)
+
+
+def _best_pause(speech: Samples, earliest: int, latest: int) -> int:
+    """The middle of the longest pause in the range, which is most often the end of a sentence."""
+    shape = np.hanning(33)  # about a second: a longer pause fills more of it
+    smoothed: NDArray[np.float64] = np.convolve(np.pad(speech, 16, constant_values=1), shape / shape.sum(), "valid")
+    lateness = np.linspace(0.0, 0.1, latest - earliest)  # between like pauses, take the fuller window
+    return earliest + int(np.argmin(smoothed[earliest:latest] + 0.1 * speech[earliest:latest] - lateness))
+
+
+def _even_blocks(blocks: Iterable[Samples]) -> Iterator[tuple[Samples, bool]]:
+    """Blocks of one size, so that the result does not depend on the container, each with whether it is the last."""
+    pending = np.zeros(0, np.float32)
+    for block in blocks:
+        pending = np.concatenate([pending, block])
+        # The last block takes the remainder: alone, a scrap of silence would be levelled up as if it were speech.
+        while len(pending) >= 2 * _DETECTOR_BLOCK:
+            yield pending[:_DETECTOR_BLOCK], False
+            pending = pending[_DETECTOR_BLOCK:]
+    yield pending, True

@@ -1,0 +1,1 @@
+"""Argument parsing and printing. Torch is imported only once the arguments are known to be right."""

@@ -1,0 +1,37 @@
+"""Messages and progress, on standard error."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
+
+from asr.errors import AsrError
+
+if TYPE_CHECKING:
+    from asr.audio.recording import Recording
+    from asr.transcribe.batching import Progress
+
+
+def say(message: str) -> None:
+    # A file's name must not break the line, or steer the terminal.
+    printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
+    tqdm.write(f"asr: {printable}", file=sys.stderr)
+
+
+@contextmanager
+def audio_progress(recordings: Sequence["Recording"]) -> Iterator["Progress"]:
+    """A bar over the seconds of audio, shown on a terminal once the work has taken a moment."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    lengths = []
+    for recording in recordings:
+        with suppress(AsrError):  # reported when its turn comes
+            lengths.append(recording.declared_seconds())
+    total = None if None in lengths else sum(filter(None, lengths))
+    layout = "{l_bar}{bar}| {n:.0f}/{total:.0f} s of audio, {remaining} left" if total else "{n:.0f} s of audio"
+    with tqdm(total=total, bar_format=layout, delay=1.0, leave=False, smoothing=0, miniters=0) as bar:
+        # A header's length can be a little short.
+        yield lambda seconds: bar.update(min(seconds, total - bar.n) if total else seconds)

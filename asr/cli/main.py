@@ -1,0 +1,52 @@
+"""The `asr` command."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from asr.cli import evaluate, transcribe
+from asr.cli.console import say
+from asr.cli.process import keep_freed_memory
+from asr.errors import AsrError, UsageError
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: object) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, **settings)  # type: ignore[arg-type]
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns 0 when all went well, 1 when an input failed, and 2 for wrong use."""
+    parser = _Parser(prog="asr", description="Lockstep speech recognition.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in (transcribe, evaluate):
+        command.register(commands)
+    logger = logging.getLogger("asr")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.INFO)
+    try:
+        parsed = parser.parse_args(arguments)
+        keep_freed_memory()
+        return parsed.run(parsed)
+    except AsrError as error:
+        for line in str(error).splitlines():
+            say(line)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        say("interrupted")
+        return 130
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1

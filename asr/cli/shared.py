@@ -1,0 +1,40 @@
+"""The flags that several commands have."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from asr.checkpoint.hub import NAMES, locate
+from asr.transcribe.options import PRECISIONS
+
+if TYPE_CHECKING:
+    from asr.transcribe.recognizer import Recognizer
+
+MAX_THREADS = 1024
+
+
+def add_machine_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N")
+    parser.add_argument("--threads", type=_thread_count, metavar="N", help="CPU threads (default: one for each core)")
+    parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="auto is this machine's fastest")
+
+
+def add_model_flags(parser: argparse.ArgumentParser) -> None:
+    models = f"{', '.join(NAMES)}, a hub id or a folder (default: small)"
+    parser.add_argument("--model", default="small", metavar="NAME|DIR", help=models)
+    parser.add_argument("--language", metavar="L", help="a code such as en or de (default: detected for each file)")
+    parser.add_argument("--beam-size", type=int, metavar="N", help="1 is greedy (default: the model's own)")
+    parser.add_argument("--full-window", action="store_true", help="give Whisper all its 30 s of padding; slower")
+    add_machine_flags(parser)
+
+
+def load_recognizer(flags: argparse.Namespace) -> "Recognizer":
+    folder = locate(flags.model)
+    from asr.transcribe.recognizer import load
+
+    return load(folder, device=flags.device, precision=flags.precision, threads=flags.threads)
+
+
+def _thread_count(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
+        raise argparse.ArgumentTypeError(f"must be from 1 to {MAX_THREADS}")
+    return int(text)

@@ -1,0 +1,84 @@
+"""`asr transcribe`."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from asr.cli.console import audio_progress, say
+from asr.cli.shared import add_model_flags, load_recognizer
+from asr.errors import AsrError, UsageError, suggestion
+from asr.files import check_writable, write_text
+from asr.transcribe.formats import FORMATS
+from asr.transcribe.options import TASKS, Options
+from asr.transcribe.paths import STDIN, Input, list_inputs
+from asr.transcribe.transcript import Transcript
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("transcribe", help="turn audio or video files into text")
+    parser.add_argument("audio", nargs="+", metavar="AUDIO", help="a file, a folder, or - for standard input")
+    parser.add_argument("--task", choices=TASKS, default="transcribe", help="translate gives English")
+    parser.add_argument("--initial-prompt", metavar="TEXT", help="text whose style and spellings every window follows")
+    parser.add_argument("--temperature", type=float, default=0.0, metavar="T", help="above 0, sample and do not search")
+    parser.add_argument("--output-dir", type=Path, metavar="DIR", help="write DIR/<stem>.<format> and print nothing")
+    formats = f"{','.join(FORMATS)} or all (default: txt)"
+    parser.add_argument("--output-format", type=_formats, default=["txt"], metavar="F", help=formats)
+    add_model_flags(parser)
+    parser.set_defaults(run=run)
+
+
+def run(flags: argparse.Namespace) -> int:
+    options = Options(
+        flags.language, flags.task, flags.initial_prompt, flags.beam_size, flags.temperature, flags.full_window
+    )
+    if flags.output_dir is not None:
+        check_writable(flags.output_dir)
+    elif len(flags.output_format) > 1:
+        raise UsageError("several output formats need --output-dir")
+    inputs, failures = list_inputs(flags.audio)
+    for failure in failures:
+        say(failure)
+    if not inputs:
+        return 1
+    recognizer = load_recognizer(flags)
+
+    from asr.audio.recording import Recording
+    from asr.transcribe.recognizer import transcribe_each
+
+    recordings = [Recording(sys.stdin.buffer, name="stdin") if i.path == STDIN else Recording(i.path) for i in inputs]
+    has_failed = bool(failures)
+    with audio_progress(recordings) as progress:
+        for source, result in zip(inputs, transcribe_each(recognizer, recordings, options, progress), strict=True):
+            try:
+                if isinstance(result, AsrError):
+                    raise result
+                _deliver(source, result, flags, len(inputs) > 1)
+            except AsrError as error:
+                say(str(error))
+                has_failed = True
+    return int(has_failed)
+
+
+def _deliver(source: Input, transcript: Transcript, flags: argparse.Namespace, is_one_of_many: bool) -> None:
+    for warning in transcript.warnings:
+        say(f"warning: {warning}")
+    for name in flags.output_format:
+        text = FORMATS[name](transcript)
+        if flags.output_dir is not None:
+            write_text(flags.output_dir / f"{source.stem}.{name}", text)
+            continue
+        heading = f"==> {source.path} <==\n" if is_one_of_many and name != "json" else ""
+        with tqdm.external_write_mode():
+            sys.stdout.buffer.write((heading + text).encode(errors="replace"))
+            sys.stdout.buffer.flush()
+
+
+def _formats(text: str) -> list[str]:
+    names = list(FORMATS) if text == "all" else list(dict.fromkeys(name.strip() for name in text.split(",")))
+    for name in names:
+        if name not in FORMATS:
+            raise argparse.ArgumentTypeError(f"unknown format {name!r}{suggestion(name, FORMATS)}")
+    return names

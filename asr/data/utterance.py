@@ -1,0 +1,35 @@
+"""One transcribed clip of a corpus."""
+
+from dataclasses import dataclass
+
+from asr.audio.recording import Recording
+from asr.errors import AsrError
+
+MAX_LISTED_FAULTS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    id: str
+    audio: str  # a path
+    text: str
+    origin: str  # file:line, for messages
+    speaker: str | None = None
+    start: float = 0.0
+    seconds: float | None = None  # as the manifest states it
+    is_excerpt: bool = False  # otherwise the whole file is used, whatever length the manifest states
+
+    def recording(self) -> Recording:
+        seconds = self.seconds if self.is_excerpt else None
+        return Recording(self.audio, name=f"{self.origin}: {self.audio}", start=self.start, seconds=seconds)
+
+
+class BadRow(Exception):
+    """A fault in one row. The reader adds the file and the line."""
+
+
+def refuse(faults: list[str]) -> None:
+    """Raises one error that lists the faults, a line each, if there are any."""
+    if faults:
+        more = len(faults) - MAX_LISTED_FAULTS
+        raise AsrError("\n".join([*faults[:MAX_LISTED_FAULTS], *([f"and {more} more faults"] if more > 0 else [])]))

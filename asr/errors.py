@@ -1,0 +1,24 @@
+"""Failures that the user can mend. Each message is one line that names the input and the cause."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AsrError(Exception):
+    """An input could not be used."""
+
+
+class UsageError(AsrError):
+    """The request itself is wrong: an unknown option, name or value."""
+
+
+def suggestion(wrong: str, valid: Iterable[str]) -> str:
+    """A clause that offers the nearest valid spelling, or nothing when none is near."""
+    nearest = get_close_matches(wrong, list(valid), n=1)
+    return f" (did you mean {nearest[0]}?)" if nearest else ""
+
+
+def cause(error: BaseException) -> str:
+    """A library's exception as one line, without its error number and file name."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return text.strip().splitlines()[0]

@@ -1,0 +1,109 @@
+"""Finding files, reading text as people save it, and writing files whole or not at all."""
+
+import codecs
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from asr.errors import AsrError, UsageError, cause
+
+MAX_TEXT_BYTES = 2**31
+_AUDIO_EXTENSIONS = frozenset(
+    "3gp aac ac3 aif aifc aiff amr ape au avi caf flac flv m2ts m4a m4b m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts "  # noqa: SIM905
+    "oga ogg ogv opus sph spx ts w64 wav weba webm wma wmv wv".split()
+)
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, or UTF-16 or -32 with a byte-order mark, with every kind of line ending turned into a newline."""
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise AsrError(f"{path}: larger than the limit of {MAX_TEXT_BYTES >> 30} GiB for a text file")
+        raw = path.read_bytes()
+    except OSError as error:
+        raise AsrError(f"{path}: {cause(error)}") from error
+    encoding = "utf-8-sig"
+    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        # Guessing a legacy code page would silently change the letters of a transcript.
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise AsrError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
+    if "\0" in text:
+        raise AsrError(f"{path}: not UTF-8 text; save the file as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Each line that is not blank, stripped, after its place as file:line."""
+    name = str(path)
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if line := line.lstrip("\ufeff").strip():  # files that were joined keep their byte-order marks
+            yield f"{name}:{number}", line
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise AsrError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
+    if not isinstance(content, dict):
+        raise AsrError(f"{path}: expected a JSON object")
+    return content
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` only if the block succeeds."""
+    scratch = path.with_name(f".{os.getpid()}{path.suffix}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise AsrError(f"{path}: cannot be written: {cause(error)}") from error
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def check_writable(folder: Path) -> None:
+    """Makes the folder, so that hours of work are not lost to a bad destination."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UsageError(f"{folder}: cannot be used as a folder for output: {cause(error)}") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+
+
+def find_files(folder: Path) -> Iterator[Path]:
+    """Every file below `folder` that is not hidden, in order. Links to folders are followed, each folder once."""
+    seen = {os.path.realpath(folder)}
+    for root, folders, names in os.walk(folder, followlinks=True):
+        visible, folders[:] = sorted(name for name in folders if not name.startswith(".")), []
+        for name in visible:
+            if (real := os.path.realpath(os.path.join(root, name))) not in seen:
+                seen.add(real)
+                folders.append(name)
+        parent = Path(root)
+        yield from (parent / name for name in sorted(names) if not name.startswith("."))
+
+
+def is_audio(path: Path) -> bool:
+    """By its extension. A file that the user names is tried whatever it is called."""
+    return path.suffix[1:].lower() in _AUDIO_EXTENSIONS

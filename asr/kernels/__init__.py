@@ -1,0 +1,1 @@
+"""Faster leaf modules, and the choice between them."""

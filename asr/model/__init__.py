@@ -1,0 +1,1 @@
+"""The Transformer: its config, parts and decoding state."""

@@ -1,0 +1,101 @@
+"""Scaled dot-product multi-head attention.
+
+Shapes: B clips, K beams, U tokens, H heads, Q queries, S keys, T encoder frames, D channels, d channels in a head.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asr.model.state import DecoderState, KeyValueCache, LayerState
+
+_LARGE_SCORES = 2**20
+
+
+class Product(nn.Module):
+    """softmax(QKᵀ/√d + bias)V. A leaf module: the kernels choose its number type, and whether it is fused."""
+
+    def __init__(self, dtype: torch.dtype | None = None, fused: bool = True) -> None:
+        super().__init__()
+        self.dtype, self.fused = dtype, fused
+
+    def stored(self, x: Tensor) -> Tensor:
+        """Keys or values in the type that they are cached in."""
+        return x if self.dtype is None else x.to(self.dtype)
+
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        """Queries [B, H, Q, d], keys and values [B, H, S, d], and a bias [B or 1, 1, Q or 1, S]."""
+        if self.fused:
+            mixed = functional.scaled_dot_product_attention(queries.to(keys.dtype), keys, values, bias.to(keys.dtype))
+            return mixed.to(queries.dtype)
+        if queries.shape[:3].numel() * keys.shape[2] < _LARGE_SCORES:
+            return self.with_weights(queries, keys, values, bias)[0]
+        # A head at a time, so that the scores stay in the processor's cache.
+        heads = zip(queries.split(1, 1), keys.split(1, 1), values.split(1, 1), strict=True)
+        return torch.cat([self.with_weights(*head, bias)[0] for head in heads], dim=1)
+
+    def with_weights(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        weights = energies(queries, keys).add_(bias).softmax(-1)
+        return (weights.to(values.dtype) @ values).to(queries.dtype), weights
+
+
+def energies(queries: Tensor, keys: Tensor) -> Tensor:
+    return (queries * queries.shape[-1] ** -0.5).to(keys.dtype) @ keys.mT
+
+
+def split_heads(x: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
+    """[B, L, parts·D] to `parts` tensors [B, H, L, d]."""
+    return x.unflatten(-1, (parts, heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+
+
+def merge_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query_key_value = nn.Linear(width, 3 * width)
+        self.product = Product()
+        self.output = nn.Linear(width, width)
+
+    def forward(self, x: Tensor, bias: Tensor, cache: KeyValueCache | None = None) -> Tensor:
+        queries, keys, values = split_heads(self.query_key_value(x), 3, self.heads)
+        keys, values = self.product.stored(keys), self.product.stored(values)
+        if cache is not None:
+            keys, values = cache.extend(keys, values)
+        return self.output(merge_heads(self.product(queries, keys, values, bias)))
+
+
+class CrossAttention(nn.Module):
+    """Softmax attention over the encoder's frames. Another kind overrides `attend`."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+        self.product = Product()
+        self.output = nn.Linear(width, width)
+
+    def start(self, source: Tensor) -> LayerState:
+        keys, values = split_heads(self.key_value(source), 2, self.heads)
+        return LayerState(self.product.stored(keys).contiguous(), self.product.stored(values).contiguous())
+
+    def forward(
+        self, x: Tensor, beams: int, layer: LayerState, state: DecoderState, need_weights: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        """`x` is [B, K·U, D]: with the beams on the query axis, a clip's keys are read once for all of them."""
+        (queries,) = split_heads(self.query(x), 1, self.heads)
+        mixed, weights = self.attend(queries, beams, layer, state, need_weights)
+        return self.output(merge_heads(mixed)), weights
+
+    def attend(
+        self, queries: Tensor, beams: int, layer: LayerState, state: DecoderState, need_weights: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        """The mixed values [B, H, K·U, d], and at least when they are needed the weights [B, H, K·U, T]."""
+        bias = state.key_bias[:, None, None]
+        if need_weights:
+            return self.product.with_weights(queries, layer.keys, layer.values, bias)
+        return self.product(queries, layer.keys, layer.values, bias), None

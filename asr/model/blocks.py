@@ -1,0 +1,89 @@
+"""The layers of the encoder and the decoder, on inputs [B, L, D]."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asr.model.attention import CrossAttention, SelfAttention
+from asr.model.config import ModelConfig
+from asr.model.state import DecoderState, LayerState
+
+
+class Residual(nn.Module):
+    """The norm, dropout and skip connection around one sublayer: x = leave(x, sublayer(enter(x)))."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(config.width)
+        self.dropout = config.dropout
+
+    def enter(self, x: Tensor) -> Tensor:
+        return self.norm(x)
+
+    def leave(self, x: Tensor, update: Tensor) -> Tensor:
+        return x + (functional.dropout(update, self.dropout) if self.training else update)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, config: ModelConfig, hidden: int) -> None:
+        super().__init__()
+        self.expand = nn.Linear(config.width, hidden)
+        self.activation = getattr(functional, config.activation)
+        self.contract = nn.Linear(hidden, config.width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.contract(self.activation(self.expand(x)))
+
+
+class Convolution(nn.Module):
+    """The Conformer's module (Gulati et al., 2020), with a layer norm so that no clip depends on its batch."""
+
+    def __init__(self, width: int, kernel: int) -> None:
+        super().__init__()
+        self.gate = nn.Linear(width, 2 * width)
+        # Two-dimensional, because [B, L, D] is then a channels-last image and needs no transposing copy.
+        self.depthwise = nn.Conv2d(width, width, (1, kernel), padding=(0, kernel // 2), groups=width)
+        self.norm = nn.LayerNorm(width)
+        self.output = nn.Linear(width, width)
+
+    def forward(self, x: Tensor, real: Tensor) -> Tensor:
+        x = functional.glu(self.gate(x)) * real[..., None]
+        x = self.depthwise(x[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
+        return self.output(functional.silu(self.norm(x)))
+
+
+class EncoderBlock(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.attention = SelfAttention(config.width, config.encoder.heads)
+        self.around_attention = Residual(config)
+        self.convolution = None
+        if config.encoder.convolution:
+            self.convolution = Convolution(config.width, config.encoder.convolution)
+            self.around_convolution = Residual(config)
+        self.feed_forward = FeedForward(config, config.encoder.feed_forward)
+        self.around_feed_forward = Residual(config)
+
+    def forward(self, x: Tensor, bias: Tensor, real: Tensor) -> Tensor:
+        x = self.around_attention.leave(x, self.attention(self.around_attention.enter(x), bias))
+        if self.convolution is not None:
+            x = self.around_convolution.leave(x, self.convolution(self.around_convolution.enter(x), real))
+        return self.around_feed_forward.leave(x, self.feed_forward(self.around_feed_forward.enter(x)))
+
+
+class DecoderBlock(nn.Module):
+    def __init__(self, config: ModelConfig, cross_attention: CrossAttention) -> None:
+        super().__init__()
+        self.attention = SelfAttention(config.width, config.decoder.heads)
+        self.around_attention = Residual(config)
+        self.cross_attention = cross_attention
+        self.around_cross_attention = Residual(config)
+        self.feed_forward = FeedForward(config, config.decoder.feed_forward)
+        self.around_feed_forward = Residual(config)
+
+    def forward(
+        self, x: Tensor, bias: Tensor, beams: int, layer: LayerState, state: DecoderState, need_weights: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        x = self.around_attention.leave(x, self.attention(self.around_attention.enter(x), bias, layer.own))
+        heard, weights = self.cross_attention(self.around_cross_attention.enter(x), beams, layer, state, need_weights)
+        x = self.around_cross_attention.leave(x, heard)
+        return self.around_feed_forward.leave(x, self.feed_forward(self.around_feed_forward.enter(x))), weights

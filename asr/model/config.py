@@ -1,0 +1,72 @@
+"""What a model is made of. A variant is a small dataclass tagged by `kind`; only the builder branches on it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from asr.errors import UsageError
+from asr.schema import Count, Natural, Probability
+
+
+@dataclass(frozen=True)
+class Conv2dFrontend:
+    """Normalised log-mel features, subsampled by 4 with convolutions over time and frequency."""
+
+    kind: Literal["conv2d"] = "conv2d"
+    mels: Count = 80
+    channels: Count = 64
+
+
+@dataclass(frozen=True)
+class WhisperFrontend:
+    """Whisper's features, subsampled by 2, in a window of a fixed number of encoder frames."""
+
+    kind: Literal["whisper"] = "whisper"
+    mels: Count = 80
+    frames: Count = 1500
+
+
+@dataclass(frozen=True)
+class Sinusoids:
+    kind: Literal["sinusoids"] = "sinusoids"
+
+
+@dataclass(frozen=True)
+class LearnedPositions:
+    kind: Literal["learned"] = "learned"
+    length: Count = 448
+
+
+@dataclass(frozen=True)
+class EncoderConfig:
+    layers: Count = 6
+    heads: Count = 8
+    feed_forward: Count = 2048
+    convolution: Natural = 0  # the kernel size of a Conformer convolution module in each layer; 0 for none
+
+
+@dataclass(frozen=True)
+class DecoderConfig:
+    layers: Count = 6
+    heads: Count = 8
+    feed_forward: Count = 2048
+    positions: Sinusoids | LearnedPositions = Sinusoids()
+    scale_embeddings: bool = True
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    vocabulary: Count = 5000
+    width: Count = 512
+    activation: Literal["relu", "gelu", "silu"] = "relu"
+    dropout: Probability = 0.1
+    ctc: bool = True
+    frontend: Conv2dFrontend | WhisperFrontend = Conv2dFrontend()
+    encoder: EncoderConfig = EncoderConfig()
+    decoder: DecoderConfig = DecoderConfig()
+
+    def __post_init__(self) -> None:
+        for name, heads in (("encoder", self.encoder.heads), ("decoder", self.decoder.heads)):
+            if self.width % (2 * heads):
+                raise UsageError(f"model.width ({self.width}) must be an even multiple of model.{name}.heads ({heads})")
+        if self.encoder.convolution and self.encoder.convolution % 2 == 0:
+            raise UsageError("model.encoder.convolution must be odd, so that the kernel has a middle")

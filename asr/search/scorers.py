@@ -1,0 +1,39 @@
+"""Scorers adjust the decoder's log-probabilities during a search. Shapes: B clips, K beams, V vocabulary, T frames."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from asr.model.memory import Memory
+
+
+class Scorer:
+    """Serves one search at a time. Every clip starts with one beam."""
+
+    def start(self, memory: Memory) -> None:
+        """A search begins on these clips."""
+
+    def score(self, scores: Tensor, attention: Tensor) -> Tensor:
+        """The next token's scores [B, K, V], which may be changed in place, and this step's attention [B, K, T]."""
+        raise NotImplementedError
+
+    def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
+        """Only `clips` go on (all, if None); beam k of each is beam `parents[clip, k]` plus `tokens[clip, k]`."""
+
+
+class Suppression(Scorer):
+    """Rules some tokens out everywhere, and some more as the first token."""
+
+    def __init__(self, always: Sequence[int], first: Sequence[int] = ()) -> None:
+        self._always, self._first = always, first
+
+    def start(self, memory: Memory) -> None:
+        self._later = torch.tensor([*self._always], dtype=torch.long, device=memory.output.device)
+        self._now = self._later.new_tensor([*self._always, *self._first])
+
+    def score(self, scores: Tensor, attention: Tensor) -> Tensor:
+        return scores.index_fill_(-1, self._now, -torch.inf)
+
+    def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
+        self._now = self._later

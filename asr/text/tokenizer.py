@@ -1,0 +1,45 @@
+"""What the rest of the program needs from a vocabulary."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+
+from asr.errors import UsageError, suggestion
+
+
+class Tokenizer(ABC):
+    start: int
+    stop: int
+    suppressed: Sequence[int]  # never part of a transcript
+    suppressed_first: Sequence[int] = ()
+    no_speech: int | None = None  # predicted after `start` when nothing is said
+    languages: Mapping[str, int] = {}  # predicted after `start`; empty for a model of one language
+    language: str | None = None  # that one language, if it is known
+
+    @abstractmethod
+    def encode(self, text: str) -> list[int]: ...
+
+    @abstractmethod
+    def piece(self, token: int) -> bytes:
+        """A token's UTF-8 bytes, which may be part of a character. A word's first token begins with a space."""
+
+    @abstractmethod
+    def prompt(self, language: str | None, task: str, context: str) -> list[int]:
+        """The tokens that come before a transcript. Raises `UsageError` for what the model cannot do."""
+
+    @abstractmethod
+    def normalise(self, text: str, language: str | None) -> str:
+        """Text in the form that this kind of model is scored in."""
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return b"".join(map(self.piece, tokens)).decode(errors="ignore")
+
+    def check_language(self, language: str | None) -> str | None:
+        """The code of a language that the user asked for, such as `de` for `DE` or `de-AT`."""
+        if language is None or language.lower() == "auto":
+            return self.language
+        code = language.lower().replace("_", "-").split("-")[0]
+        known = sorted(self.languages) or [self.language or code]
+        if code not in known:
+            hint = suggestion(code, known)
+            raise UsageError(f"unknown language {language!r} for this model{hint}; it takes: {' '.join(known)}")
+        return code

@@ -1,0 +1,55 @@
+"""Gathers windows from any number of recordings into batches, holding only a few batches of audio at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from asr.audio import SAMPLE_RATE
+from asr.audio.recording import Recording
+from asr.errors import AsrError
+from asr.transcribe.decoding import Task, WindowDecoder
+from asr.transcribe.job import Job
+from asr.transcribe.transcript import Transcript
+
+_POOL_BATCHES = 4  # windows are sorted by length within a pool of this many batches
+
+Progress = Callable[[float], object]  # called with further seconds of audio that are done
+
+
+def transcribe_in_batches(
+    decoder: WindowDecoder, recordings: Iterable[Recording], progress: Progress
+) -> Iterator[Transcript | AsrError]:
+    """One result for each recording, in order, as soon as its pool is decoded."""
+    pool: list[Task] = []
+    waiting: list[Job] = []  # wholly read, with windows still in the pool
+    pooled_seconds = 0.0
+
+    def drain() -> Iterator[Transcript | AsrError]:
+        nonlocal pooled_seconds
+        for batch in _batches(decoder, pool):
+            decoder.decode(batch)
+            progress(sum(window.seconds for _, window in batch))
+        yield from (job.result() for job in waiting)
+        pool.clear()
+        waiting.clear()
+        pooled_seconds = 0.0
+
+    for recording in recordings:
+        job, position = Job(recording, decoder.language), 0.0
+        for window in job.windows(decoder.max_seconds):
+            if pooled_seconds + window.seconds > _POOL_BATCHES * decoder.batch_seconds:
+                yield from drain()
+            pool.append((job, window))
+            pooled_seconds += window.seconds
+            progress(window.start - position)  # what was left out for having no speech
+            position = window.start + window.seconds
+        progress(job.samples_read / SAMPLE_RATE - position)
+        waiting.append(job)
+    yield from drain()
+
+
+def _batches(decoder: WindowDecoder, pool: list[Task]) -> Iterator[list[Task]]:
+    """Longest first. So a recording's language is detected from a long window, which is decoded before its others."""
+    tasks = sorted((task for task in pool if task[0].error is None), key=lambda task: -task[1].seconds)
+    while tasks:
+        size = max(1, min(decoder.batch_windows, int(decoder.batch_seconds / decoder.cost(tasks[0][1]))))
+        yield tasks[:size]
+        tasks = tasks[size:]

@@ -1,0 +1,106 @@
+"""Decodes one batch of windows: encoder, language, search, and a second try for a window that went wrong."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from asr.audio.windows import Window
+from asr.checkpoint.bundle import Bundle
+from asr.model.memory import Memory
+from asr.model.state import DecoderState
+from asr.search.beam import beam_search
+from asr.search.lattice import Lattice
+from asr.search.sampling import sample
+from asr.search.scorers import Scorer, Suppression
+from asr.transcribe.job import Job
+from asr.transcribe.options import Options
+from asr.transcribe.segments import DecodedWindow, compression_ratio, window_segments
+
+_TOKENS_PER_SECOND = 30  # scripts that Whisper spells byte by byte come close to this
+_LOOP_RATIO = 2.4
+_SHORTEST_TO_SPLIT_SECONDS = 4.0
+
+Task = tuple[Job, Window]
+
+
+class WindowDecoder:
+    def __init__(self, bundle: Bundle, device: torch.device, options: Options) -> None:
+        self._bundle, self._device, self._options = bundle, device, options
+        self._model, self._tokenizer = bundle.model, bundle.tokenizer
+        self.language = self._tokenizer.check_language(options.language)
+        self._prompt(self.language)  # refuses what the model cannot do, before any work
+        self.max_seconds = bundle.defaults.max_seconds
+        # Cross-attention caches take most of the memory, and grow with the audio in a batch.
+        self.batch_seconds, self.batch_windows = (1920.0, 128) if device.type == "cuda" else (240.0, 24)
+
+    def cost(self, window: Window) -> float:
+        """The seconds of a batch that a window takes up."""
+        return self.max_seconds if self._options.full_window else window.seconds
+
+    @torch.inference_mode()
+    def decode(self, tasks: Sequence[Task]) -> None:
+        """Adds each window's segments to its job."""
+        retries: list[Task] = []
+        for (job, window), decoded in zip(tasks, self._search(tasks), strict=True):
+            if window.seconds > _SHORTEST_TO_SPLIT_SECONDS and self._went_wrong(decoded):
+                retries += [(job, half) for half in window.halves()]
+            else:
+                heat = self._options.temperature
+                job.segments += window_segments(decoded, self._tokenizer, self._model.frame_seconds, heat)
+        if retries:
+            self.decode(retries)
+
+    def _went_wrong(self, decoded: DecodedWindow) -> bool:
+        """A loop, or more text than the decoder has positions for. Speech that really repeats survives being halved."""
+        hypothesis = decoded.hypothesis
+        return hypothesis.was_cut or compression_ratio(self._tokenizer.decode(hypothesis.tokens)) > _LOOP_RATIO
+
+    def _search(self, tasks: Sequence[Task]) -> list[DecodedWindow]:
+        windows = [window for _, window in tasks]
+        decoder, tokenizer = self._model.decoder, self._tokenizer
+        memory = self._encode(windows)
+        state = decoder.start(memory)
+        no_speech = self._listen(state, [job for job, _ in tasks])
+        prompts = torch.tensor([self._prompt(job.language) for job, _ in tasks], device=self._device)
+        room = decoder.positions.limit - prompts.shape[1]
+        limits = [min(room, 16 + int(_TOKENS_PER_SECOND * window.seconds)) for window in windows]
+        heads = self._bundle.alignment_heads
+        lattice = Lattice(decoder, memory, prompts, tokenizer.stop, limits, self._scorers(), heads, state.restarted())
+        beam_size = self._options.beam_size or self._bundle.defaults.beam_size
+        if self._options.temperature or beam_size == 1:
+            hypotheses = sample(lattice, self._options.temperature)
+        else:
+            hypotheses = beam_search(lattice, beam_size)
+        return [DecodedWindow(*parts) for parts in zip(windows, hypotheses, no_speech, strict=True)]
+
+    def _scorers(self) -> list[Scorer]:
+        return [Suppression(self._tokenizer.suppressed, self._tokenizer.suppressed_first)]
+
+    def _encode(self, windows: Sequence[Window]) -> Memory:
+        def encode(clips: Sequence[Tensor]) -> Memory:
+            lengths = torch.tensor([len(clip) for clip in clips], device=self._device)
+            samples = pad_sequence(list(clips), batch_first=True).to(self._device)
+            return self._model.encode(samples, lengths, self._options.full_window)
+
+        clips = [torch.from_numpy(window.samples) for window in windows]
+        if self._device.type == "cuda":
+            return encode(clips)
+        # One window already fills a CPU, and alone it needs no padding and stays in the processor's cache.
+        return Memory.join([encode([clip]) for clip in clips])
+
+    def _listen(self, state: DecoderState, jobs: Sequence[Job]) -> list[float]:
+        """One step from the start token: names the language of jobs that have none, and gives P(no speech)."""
+        decoder, tokenizer = self._model.decoder, self._tokenizer
+        if tokenizer.no_speech is None:
+            return [0.0] * len(jobs)
+        starts = torch.full((len(jobs), 1, 1), tokenizer.start, device=self._device)
+        probabilities = decoder.logits(decoder(starts, state).hidden[:, 0, 0]).softmax(-1).cpu()
+        codes, tokens = list(tokenizer.languages), list(tokenizer.languages.values())
+        for job, row in zip(jobs, probabilities, strict=True):
+            job.language = job.language or codes[int(row[tokens].argmax())]
+        return probabilities[:, tokenizer.no_speech].tolist()
+
+    def _prompt(self, language: str | None) -> list[int]:
+        return self._tokenizer.prompt(language, self._options.task, self._options.initial_prompt or "")

@@ -1,0 +1,27 @@
+"""The choices that a caller makes for one request. Imports no torch."""
+
+from dataclasses import dataclass
+
+from asr.errors import UsageError
+
+TASKS = ("transcribe", "translate")
+PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
+MAX_BEAM_SIZE = 64
+
+
+@dataclass(frozen=True)
+class Options:
+    language: str | None = None
+    task: str = "transcribe"
+    initial_prompt: str | None = None
+    beam_size: int | None = None
+    temperature: float = 0.0
+    full_window: bool = False
+
+    def __post_init__(self) -> None:
+        if self.task not in TASKS:
+            raise UsageError(f"unknown task {self.task!r}: use {' or '.join(TASKS)}")
+        if self.beam_size is not None and not (type(self.beam_size) is int and 1 <= self.beam_size <= MAX_BEAM_SIZE):
+            raise UsageError(f"the beam size must be from 1 to {MAX_BEAM_SIZE}, not {self.beam_size!r}")
+        if not (self.temperature == 0 or 1e-3 <= self.temperature <= 10):
+            raise UsageError(f"the temperature must be 0, or from 0.001 to 10, not {self.temperature!r}")

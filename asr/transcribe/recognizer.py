@@ -1,0 +1,83 @@
+"""The public entry: a loaded model that turns audio into transcripts."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+
+from asr.audio.recording import Audio, Recording
+from asr.checkpoint.bundle import Bundle
+from asr.checkpoint.hub import locate
+from asr.checkpoint.whisper import load_whisper
+from asr.errors import AsrError, UsageError
+from asr.kernels.choose import choose_device, choose_kernels
+from asr.kernels.swap import install
+from asr.transcribe.batching import Progress, transcribe_in_batches
+from asr.transcribe.decoding import WindowDecoder
+from asr.transcribe.options import PRECISIONS, Options
+from asr.transcribe.transcript import Transcript
+
+
+class Recognizer:
+    """Made by `asr.load`. It keeps nothing from one call to the next, so threads can share it."""
+
+    def __init__(self, bundle: Bundle, device: torch.device) -> None:
+        self._bundle, self._device = bundle, device
+
+    def transcribe(self, audio: Audio, rate: int | None = None, **options: Any) -> Transcript:
+        """Transcribe a path, a binary file object, or samples at `rate`. Raises `AsrError` for a bad input.
+
+        Options: `language` (detected by default), `task` ("transcribe" or "translate"), `initial_prompt`,
+        `beam_size` (the model's own by default), `temperature` (above 0 it samples) and `full_window`.
+        """
+        (transcript,) = self.transcribe_many([audio if rate is None else (audio, rate)], **options)
+        return transcript
+
+    def transcribe_many(self, audios: Iterable[Audio], *, return_errors: bool = False, **options: Any) -> list[Any]:
+        """A `Transcript` for each path, file object or `(samples, rate)`, in order, batched across all of them.
+
+        A bad input raises `AsrError`; with `return_errors`, the error takes its place and the rest are still done.
+        """
+        if isinstance(audios, str | os.PathLike):
+            raise UsageError("transcribe_many takes a list of inputs; for a single one, use transcribe")
+        results = []
+        for result in transcribe_each(self, map(Recording, audios), Options(**options)):
+            if isinstance(result, AsrError) and not return_errors:
+                raise result
+            results.append(result)
+        return results
+
+
+def load(
+    model: str | os.PathLike[str] = "small",
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    threads: int | None = None,
+) -> Recognizer:
+    """Load a model by name, hub id or folder. `threads` sets torch's thread count for the whole process."""
+    if precision not in PRECISIONS:
+        raise UsageError(f"unknown precision {precision!r}: use one of {', '.join(PRECISIONS)}")
+    if threads is not None:
+        if threads < 1:
+            raise UsageError(f"threads must be at least 1, not {threads}")
+        torch.set_num_threads(threads)
+    place = choose_device(str(device))
+    kernels = choose_kernels(place, precision)
+    bundle = load_whisper(locate(model))
+    install(bundle.model, kernels)
+    bundle.model.to(place)
+    return Recognizer(bundle, place)
+
+
+def transcribe_each(
+    recognizer: Recognizer, recordings: Iterable[Recording], options: Options, progress: Progress = lambda _: None
+) -> Iterator[Transcript | AsrError]:
+    """What the public methods and the commands are built on: results in order, as they become ready."""
+    return transcribe_in_batches(WindowDecoder(recognizer._bundle, recognizer._device, options), recordings, progress)
+
+
+def normalise(recognizer: Recognizer, text: str, language: str | None) -> str:
+    """Text in the form that this model is scored in."""
+    return recognizer._bundle.tokenizer.normalise(text, language)

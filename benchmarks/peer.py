@@ -1,0 +1,43 @@
+"""faster-whisper at its fastest: int8, in batches of 8. Writes one text file for each input."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+
+def converted_model(size: str, work: Path) -> Path:
+    folder = work / f"faster-whisper-{size}"
+    if not (folder / "model.bin").exists():
+        converter = Path(sys.executable).with_name("ct2-transformers-converter")
+        copied = ["--copy_files", "tokenizer.json", "preprocessor_config.json"]
+        options = ["--model", f"openai/whisper-{size}", "--output_dir", str(folder), "--quantization", "int8"]
+        subprocess.run([converter, *options, "--force", *copied], check=True, capture_output=True)
+    return folder
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("audio", type=Path, help="a folder")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--language")
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--beam-size", type=int, required=True)
+    parser.add_argument("--output-dir", type=Path, required=True)
+    flags = parser.parse_args()
+
+    # CTranslate2 imports these for its converters whenever they are installed. Its users need not have them.
+    sys.modules["torch"] = sys.modules["transformers"] = None
+    from faster_whisper import BatchedInferencePipeline, WhisperModel
+
+    model = WhisperModel(flags.model, device="cpu", compute_type="int8", cpu_threads=flags.threads)
+    pipeline = BatchedInferencePipeline(model)
+    flags.output_dir.mkdir(parents=True, exist_ok=True)
+    for path in sorted(flags.audio.iterdir()):
+        segments, _ = pipeline.transcribe(str(path), language=flags.language, beam_size=flags.beam_size, batch_size=8)
+        text = "".join(segment.text for segment in segments)
+        (flags.output_dir / f"{path.stem}.txt").write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+"""Lockstep beside batched int8 faster-whisper: whole-process wall time, WER and peak memory, in one run."""
+
+import argparse
+import random
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from asr.audio import SAMPLE_RATE
+from asr.data.corpus import read_corpus
+from asr.data.utterance import Utterance, refuse
+from asr.text.error_rates import bootstrap_interval, word_edits
+from asr.text.normalise import whisper_english
+from benchmarks.measure import describe_machine, print_header, print_row, run_measured
+from benchmarks.peer import converted_model
+
+References = dict[str, list[str]]  # a file's stem, to the text of each utterance in it
+
+
+def write_joined(utterances: list[Utterance], minutes: float, folder: Path) -> References:
+    texts = []
+    with soundfile.SoundFile(folder / "joined.flac", "w", SAMPLE_RATE, 1) as joined:
+        for utterance in utterances:
+            if joined.frames >= minutes * 60 * SAMPLE_RATE:
+                break
+            joined.write(utterance.recording().read())
+            texts.append(utterance.text)
+    return {"joined": texts}
+
+
+def write_clips(utterances: list[Utterance], count: int, folder: Path) -> References:
+    chosen = random.Random(0).sample(utterances, min(count, len(utterances)))
+    return {Path(shutil.copyfile(u.audio, folder / Path(u.audio).name)).stem: [u.text] for u in chosen}
+
+
+def errors_by_utterance(references: References, outputs: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Errors and words. In a joined file, each error goes to the utterance that it falls in."""
+    errors, words = [], []
+    for stem, texts in references.items():
+        said = [whisper_english(text) for text in texts]
+        lengths = [len(text.split()) for text in said]
+        at_word, position = np.zeros(sum(lengths)), 0
+        heard = whisper_english((outputs / f"{stem}.txt").read_text(encoding="utf-8"))
+        for kind, reference, hypothesis in word_edits(" ".join(said), heard):
+            at_word[position : position + len(reference)] += kind != "equal"
+            at_word[max(position - 1, 0)] += len(hypothesis) * (kind == "insert")
+            position += len(reference)
+        errors += [part.sum() for part in np.split(at_word, np.cumsum(lengths)[:-1])]
+        words += lengths
+    return np.array(errors), np.array(words)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("librispeech", type=Path, help="the folder that holds the subsets")
+    parser.add_argument("--subsets", nargs="+", default=["dev-clean", "dev-other"])
+    parser.add_argument("--model", default="base")
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--clips", type=int, default=100)
+    parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"), help="keeps the peer's converted model")
+    flags = parser.parse_args()
+
+    ours = [sys.executable, "-m", "asr", "transcribe", "--device", "cpu", "--model", flags.model]
+    peer = [sys.executable, "-m", "benchmarks.peer", "--model", converted_model(flags.model, flags.work)]
+    settings = ["--language", "en", "--beam-size", 5, "--threads", 2]
+    print(describe_machine("torch", "faster-whisper", "ctranslate2"), end="\n\n")
+    print_header("Work", "Audio", "Time: ours, peer", "Speed-up", "WER %: ours, peer", "Difference (95%)", "Peak MB")
+    with tempfile.TemporaryDirectory() as scratch:
+        warm = Path(scratch, "warm")
+        warm.mkdir()
+        shutil.copy(Path(__file__).parent.parent / "asr" / "sample.flac", warm)
+        for system in (ours, peer):  # downloads, the choice of kernels and the disk cache are not what is measured
+            run_measured([*system, *settings, warm, "--output-dir", Path(scratch, "unused")])
+        for subset in flags.subsets:
+            faults: list[str] = []
+            utterances = read_corpus(flags.librispeech / subset, faults)
+            refuse(faults)
+            for name, write, size in (("joined", write_joined, flags.minutes), ("clips", write_clips, flags.clips)):
+                audio = Path(scratch, f"{subset}-{name}")
+                audio.mkdir()
+                references = write(utterances, size, audio)
+                minutes = sum(soundfile.info(path).duration for path in audio.iterdir()) / 60
+                costs, errors = [], []
+                for system, outputs in ((ours, Path(f"{audio}-ours")), (peer, Path(f"{audio}-peer"))):
+                    costs.append(run_measured([*system, *settings, audio, "--output-dir", outputs]))
+                    counts, words = errors_by_utterance(references, outputs)
+                    errors.append(100 * counts)
+                low, high = bootstrap_interval(errors[0] - errors[1], words)
+                print_row(
+                    f"{subset}, {'one file' if name == 'joined' else f'{len(references)} clips'}",
+                    f"{minutes:.1f} min",
+                    ", ".join(f"{cost.seconds:.1f} s" for cost in costs),
+                    f"{costs[1].seconds / costs[0].seconds:.2f}",
+                    ", ".join(f"{counts.sum() / words.sum():.2f}" for counts in errors),
+                    f"{(errors[0] - errors[1]).sum() / words.sum():+.2f} ({low:+.2f} to {high:+.2f})",
+                    ", ".join(f"{cost.peak_megabytes:.0f}" for cost in costs),
+                )
+
+
+if __name__ == "__main__":
+    main()
