@@ -7,9 +7,21 @@ from difflib import get_close_matches
 class AsrError(Exception):
     """An input could not be used."""
 
+    exit_status = 1
+
 
 class UsageError(AsrError):
     """The request itself is wrong: an unknown option, name or value."""
+
+    exit_status = 2
+
+
+class Interrupted(AsrError):
+    """A signal stopped the work, which was saved first."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.exit_status = 128 + signal_number
 
 
 def suggestion(wrong: str, valid: Iterable[str]) -> str:

@@ -65,6 +65,8 @@ def _value(hint: Any, value: Any, key: str) -> Any:
             return None
         return _value(members[0], value, key) if len(members) == 1 else _variant(members, value, key)
     if origin is tuple:
+        if isinstance(value, str) and arguments[0] is str:
+            value = value.split(",")
         if not isinstance(value, list | tuple):
             raise UsageError(f"{key} must be a list, not {value!r}")
         if arguments[-1] is not Ellipsis and len(value) != len(arguments):

@@ -1,1 +1,1 @@
-"""Attention to word times, as pure functions."""
+"""Attention or CTC to times, as pure functions."""

@@ -1,6 +1,8 @@
 """Log-mel features: 25 ms of audio every 10 ms."""
 
 import math
+from collections.abc import Iterable
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +13,8 @@ from asr.audio import SAMPLE_RATE
 HOP_SAMPLES = 160
 FFT_SAMPLES = 400
 FRAME_RATE = SAMPLE_RATE // HOP_SAMPLES
+
+Length = TypeVar("Length", int, Tensor)
 
 
 def mel_filters(bins: int) -> Tensor:
@@ -56,11 +60,28 @@ class NormalisedFilterbank(Filterbank):
         self.register_buffer("deviation", torch.ones(bins, 1))
 
     def forward(self, samples: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        # Zeros beyond the ends, not a reflection, so that a clip reads the same alone and beside a longer one.
-        features = ((self.power(samples, "constant") + 1e-9).log() - self.mean) / self.deviation
-        frames = lengths // HOP_SAMPLES + 1
+        features = (self._log_power(samples) - self.mean) / self.deviation
+        frames = self.frames(lengths)
         real = torch.arange(features.shape[-1], device=frames.device) < frames[:, None]
         return features * real[:, None], frames
+
+    def frames(self, samples: Length) -> Length:
+        return samples // HOP_SAMPLES + 1
+
+    def fit(self, clips: Iterable[Tensor]) -> None:
+        moments, count = torch.zeros(2, *self.mean.shape, dtype=torch.float64), 0
+        for clip in clips:
+            features = self._log_power(clip).double()
+            moments += torch.stack([features, features.square()]).sum(-1, keepdim=True)
+            count += features.shape[-1]
+        mean, mean_square = moments / count
+        self.mean.copy_(mean)
+        # Floored, because telephone audio leaves the upper bins all but constant.
+        self.deviation.copy_((mean_square - mean.square()).clamp(min=1).sqrt())
+
+    def _log_power(self, samples: Tensor) -> Tensor:
+        # Zeros beyond the ends, not a reflection, so that a clip reads the same alone and beside a longer one.
+        return (self.power(samples, "constant") + 1e-9).log()
 
 
 class WhisperFilterbank(Filterbank):
@@ -74,4 +95,7 @@ class WhisperFilterbank(Filterbank):
         silence = min(2 * FFT_SAMPLES, self.window_samples - samples.shape[-1])
         decades = self.power(functional.pad(samples, (0, silence)), "reflect")[..., :-1].clamp(min=1e-10).log10()
         floor = decades.amax(dim=(1, 2), keepdim=True) - 8  # for each clip, never across the batch
-        return (torch.maximum(decades, floor) + 4) / 4, (lengths + HOP_SAMPLES - 1) // HOP_SAMPLES
+        return (torch.maximum(decades, floor) + 4) / 4, self.frames(lengths)
+
+    def frames(self, samples: Length) -> Length:
+        return (samples + HOP_SAMPLES - 1) // HOP_SAMPLES

@@ -7,7 +7,8 @@ from typing import Any
 
 from asr.cli.console import audio_progress, say
 from asr.cli.shared import add_model_flags, load_recognizer
-from asr.files import check_writable
+from asr.files import check_writable, write_text
+from asr.train.cluster import Cluster
 from asr.transcribe.options import Options
 
 
@@ -15,6 +16,7 @@ def register(commands: Any) -> None:
     parser = commands.add_parser("eval", help="score a model on a corpus")
     parser.add_argument("data", type=Path, metavar="DATA", help="a corpus folder, manifest or sheet")
     parser.add_argument("--json", action="store_true", help="print one JSON object, with rates as fractions")
+    parser.add_argument("--report", type=Path, metavar="FILE.html", help="write a page of the worst utterances")
     parser.add_argument("--output-dir", type=Path, metavar="DIR", help="write summary.json and utterances.jsonl")
     add_model_flags(parser)
     parser.set_defaults(run=run)
@@ -24,26 +26,32 @@ def run(flags: argparse.Namespace) -> int:
     from asr.data.corpus import read_corpus
 
     options = Options(language=flags.language, beam_size=flags.beam_size, full_window=flags.full_window)
-    if flags.output_dir is not None:
-        check_writable(flags.output_dir)
-    faults: list[str] = []
+    for folder in filter(None, (flags.output_dir, flags.report and flags.report.parent)):
+        check_writable(folder)
+    cluster, faults = Cluster.from_environment(), list[str]()
     utterances = read_corpus(flags.data, faults)
-    for fault in faults:
+    for fault in faults if cluster.is_leader else ():
         say(fault)
     if not utterances:
         return 1
     recognizer = load_recognizer(flags)
 
-    from asr.train.evaluation import evaluate
+    from asr.train.evaluation import describe, evaluate
+    from asr.train.report import as_html
 
-    with audio_progress([utterance.recording() for utterance in utterances]) as progress:
-        evaluation = evaluate(recognizer, utterances, options, progress)
+    recordings = [utterance.recording() for utterance in cluster.share(utterances)]
+    with cluster.connected(), audio_progress(recordings) as progress:
+        evaluation = evaluate(recognizer, utterances, options, cluster, progress)
+    if not cluster.is_leader:
+        return 0
     for line in [*(f"warning: {warning}" for warning in evaluation.warnings), *evaluation.failures]:
         say(line)
     if not evaluation.scored:
         return 1
     evaluation.failures.extend(faults)
-    print(json.dumps(evaluation.summary()) if flags.json else evaluation.describe())
+    print(json.dumps(evaluation.summary()) if flags.json else describe(evaluation.summary()))
     if flags.output_dir is not None:
         evaluation.write(flags.output_dir)
+    if flags.report is not None:
+        write_text(flags.report, as_html(evaluation, f"{flags.model} on {flags.data}"))
     return int(bool(evaluation.failures))

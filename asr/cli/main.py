@@ -7,10 +7,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from asr.cli import evaluate, transcribe
+from asr.cli import evaluate, train, transcribe
 from asr.cli.console import say
 from asr.cli.process import keep_freed_memory
 from asr.errors import AsrError, UsageError
+from asr.train.cluster import Cluster
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,19 +32,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0 when all went well, 1 when an input failed, and 2 for wrong use."""
     parser = _Parser(prog="asr", description="Lockstep speech recognition.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (transcribe, evaluate):
+    for command in (transcribe, evaluate, train):
         command.register(commands)
     logger = logging.getLogger("asr")
     logger.handlers, logger.propagate = [_Messages()], False
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.INFO if Cluster.from_environment().is_leader else logging.ERROR)
     try:
         parsed = parser.parse_args(arguments)
         keep_freed_memory()
         return parsed.run(parsed)
     except AsrError as error:
-        for line in str(error).splitlines():
+        for line in str(error).split("\n"):
             say(line)
-        return 2 if isinstance(error, UsageError) else 1
+        return error.exit_status
     except KeyboardInterrupt:
         say("interrupted")
         return 130

@@ -11,6 +11,7 @@ from asr.cli.console import audio_progress, say
 from asr.cli.shared import add_model_flags, load_recognizer
 from asr.errors import AsrError, UsageError, suggestion
 from asr.files import check_writable, write_text
+from asr.train.cluster import Cluster
 from asr.transcribe.formats import FORMATS
 from asr.transcribe.options import TASKS, Options
 from asr.transcribe.paths import STDIN, Input, list_inputs
@@ -39,27 +40,35 @@ def run(flags: argparse.Namespace) -> int:
     elif len(flags.output_format) > 1:
         raise UsageError("several output formats need --output-dir")
     inputs, failures = list_inputs(flags.audio)
+    cluster, is_one_of_many = Cluster.from_environment(), len(inputs) > 1
+    inputs, failures = list(cluster.share(inputs)), list(cluster.share(failures))
     for failure in failures:
         say(failure)
-    if not inputs:
-        return 1
+    # torchrun ends every process as soon as one fails, so each waits for the others before it says so.
+    with cluster.connected():
+        has_failed = (bool(inputs) and _transcribe(inputs, options, flags, is_one_of_many)) or bool(failures)
+        return int(any(cluster.gather(has_failed)))
+
+
+def _transcribe(inputs: list[Input], options: Options, flags: argparse.Namespace, is_one_of_many: bool) -> bool:
+    """Returns whether any input failed."""
     recognizer = load_recognizer(flags)
 
     from asr.audio.recording import Recording
     from asr.transcribe.recognizer import transcribe_each
 
     recordings = [Recording(sys.stdin.buffer, name="stdin") if i.path == STDIN else Recording(i.path) for i in inputs]
-    has_failed = bool(failures)
+    has_failed = False
     with audio_progress(recordings) as progress:
         for source, result in zip(inputs, transcribe_each(recognizer, recordings, options, progress), strict=True):
             try:
                 if isinstance(result, AsrError):
                     raise result
-                _deliver(source, result, flags, len(inputs) > 1)
+                _deliver(source, result, flags, is_one_of_many)
             except AsrError as error:
                 say(str(error))
                 has_failed = True
-    return int(has_failed)
+    return has_failed
 
 
 def _deliver(source: Input, transcript: Transcript, flags: argparse.Namespace, is_one_of_many: bool) -> None:

@@ -1,1 +1,1 @@
-"""Corpus readers."""
+"""Corpus readers, batching and augmentation."""

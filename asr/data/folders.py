@@ -37,7 +37,9 @@ def read_kaldi(folder: Path, faults: list[str]) -> Iterator[Utterance]:
             yield Utterance(name, audio, " ".join(text.split()), origin, speaker, start, seconds, bool(segments))
         except BadRow as error:
             faults.append(f"{blamed}: {error}")
-    faults += [f"{at}: {name} is not in text" for name, (at, _) in (segments or recordings).items() if name not in texts]
+    faults += [
+        f"{at}: {name} is not in text" for name, (at, _) in (segments or recordings).items() if name not in texts
+    ]
 
 
 def read_librispeech(files: Sequence[Path], faults: list[str]) -> Iterator[Utterance]:

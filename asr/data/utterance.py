@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from asr.audio.recording import Recording
 from asr.errors import AsrError
 
-MAX_LISTED_FAULTS = 200
-
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
@@ -28,8 +26,7 @@ class BadRow(Exception):
     """A fault in one row. The reader adds the file and the line."""
 
 
-def refuse(faults: list[str]) -> None:
+def refuse(faults: list[str], *advice: str) -> None:
     """Raises one error that lists the faults, a line each, if there are any."""
     if faults:
-        more = len(faults) - MAX_LISTED_FAULTS
-        raise AsrError("\n".join([*faults[:MAX_LISTED_FAULTS], *([f"and {more} more faults"] if more > 0 else [])]))
+        raise AsrError("\n".join([*faults, *advice]))

@@ -43,6 +43,13 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def use_threads(count: int | None) -> None:
+    if count is not None:
+        if count < 1:
+            raise UsageError(f"threads must be at least 1, not {count}")
+        torch.set_num_threads(count)
+
+
 def half_precision(device: torch.device) -> str:
     """bf16 on the cards that compute in it, from Ampere on; fp16 on older ones."""
     return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
@@ -95,7 +102,7 @@ def _time_candidates(linears: list[str]) -> Kernels:
 
         def trial(name: str) -> Callable[[], Tensor]:
             product = PRODUCTS[name]()
-            stored = product.stored(keys), product.stored(values)
+            stored = product.cached(keys, values)
             return lambda: product(queries, *stored, bias)
 
         names = ["fp32-fused", "fp32-plain", "bf16-fused", "bf16-plain"]

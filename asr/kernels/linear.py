@@ -31,7 +31,7 @@ class PackedInt8Linear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         self.packed = _packed(*_quantised_rows(weight, _packed_weight_limit()))
-        self.offset = None if bias is None else bias.float()
+        self.offset = None if bias is None else bias.to(torch.float32, copy=True)
 
     def forward(self, x: Tensor) -> Tensor:
         scales = _row_scales(x, 127)
@@ -44,7 +44,7 @@ class PlainInt8Linear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         self.integers, self.scales = _quantised_rows(weight, 127)
-        self.offset = None if bias is None else bias.float()
+        self.offset = None if bias is None else bias.to(torch.float32, copy=True)
 
     def forward(self, x: Tensor) -> Tensor:
         scales = _row_scales(x, 127)
@@ -53,7 +53,7 @@ class PlainInt8Linear(nn.Module):
 
 
 def _row_scales(x: Tensor, limit: int) -> Tensor:
-    return x.abs().amax(-1, keepdim=True).clamp_(min=1e-12).div_(limit)
+    return torch.maximum(x.amax(-1, keepdim=True), x.amin(-1, keepdim=True).neg_()).clamp_(min=1e-12).div_(limit)
 
 
 def _rescaled(products: Tensor, scales: Tensor, offset: Tensor | None) -> Tensor:

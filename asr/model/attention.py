@@ -23,6 +23,11 @@ class Product(nn.Module):
         """Keys or values in the type that they are cached in."""
         return x if self.dtype is None else x.to(self.dtype)
 
+    def cached(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Laid out to be read many times. A plain product is a third faster with each key channel's frames in a row."""
+        keys = self.stored(keys)
+        return keys.contiguous() if self.fused else keys.mT.contiguous().mT, self.stored(values).contiguous()
+
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         """Queries [B, H, Q, d], keys and values [B, H, S, d], and a bias [B or 1, 1, Q or 1, S]."""
         if self.fused:
@@ -80,8 +85,7 @@ class CrossAttention(nn.Module):
         self.output = nn.Linear(width, width)
 
     def start(self, source: Tensor) -> LayerState:
-        keys, values = split_heads(self.key_value(source), 2, self.heads)
-        return LayerState(self.product.stored(keys).contiguous(), self.product.stored(values).contiguous())
+        return LayerState(*self.product.cached(*split_heads(self.key_value(source), 2, self.heads)))
 
     def forward(
         self, x: Tensor, beams: int, layer: LayerState, state: DecoderState, need_weights: bool

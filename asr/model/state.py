@@ -10,7 +10,7 @@ from torch import Tensor
 
 from asr.model.memory import as_bias
 
-_FIRST_SLOTS = 256
+_SPARE_SLOTS = 160  # 32 steps of 5 beams
 
 
 class KeyValueCache:
@@ -27,7 +27,7 @@ class KeyValueCache:
             return keys, values
         for index, new in enumerate((keys, values)):
             if self.length > self.buffers[index].shape[2]:
-                larger = new.new_empty(*new.shape[:2], max(_FIRST_SLOTS, 2 * self.length), new.shape[3])
+                larger = new.new_empty(*new.shape[:2], self.length + _SPARE_SLOTS, new.shape[3])
                 larger[:, :, :used] = self.buffers[index][:, :, :used]
                 self.buffers[index] = larger
             self.buffers[index][:, :, used : self.length] = new

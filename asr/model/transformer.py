@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from asr.audio.filterbank import FRAME_RATE, Filterbank, NormalisedFilterbank, WhisperFilterbank
+from asr.audio.filterbank import FRAME_RATE, NormalisedFilterbank, WhisperFilterbank
 from asr.model.attention import CrossAttention
 from asr.model.config import LearnedPositions, ModelConfig, WhisperFrontend
 from asr.model.decoder import Decoder
@@ -27,8 +27,11 @@ class Transformer(nn.Module):
         """Zero-padded samples [B, N] at 16 kHz, and their lengths [B]."""
         return self.encoder(*self.filterbank(samples, lengths), full_window)
 
+    def encoded_frames(self, samples: int) -> int:
+        return -(-self.filterbank.frames(samples) // self.encoder.stem.stride)
 
-def _frontend(config: ModelConfig) -> tuple[Filterbank, Conv2dStem | WhisperStem]:
+
+def _frontend(config: ModelConfig) -> tuple[NormalisedFilterbank | WhisperFilterbank, Conv2dStem | WhisperStem]:
     frontend = config.frontend
     if isinstance(frontend, WhisperFrontend):
         filterbank = WhisperFilterbank(frontend.mels, frontend.frames * WhisperStem.stride)

@@ -13,7 +13,7 @@ from torch import Tensor
 from asr.model.decoder import Decoder, Head
 from asr.model.memory import Memory
 from asr.model.state import DecoderState
-from asr.search.scorers import Scorer
+from asr.search.scorers import Scorer, Step
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Ending(NamedTuple):
     score: float  # the stop token's own
 
 
-class _Step(NamedTuple):
+class _Branches(NamedTuple):
     rows: list[int]  # for each clip that went on, its row in the step before
     parents: list[list[int]]
     tokens: list[list[int]]
@@ -62,7 +62,7 @@ class Lattice:
         self._decoder, self._limits, self._scorers, self._heads = decoder, limits, scorers, heads
         self._state = state or decoder.start(memory)
         self._inputs = prompts[:, None]
-        self._steps: list[_Step] = []
+        self._branches: list[_Branches] = []
         self._attention: list[Tensor] = []
         for scorer in scorers:
             scorer.start(memory)
@@ -70,7 +70,7 @@ class Lattice:
     @property
     def length(self) -> int:
         """How many tokens each live hypothesis has."""
-        return len(self._steps)
+        return len(self._branches)
 
     def is_at_limit(self, row: int) -> bool:
         return self.length >= self._limits[self.clips[row]]
@@ -78,11 +78,11 @@ class Lattice:
     def next_scores(self) -> Tensor:
         """[B, K, V]. A clip at its limit can only stop."""
         decoded = self._decoder(self._inputs, self._state, self._heads)
-        attention = decoded.attention[:, :, -1].sum(2) / max(len(self._heads), 1)
-        self._attention.append(attention)
-        scores = self._decoder.logits(decoded.hidden[:, :, -1]).log_softmax(-1)
+        step = Step(decoded.hidden[:, :, -1], decoded.attention[:, :, -1].sum(2) / max(len(self._heads), 1))
+        self._attention.append(step.attention)
+        scores = self._decoder.logits(step.hidden).log_softmax(-1)
         for scorer in self._scorers:
-            scores = scorer.score(scores, attention)
+            scores = scorer.score(scores, step)
         for row in filter(self.is_at_limit, range(len(self.clips))):
             stop_scores = scores[row, :, self.stop].clamp(min=-1e4)
             scores[row] = -torch.inf
@@ -105,7 +105,7 @@ class Lattice:
         for scorer in self._scorers:
             scorer.reorder(kept, parents, tokens)
         self._inputs = tokens[..., None]
-        self._steps.append(_Step(rows, parents.tolist(), tokens.tolist(), scores.tolist()))
+        self._branches.append(_Branches(rows, parents.tolist(), tokens.tolist(), scores.tolist()))
         return rows
 
     def trace(self, clip: int, ending: Ending) -> Hypothesis:
@@ -113,10 +113,10 @@ class Lattice:
         row, beam = ending.row, ending.beam
         tokens, scores, attention = [], [ending.score], [self._attention[ending.step][row, beam]]
         for index in reversed(range(ending.step)):
-            step = self._steps[index]
-            tokens.append(step.tokens[row][beam])
-            scores.append(step.scores[row][beam])
-            row, beam = step.rows[row], step.parents[row][beam]
+            branches = self._branches[index]
+            tokens.append(branches.tokens[row][beam])
+            scores.append(branches.scores[row][beam])
+            row, beam = branches.rows[row], branches.parents[row][beam]
             attention.append(self._attention[index][row, beam])
         was_cut = ending.step >= self._limits[clip]
         return Hypothesis(tokens[::-1], scores[::-1], torch.stack(attention[::-1]).cpu(), was_cut)

@@ -1,11 +1,19 @@
 """Scorers adjust the decoder's log-probabilities during a search. Shapes: B clips, K beams, V vocabulary, T frames."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from asr.model.memory import Memory
+
+
+class Step(NamedTuple):
+    """What the decoder did to predict the next token."""
+
+    hidden: Tensor  # [B, K, D]
+    attention: Tensor  # [B, K, T], the mean of the alignment heads
 
 
 class Scorer:
@@ -14,8 +22,8 @@ class Scorer:
     def start(self, memory: Memory) -> None:
         """A search begins on these clips."""
 
-    def score(self, scores: Tensor, attention: Tensor) -> Tensor:
-        """The next token's scores [B, K, V], which may be changed in place, and this step's attention [B, K, T]."""
+    def score(self, scores: Tensor, step: Step) -> Tensor:
+        """Adjusts the next token's scores [B, K, V], in place if it likes."""
         raise NotImplementedError
 
     def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
@@ -32,7 +40,7 @@ class Suppression(Scorer):
         self._later = torch.tensor([*self._always], dtype=torch.long, device=memory.output.device)
         self._now = self._later.new_tensor([*self._always, *self._first])
 
-    def score(self, scores: Tensor, attention: Tensor) -> Tensor:
+    def score(self, scores: Tensor, step: Step) -> Tensor:
         return scores.index_fill_(-1, self._now, -torch.inf)
 
     def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:

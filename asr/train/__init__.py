@@ -1,1 +1,1 @@
-"""Evaluation."""
+"""Recipes, training and evaluation."""

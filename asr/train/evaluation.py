@@ -1,6 +1,7 @@
 """Scores a recognizer on a corpus, decoding exactly as transcription does."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,9 +11,11 @@ from asr.data.utterance import Utterance
 from asr.errors import AsrError
 from asr.files import write_text
 from asr.text.error_rates import Errors, bootstrap_interval, count_errors
+from asr.train.cluster import Cluster
 from asr.transcribe.batching import Progress
 from asr.transcribe.options import Options
 from asr.transcribe.recognizer import Recognizer, normalise, transcribe_each
+from asr.transcribe.transcript import Transcript
 
 
 @dataclass(frozen=True)
@@ -46,36 +49,40 @@ class Evaluation:
             "seconds": round(sum(item.seconds for item in self.scored), 3),
         }
 
-    def describe(self) -> str:
-        s = self.summary()
-        return (
-            f"WER {s['wer']:.2%} (95% interval {s['wer_interval'][0]:.2%} to {s['wer_interval'][1]:.2%}), "
-            f"CER {s['cer']:.2%}; {s['words']} words in {s['utterances']} utterances: "
-            f"{s['substitutions']} substituted, {s['deletions']} deleted, {s['insertions']} inserted"
-        )
-
     def write(self, folder: Path) -> None:
         rows = (json.dumps(asdict(item), ensure_ascii=False) + "\n" for item in self.scored)
         write_text(folder / "utterances.jsonl", "".join(rows))
         write_text(folder / "summary.json", json.dumps(self.summary(), indent=2) + "\n")
 
 
+def describe(summary: dict[str, Any]) -> str:
+    return (
+        "WER {wer:.2%} (95% interval {wer_interval[0]:.2%} to {wer_interval[1]:.2%}), CER {cer:.2%}; "
+        "{words} words in {utterances} utterances: {substitutions} substituted, {deletions} deleted, "
+        "{insertions} inserted"
+    ).format(**summary)
+
+
 def evaluate(
-    recognizer: Recognizer, utterances: Sequence[Utterance], options: Options, progress: Progress = lambda _: None
+    recognizer: Recognizer,
+    utterances: Sequence[Utterance],
+    options: Options,
+    cluster: Cluster,
+    progress: Progress = lambda _: None,
 ) -> Evaluation:
+    """Each process decodes its share, and all get the whole result."""
+    recordings = (utterance.recording() for utterance in cluster.share(utterances))
+    shares = cluster.gather(list(transcribe_each(recognizer, recordings, options, progress)))
+    results = [shares[index % cluster.size][index // cluster.size] for index in range(len(utterances))]
+    # One normaliser for the corpus, so that a clip whose language is misjudged does not change its own reference.
+    languages = Counter(result.language for result in results if isinstance(result, Transcript) and result.language)
+    language = max(languages, key=languages.__getitem__, default=None)
     evaluation = Evaluation([], [], [])
-    results = transcribe_each(recognizer, (utterance.recording() for utterance in utterances), options, progress)
-    heard = []
     for utterance, result in zip(utterances, results, strict=True):
         if isinstance(result, AsrError):
             evaluation.failures.append(str(result))
-        else:
-            evaluation.warnings.extend(result.warnings)
-            heard.append((utterance, result.text, result.language, result.duration))
-    # One normaliser for the corpus, so that a clip whose language is misjudged does not change its own reference.
-    languages = [language for _, _, language, _ in heard if language]
-    language = max(sorted(set(languages)), key=languages.count, default=None)
-    for utterance, text, _, seconds in heard:
-        reference, hypothesis = (normalise(recognizer, words, language) for words in (utterance.text, text))
-        evaluation.scored.append(Scored(utterance.id, reference, hypothesis, seconds, count_errors(reference, hypothesis)))
+            continue
+        texts = [normalise(recognizer, text, language) for text in (utterance.text, result.text)]
+        evaluation.scored.append(Scored(utterance.id, texts[0], texts[1], result.duration, count_errors(*texts)))
+        evaluation.warnings.extend(result.warnings)
     return evaluation

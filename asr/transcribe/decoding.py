@@ -1,6 +1,7 @@
 """Decodes one batch of windows: encoder, language, search, and a second try for a window that went wrong."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -11,14 +12,17 @@ from asr.checkpoint.bundle import Bundle
 from asr.model.memory import Memory
 from asr.model.state import DecoderState
 from asr.search.beam import beam_search
+from asr.search.ctc_prefix import CtcPrefix
 from asr.search.lattice import Lattice
 from asr.search.sampling import sample
 from asr.search.scorers import Scorer, Suppression
+from asr.text.piece_tokenizer import BLANK
 from asr.transcribe.job import Job
 from asr.transcribe.options import Options
 from asr.transcribe.segments import DecodedWindow, compression_ratio, window_segments
 
 _TOKENS_PER_SECOND = 30  # scripts that Whisper spells byte by byte come close to this
+_WORDS_PER_SECOND = 7
 _LOOP_RATIO = 2.4
 _SHORTEST_TO_SPLIT_SECONDS = 4.0
 
@@ -42,25 +46,30 @@ class WindowDecoder:
     @torch.inference_mode()
     def decode(self, tasks: Sequence[Task]) -> None:
         """Adds each window's segments to its job."""
-        retries: list[Task] = []
-        for (job, window), decoded in zip(tasks, self._search(tasks), strict=True):
-            if window.seconds > _SHORTEST_TO_SPLIT_SECONDS and self._went_wrong(decoded):
-                retries += [(job, half) for half in window.halves()]
-            else:
-                heat = self._options.temperature
-                job.segments += window_segments(decoded, self._tokenizer, self._model.frame_seconds, heat)
-        if retries:
-            self.decode(retries)
+        halves: list[Task] = []
+        for (job, window), decoded in zip(tasks, self._search(tasks, self._options), strict=True):
+            if self._went_wrong(decoded):
+                if window.seconds > _SHORTEST_TO_SPLIT_SECONDS:
+                    halves += [(job, half) for half in window.halves()]
+                    continue
+                # On a doubtful word or two, a fluent invention can have the best mean score. Greedy rarely finds it.
+                (decoded,) = self._search([(job, window)], replace(self._options, beam_size=1, full_window=True))
+            job.segments += window_segments(
+                decoded, self._tokenizer, self._model.frame_seconds, self._options.temperature
+            )
+        if halves:
+            self.decode(halves)
 
     def _went_wrong(self, decoded: DecodedWindow) -> bool:
-        """A loop, or more text than the decoder has positions for. Speech that really repeats survives being halved."""
-        hypothesis = decoded.hypothesis
-        return hypothesis.was_cut or compression_ratio(self._tokenizer.decode(hypothesis.tokens)) > _LOOP_RATIO
+        """A loop, more words than anyone can say, or more tokens than fit. Speech that really repeats survives a retry."""
+        text = self._tokenizer.decode(decoded.hypothesis.tokens)
+        is_too_fast = len(text.split()) > 1 + _WORDS_PER_SECOND * decoded.window.seconds
+        return decoded.hypothesis.was_cut or is_too_fast or compression_ratio(text) > _LOOP_RATIO
 
-    def _search(self, tasks: Sequence[Task]) -> list[DecodedWindow]:
+    def _search(self, tasks: Sequence[Task], options: Options) -> list[DecodedWindow]:
         windows = [window for _, window in tasks]
         decoder, tokenizer = self._model.decoder, self._tokenizer
-        memory = self._encode(windows)
+        memory = self._encode(windows, options.full_window)
         state = decoder.start(memory)
         no_speech = self._listen(state, [job for job, _ in tasks])
         prompts = torch.tensor([self._prompt(job.language) for job, _ in tasks], device=self._device)
@@ -68,21 +77,25 @@ class WindowDecoder:
         limits = [min(room, 16 + int(_TOKENS_PER_SECOND * window.seconds)) for window in windows]
         heads = self._bundle.alignment_heads
         lattice = Lattice(decoder, memory, prompts, tokenizer.stop, limits, self._scorers(), heads, state.restarted())
-        beam_size = self._options.beam_size or self._bundle.defaults.beam_size
-        if self._options.temperature or beam_size == 1:
-            hypotheses = sample(lattice, self._options.temperature)
+        beam_size = options.beam_size or self._bundle.defaults.beam_size
+        if options.temperature or beam_size == 1:
+            hypotheses = sample(lattice, options.temperature)
         else:
             hypotheses = beam_search(lattice, beam_size)
         return [DecodedWindow(*parts) for parts in zip(windows, hypotheses, no_speech, strict=True)]
 
     def _scorers(self) -> list[Scorer]:
-        return [Suppression(self._tokenizer.suppressed, self._tokenizer.suppressed_first)]
+        tokenizer, ctc_weight = self._tokenizer, self._bundle.defaults.ctc_weight
+        scorers: list[Scorer] = [Suppression(tokenizer.suppressed, tokenizer.suppressed_first)]
+        if self._model.ctc is not None and ctc_weight:
+            scorers.append(CtcPrefix(self._model.ctc, ctc_weight, BLANK, tokenizer.stop))
+        return scorers
 
-    def _encode(self, windows: Sequence[Window]) -> Memory:
+    def _encode(self, windows: Sequence[Window], full_window: bool) -> Memory:
         def encode(clips: Sequence[Tensor]) -> Memory:
             lengths = torch.tensor([len(clip) for clip in clips], device=self._device)
             samples = pad_sequence(list(clips), batch_first=True).to(self._device)
-            return self._model.encode(samples, lengths, self._options.full_window)
+            return self._model.encode(samples, lengths, full_window)
 
         clips = [torch.from_numpy(window.samples) for window in windows]
         if self._device.type == "cuda":

@@ -9,9 +9,9 @@ import torch
 from asr.audio.recording import Audio, Recording
 from asr.checkpoint.bundle import Bundle
 from asr.checkpoint.hub import locate
-from asr.checkpoint.whisper import load_whisper
+from asr.checkpoint.stored import load_model
 from asr.errors import AsrError, UsageError
-from asr.kernels.choose import choose_device, choose_kernels
+from asr.kernels.choose import choose_device, choose_kernels, use_threads
 from asr.kernels.swap import install
 from asr.transcribe.batching import Progress, transcribe_in_batches
 from asr.transcribe.decoding import WindowDecoder
@@ -59,13 +59,10 @@ def load(
     """Load a model by name, hub id or folder. `threads` sets torch's thread count for the whole process."""
     if precision not in PRECISIONS:
         raise UsageError(f"unknown precision {precision!r}: use one of {', '.join(PRECISIONS)}")
-    if threads is not None:
-        if threads < 1:
-            raise UsageError(f"threads must be at least 1, not {threads}")
-        torch.set_num_threads(threads)
+    use_threads(threads)
     place = choose_device(str(device))
     kernels = choose_kernels(place, precision)
-    bundle = load_whisper(locate(model))
+    bundle = load_model(locate(model))
     install(bundle.model, kernels)
     bundle.model.to(place)
     return Recognizer(bundle, place)

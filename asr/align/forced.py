@@ -1,0 +1,51 @@
+"""CTC forced alignment, batched and on the device. Shapes: B clips, T frames, U tokens, V vocabulary."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_NEVER = -1e30
+
+
+@torch.no_grad()
+def first_frames(log_probabilities: Tensor, frames: Tensor, tokens: Tensor, lengths: Tensor, blank: int) -> Tensor:
+    """The frame [B, U] at which each token first appears on the best path through `log_probabilities` [B, T, V].
+
+    A place beyond a clip's `lengths` gets its `frames`.
+    """
+    clips, steps, _ = log_probabilities.shape
+    labels = tokens.new_full((clips, 2 * tokens.shape[1] + 1), blank)  # a blank around every token
+    labels[:, 1::2] = tokens
+    emissions = log_probabilities.gather(2, labels[:, None].expand(-1, steps, -1)).float()
+    can_skip = (labels != blank) & (labels != functional.pad(labels, (2, 0), value=blank)[:, :-2])
+    costs = torch.zeros(*labels.shape, 3, device=labels.device)  # of coming from two states back, one, or none
+    costs[..., 0].masked_fill_(~can_skip, _NEVER)
+    states = torch.arange(labels.shape[1], device=labels.device)
+    is_live = torch.arange(steps, device=labels.device)[:, None, None] < frames[:, None]
+    best = torch.where(states < 2, emissions[:, 0], _NEVER)
+    moves = []
+    for step in range(1, steps):
+        arrived, choice = (functional.pad(best, (2, 0), value=_NEVER).unfold(1, 3, 1) + costs).max(-1)
+        best = torch.where(is_live[step], arrived + emissions[:, step], best)
+        moves.append((2 - choice) * is_live[step])
+    ends = torch.stack([2 * lengths, (2 * lengths - 1).clamp(min=0)], dim=1)
+    path = [ends.gather(1, best.gather(1, ends).argmax(1, keepdim=True))]
+    for move in reversed(moves):
+        path.append(path[-1] - move.gather(1, path[-1]))
+    visited = torch.cat(path[::-1], dim=1)  # [B, T], never decreasing
+    token_states = states[1::2].expand(clips, -1).contiguous()
+    return torch.minimum(torch.searchsorted(visited, token_states), frames[:, None])
+
+
+def token_spans(starts: Tensor, frames: Tensor, size: int, margin: int) -> Tensor:
+    """[B, U + 1, size]: true where each token, and then the stop token, is spoken.
+
+    CTC marks about one frame of a token, so a span runs from the token before's mark to the next token's, each
+    exclusive, and at least `margin` frames either side of its own. The stop token has everything after the last mark.
+    """
+    marks = torch.cat([starts, frames[:, None]], dim=1)
+    before = functional.pad(starts, (1, 0), value=-1)
+    after = torch.cat([marks[:, 1:], frames[:, None]], dim=1)
+    first, last = torch.minimum(before + 1, marks - margin), torch.maximum(after - 1, marks + margin)
+    places = torch.arange(size, device=starts.device)
+    return (places >= first[..., None]) & (places <= last[..., None]) & (places < frames[:, None, None])

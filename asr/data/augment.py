@@ -1,0 +1,45 @@
+"""Speed perturbation, gain and SpecAugment, all on the device that holds the batch."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torchaudio.functional import mask_along_axis_iid
+from torchaudio.transforms import Resample
+
+from asr.audio.filterbank import FRAME_RATE
+from asr.data.augment_config import AugmentConfig
+from asr.data.batch import Batch, on_device
+from asr.model.memory import leading
+
+
+class Augmenter(nn.Module):
+    def __init__(self, config: AugmentConfig) -> None:
+        super().__init__()
+        self.config = config
+        # To play audio faster is to take it for a higher rate, and resample from there.
+        self.resamplers = nn.ModuleList(Resample(round(100 * speed), 100) for speed in config.speeds)
+
+    def waveforms(self, batch: Batch) -> Batch:
+        device = batch.samples.device
+        pairs = zip(batch.sample_counts, batch.speeds, strict=True)
+        counts = [math.ceil(count * 100 / round(100 * speed)) for count, speed in pairs]
+        samples = batch.samples.new_zeros(len(counts), max(counts))
+        for speed, resample in zip(self.config.speeds, self.resamplers, strict=True):
+            if rows := [row for row, wanted in enumerate(batch.speeds) if wanted == speed]:
+                index = on_device(rows, device)
+                played = resample(batch.samples[index])[:, : samples.shape[1]]
+                samples[index, : played.shape[1]] = played
+        decibels = self.config.gain_db * (2 * torch.rand(len(counts), 1, device=device) - 1)
+        samples *= 10 ** (decibels / 20) * leading(on_device(counts, device), samples.shape[1])
+        return replace(batch, samples=samples, sample_counts=counts, speeds=[1.0] * len(counts))
+
+    def features(self, features: Tensor) -> Tensor:
+        """[B, mels, F]. Time masks come at a rate, so that long and short clips lose the same share."""
+        config = self.config
+        for _ in range(config.frequency_masks):
+            features = mask_along_axis_iid(features, config.frequency_mask_bins, 0.0, axis=1)
+        for _ in range(math.ceil(config.time_masks_per_second * features.shape[2] / FRAME_RATE)):
+            features = mask_along_axis_iid(features, config.time_mask_frames, 0.0, axis=2, p=0.2)
+        return features

@@ -1,0 +1,19 @@
+"""The settings of augmentation, apart from its code so that a recipe is checked without importing torch."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from asr.schema import Natural, Range, Share, Weight
+
+Speed = Annotated[float, Range(lambda value: 0.5 <= value <= 2, "from 0.5 to 2")]
+
+
+@dataclass(frozen=True)
+class AugmentConfig:
+    speeds: Annotated[tuple[Speed, ...], Range(bool, "a list of at least one speed")] = (0.9, 1.0, 1.1)
+    gain_db: Weight = 6.0
+    join: Share = 0.0
+    frequency_masks: Natural = 2
+    frequency_mask_bins: Natural = 27
+    time_masks_per_second: Weight = 0.5
+    time_mask_frames: Natural = 40

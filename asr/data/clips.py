@@ -1,0 +1,78 @@
+"""A split's utterances, checked and measured, with their audio ready to be read."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asr.audio import SAMPLE_RATE, Samples
+from asr.audio.recording import Recording, levelled
+from asr.data.utterance import Utterance
+from asr.errors import AsrError
+
+T = TypeVar("T")
+_CHUNK = 1024
+_OVERRUN_SECONDS = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    utterance: Utterance
+    seconds: float
+    held: NDArray[np.float16] | None = None  # the samples, when the corpus is small enough to keep in memory
+
+    def samples(self) -> Samples:
+        if self.held is not None:
+            return self.held.astype(np.float32)
+        return levelled(self.utterance.recording().read())
+
+
+def measure(utterances: Sequence[Utterance], cache_hours: float, faults: list[str]) -> list[Clip]:
+    """Reads the header of every file. A corpus of up to `cache_hours` is also decoded whole, and kept."""
+    clips = list(_each(_measured, utterances, faults))
+    if sum(clip.seconds for clip in clips) > 3600 * cache_hours:
+        return clips
+    return list(_each(_decoded, [clip.utterance for clip in clips], faults))
+
+
+def _measured(utterance: Utterance) -> Clip:
+    whole = Recording(utterance.audio, name=utterance.recording().name)
+    length = whole.declared_seconds()
+    if length is None:
+        length = sum(map(len, whole.blocks())) / SAMPLE_RATE
+    available = length - utterance.start
+    wanted = utterance.seconds if utterance.is_excerpt and utterance.seconds else available
+    if available <= 0 or wanted > available + _OVERRUN_SECONDS:
+        raise AsrError(f"{whole.name}: the audio ends at {length:.2f} s, before this utterance does")
+    return Clip(utterance, min(wanted, available))
+
+
+def _decoded(utterance: Utterance) -> Clip:
+    recording = utterance.recording()
+    samples = levelled(recording.read())
+    if recording.warnings:  # its text would describe audio that is not there
+        raise AsrError(recording.warnings[0])
+    return Clip(utterance, len(samples) / SAMPLE_RATE, samples.astype(np.float16))
+
+
+def _each(read: Callable[[Utterance], T], utterances: Sequence[Utterance], faults: list[str]) -> Iterator[T]:
+    def read_chunk(first: int) -> list[T | str]:
+        results: list[T | str] = []
+        for utterance in utterances[first : first + _CHUNK]:
+            try:
+                results.append(read(utterance))
+            except AsrError as error:
+                results.append(str(error))
+        return results
+
+    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+    try:
+        for results in pool.map(read_chunk, range(0, len(utterances), _CHUNK)):
+            faults += [result for result in results if isinstance(result, str)]
+            yield from (result for result in results if not isinstance(result, str))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,60 @@
+"""Which clips make each step's global batch. It follows from the seed alone, so every process and every resume agrees."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, islice
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Example(NamedTuple):
+    clips: tuple[int, ...]  # played one after the other
+    speed: float
+    seconds: float  # at that speed
+
+
+@dataclass(frozen=True)
+class Plan:
+    seconds: Sequence[float]  # of each clip
+    batch_seconds: float
+    seed: int
+    speeds: Sequence[float] = (1.0,)
+    join: float = 0.0  # the chance that a clip is followed by another, while the two are no longer than the longest
+
+    def epoch(self, number: int) -> list[list[Example]]:
+        """Every clip once, in batches of like lengths, in random order."""
+        random = np.random.default_rng([self.seed, number])
+        groups, longest = list[tuple[tuple[int, ...], float]](), max(self.seconds)
+        for clip, draw in zip(
+            random.permutation(len(self.seconds)).tolist(), random.random(len(self.seconds)), strict=True
+        ):
+            if groups and draw < self.join and groups[-1][1] + self.seconds[clip] <= longest:
+                groups[-1] = (*groups[-1][0], clip), groups[-1][1] + self.seconds[clip]
+            else:
+                groups.append(((clip,), self.seconds[clip]))
+        speeds = random.choice(self.speeds, len(groups)).tolist()
+        examples = [
+            Example(clips, speed, length / speed) for (clips, length), speed in zip(groups, speeds, strict=True)
+        ]
+        # A little noise in the order, so that a clip meets other neighbours in each epoch.
+        order = np.argsort([example.seconds for example in examples] * random.uniform(0.97, 1.03, len(examples)))
+        batches = pack([examples[index] for index in order], self.batch_seconds)
+        return [batches[index] for index in random.permutation(len(batches))]
+
+    def batches(self, first_step: int) -> Iterator[list[Example]]:
+        """The endless series of global batches, from any step on."""
+        return islice((batch for number in count() for batch in self.epoch(number)), first_step, None)
+
+
+def pack(examples: Sequence[Example], limit_seconds: float) -> list[list[Example]]:
+    """Runs of examples, each within the limit when padded to its longest. A longer example goes alone."""
+    batches: list[list[Example]] = []
+    longest = 0.0
+    for example in examples:
+        longest = max(longest, example.seconds)
+        if not batches or longest * (len(batches[-1]) + 1) > limit_seconds:
+            batches.append([])
+            longest = example.seconds
+        batches[-1].append(example)
+    return batches

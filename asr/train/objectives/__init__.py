@@ -1,0 +1,1 @@
+"""Losses. Each is a function of one shared forward pass, and none lives in the model."""

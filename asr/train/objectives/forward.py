@@ -1,0 +1,74 @@
+"""The forward pass that all objectives share. Shapes: B examples, U labels, T frames, V vocabulary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from asr.align.forced import first_frames, token_spans
+from asr.data.batch import Batch
+from asr.model.decoder import Decoded, Head
+from asr.model.memory import Memory
+from asr.model.transformer import Transformer
+from asr.text.piece_tokenizer import BLANK
+
+_SPAN_MARGIN_FRAMES = 2
+
+
+class Term(NamedTuple):
+    """The trainer minimises the weighted sums over the labels in the global batch, and shows sum / count."""
+
+    sum: Tensor
+    count: int
+    weight: float = 0.0
+
+
+@dataclass
+class Forward:
+    model: Transformer
+    batch: Batch
+    memory: Memory
+    progress: float  # the share of the run that is done
+    heads: Sequence[Head]
+
+    @cached_property
+    def decoded(self) -> Decoded:
+        decoder = self.model.decoder
+        return decoder(self.batch.inputs[:, None], decoder.start(self.memory), self.heads)
+
+    @cached_property
+    def scores(self) -> Tensor:
+        """The decoder's log-probabilities [B, U, V]."""
+        return self.model.decoder.logits(self.decoded.hidden[:, 0]).float().log_softmax(-1)
+
+    @cached_property
+    def ctc_scores(self) -> Tensor:
+        """[B, T, V], always in fp32."""
+        assert self.model.ctc is not None
+        return self.model.ctc(self.memory.output).float().log_softmax(-1)
+
+    @cached_property
+    def spans(self) -> Tensor:
+        """[B, U, T]: true on the frames where, by CTC's forced alignment, each label is spoken."""
+        batch, frames = self.batch, self.memory.frames
+        starts = first_frames(self.ctc_scores, frames, batch.labels[:, :-1], batch.label_lengths - 1, BLANK)
+        return token_spans(starts, frames, self.memory.output.shape[1], _SPAN_MARGIN_FRAMES)
+
+    @property
+    def off_diagonal(self) -> Tensor:
+        """[B, U, T]: how far through its transcript each label is, less how far through its audio each frame is."""
+        labels = torch.arange(self.batch.labels.shape[1], device=self.memory.frames.device)
+        frames = torch.arange(self.memory.output.shape[1], device=labels.device)
+        return (labels / self.batch.label_lengths[:, None])[:, :, None] - (frames / self.memory.frames[:, None])[
+            :, None
+        ]
+
+
+class Objective:
+    heads: Sequence[Head] = ()  # whose attention it needs
+
+    def __call__(self, forward: Forward) -> dict[str, Term]:
+        raise NotImplementedError

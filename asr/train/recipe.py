@@ -1,0 +1,87 @@
+"""Every setting of a training run, with its default. docs/training.md explains each one. Imports no torch."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from asr.data.augment_config import AugmentConfig
+from asr.errors import UsageError
+from asr.model.config import ModelConfig
+from asr.schema import Count, Natural, Positive, Probability, Range, Share, Weight
+from asr.transcribe.options import MAX_BEAM_SIZE
+
+RECIPE_VERSION = 1
+Splits = tuple[str, ...]
+Address = Annotated[str, Range(lambda url: url.startswith(("http://", "https://")), "an http or https address")]
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    train: Annotated[Splits, Range(bool, "a list of at least one split")] = ("train",)
+    dev: Splits = ("dev",)
+    test: Splits = ("test",)
+    hold_out: Probability = 0.0  # the share of the training set that becomes the dev set when there is none
+    download: bool = False
+    mirror: Address = "https://www.openslr.org/resources"
+    max_seconds: Annotated[float, Range(lambda value: 0 < value <= 120, "above 0 and at most 120")] = 30.0
+    skip_bad: bool = False
+    keep_punctuation: bool = False
+    cache_hours: Weight = 8.0
+
+
+@dataclass(frozen=True)
+class LossConfig:
+    ctc_weight: Probability = 0.3
+    label_smoothing: Probability = 0.1
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    epochs: Positive = 70.0
+    steps: Natural = 0  # if not 0, the length of the run in place of `epochs`
+    batch_seconds: Positive = 1000.0  # of padded audio in one step, over all devices
+    device_seconds: Positive = 500.0  # in one forward pass
+    peak_rate: Positive = 2e-3
+    warm_up: Share = 0.25  # shares of the run
+    cool_down: Share = 0.0
+    weight_decay: Weight = 0.0
+    clip: Positive = 5.0
+    validations: Count = 40
+    average: Count = 10
+    save_every: Count = 500
+    workers: Natural = 4
+    seed: Annotated[int, Range(lambda value: 0 <= value < 2**32, "from 0 to 4294967295")] = 0
+
+
+@dataclass(frozen=True)
+class DecodeConfig:
+    beam_size: Annotated[int, Range(lambda value: 1 <= value <= MAX_BEAM_SIZE, f"from 1 to {MAX_BEAM_SIZE}")] = 10
+    ctc_weight: Share = 0.3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    version: Annotated[int, Range(lambda value: value == RECIPE_VERSION, f"{RECIPE_VERSION} in this Lockstep")] = 1
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    augment: AugmentConfig = AugmentConfig()
+    loss: LossConfig = LossConfig()
+    train: TrainConfig = TrainConfig()
+    decode: DecodeConfig = DecodeConfig()
+
+    def __post_init__(self) -> None:
+        """The one place that refuses settings which make no sense together."""
+        model, loss = self.model, self.loss
+        refusals = {
+            'model.frontend "whisper" is for Whisper\'s own weights, and cannot be trained from scratch': (
+                model.frontend.kind == "whisper"
+            ),
+            "loss.ctc_weight must be above 0 exactly when model.ctc is true": model.ctc != bool(loss.ctc_weight),
+            "decode.ctc_weight must be 0 when model.ctc is false": self.decode.ctc_weight and not model.ctc,
+            "data.dev is empty, so data.hold_out must be above 0": not (self.data.dev or self.data.hold_out),
+            "train.warm_up and train.cool_down add up to more than the run": (
+                self.train.warm_up + self.train.cool_down > 1
+            ),
+        }
+        for reason, applies in refusals.items():
+            if applies:
+                raise UsageError(reason)

@@ -1,0 +1,86 @@
+"""Finds a recipe's TOML file, follows `extends`, and applies `--set`."""
+
+import os
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from asr.errors import AsrError, UsageError, suggestion
+from asr.files import read_text
+from asr.schema import parse
+from asr.train.recipe import Recipe
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries the recipes inside the package; a checkout has them beside it.
+_SHIPPED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
+
+
+def shipped_recipes() -> dict[str, Path]:
+    return {path.relative_to(_SHIPPED).with_suffix("").as_posix(): path for path in sorted(_SHIPPED.rglob("*.toml"))}
+
+
+def load_recipe(name: str, settings: Sequence[str] = ()) -> Recipe:
+    """`settings` are `key=value`, where a value is TOML, or else plain text."""
+    path = _find(name, Path())
+    table = _read(path, [])
+    for setting in settings:
+        table = _merged(table, _parse_setting(setting))
+    try:
+        return parse(Recipe, table)
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from error
+
+
+def _find(name: str, beside: Path) -> Path:
+    if os.path.isfile(beside / name):
+        return beside / name
+    shipped = shipped_recipes()
+    if name.removesuffix(".toml") not in shipped:
+        hint = suggestion(name, shipped) or f" (there are: {', '.join(key for key in shipped if key.count('/') == 1)})"
+        raise UsageError(f"{name}: no such file, and no recipe of that name{hint}")
+    return shipped[name.removesuffix(".toml")]
+
+
+def _read(path: Path, children: list[Path]) -> dict[str, Any]:
+    if path.resolve() in children:
+        raise UsageError(f"{path}: extends itself")
+    try:
+        table = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: not valid TOML: {error}") from error
+    except AsrError as error:
+        raise UsageError(str(error)) from error
+    if "extends" not in table:
+        return table
+    parent = table.pop("extends")
+    if not isinstance(parent, str):
+        raise UsageError(f"{path}: extends must be the name or the path of one recipe")
+    return _merged(_read(_find(parent, path.parent), [*children, path.resolve()]), table)
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        old = merged.get(key)
+        if isinstance(value, dict) and isinstance(old, str):
+            old = {"kind": old}  # a variant that was given by its bare name
+        # Another kind of variant has other settings, so it inherits none.
+        is_same = isinstance(value, dict) and isinstance(old, dict) and value.get("kind") in (None, old.get("kind"))
+        merged[key] = _merged(old, value) if is_same and old else value
+    return merged
+
+
+def _parse_setting(setting: str) -> dict[str, Any]:
+    key, equals, text = setting.partition("=")
+    if not equals or not key.strip():
+        raise UsageError(f"--set takes key=value, not {setting!r}")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        # A shell takes the quotes out of ["a","b"].
+        is_list = text.startswith("[") and text.endswith("]")
+        value = [item.strip() for item in text[1:-1].split(",")] if is_list else text
+    for name in reversed(key.strip().split(".")):
+        value = {name: value}
+    return value

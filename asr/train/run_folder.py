@@ -1,0 +1,111 @@
+"""The `--out` folder: which run it holds, that run's checkpoint, and snapshots of its best weights."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from asr.checkpoint.stored import load_tensors, save_tensors
+from asr.errors import AsrError, UsageError, cause
+from asr.files import check_writable, read_json, replacing, write_text
+from asr.schema import parse
+from asr.train.recipe import Recipe
+
+_RUN_VERSION = 1
+# These may change on a resume. A longer run goes on from where the shorter one ended.
+_FREE_KEYS = {
+    *(f"train.{key}" for key in ("steps", "epochs", "save_every", "device_seconds", "workers")),
+    *("data.mirror", "data.download", "data.test", "decode.beam_size", "decode.ctc_weight"),
+}
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._description, self._vocabulary = path / "run.json", path / "vocabulary.model"
+        self._checkpoint, self._snapshots = path / "checkpoint.safetensors", path / "best"
+
+    def check(self, recipe: Recipe, fingerprint: str | None = None) -> None:
+        """Refuses a folder that holds anything but this run."""
+        if not self._description.exists():
+            if self.path.is_dir() and any(not name.startswith(".") for name in os.listdir(self.path)):
+                raise UsageError(f"{self.path}: is not empty, and holds no training run; choose another --out")
+            return
+        stored = read_json(self._description)
+        if stored.get("version") != _RUN_VERSION:
+            raise UsageError(f"{self._description}: not a run that this Lockstep can resume; choose another --out")
+        # Parsed first, so that keys added since the run began take their defaults.
+        old, new = (_flattened(asdict(each)) for each in (parse(Recipe, stored.get("recipe")), recipe))
+        for key in (key for key in old | new if key not in _FREE_KEYS and old.get(key) != new.get(key)):
+            change = f"{key} is {old.get(key)!r} there and {new.get(key)!r} here"
+            raise UsageError(f"{self.path}: holds a different run: {change}; choose another --out")
+        if fingerprint not in (None, stored.get("data")):
+            raise UsageError(f"{self.path}: holds a different run, on other data; choose another --out")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        check_writable(self.path)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout as error:
+            raise UsageError(f"{self.path}: another training run is using it") from error
+        with lock:
+            for leftover in self.path.rglob(".*.partial"):  # of a run that was killed while it wrote
+                leftover.unlink()
+            yield
+
+    def vocabulary(self) -> bytes | None:
+        try:
+            return self._vocabulary.read_bytes() if self._checkpoint.exists() else None
+        except OSError as error:
+            raise AsrError(f"{self._vocabulary}: {cause(error)}") from error
+
+    def begin(self, recipe: Recipe, fingerprint: str, vocabulary: bytes) -> None:
+        description = {"version": _RUN_VERSION, "recipe": asdict(recipe), "data": fingerprint}
+        write_text(self._description, json.dumps(description, indent=2) + "\n")
+        with replacing(self._vocabulary) as scratch:
+            scratch.write_bytes(vocabulary)
+
+    def save_checkpoint(self, parts: Mapping[str, Mapping[str, Tensor]], header: Mapping[str, Any]) -> None:
+        tensors = {f"{part}:{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
+        save_tensors(self._checkpoint, "checkpoint", tensors, header)
+
+    def load_checkpoint(self) -> tuple[dict[str, dict[str, Tensor]], dict[str, Any]] | None:
+        if not self._checkpoint.exists():
+            return None
+        tensors, header = load_tensors(self._checkpoint, "checkpoint")
+        parts: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            part, _, name = key.partition(":")
+            parts.setdefault(part, {})[name] = tensor
+        return parts, header
+
+    def save_snapshot(self, step: int, weights: Mapping[str, Tensor]) -> None:
+        save_tensors(self._snapshot(step), "snapshot", weights, {"step": step})
+
+    def keep_snapshots(self, steps: Sequence[int]) -> None:
+        for path in set(self._snapshots.glob("step-*.safetensors")) - set(map(self._snapshot, steps)):
+            path.unlink()
+
+    def average_snapshots(self, steps: Sequence[int]) -> dict[str, Tensor]:
+        sums: dict[str, Tensor] = {}
+        for step in steps:
+            for name, tensor in load_tensors(self._snapshot(step), "snapshot")[0].items():
+                sums[name] = sums.get(name, 0) + tensor.double()
+        return {name: (total / len(steps)).float() for name, total in sums.items()}
+
+    def _snapshot(self, step: int) -> Path:
+        return self._snapshots / f"step-{step}.safetensors"
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in table.items():
+        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat

@@ -1,0 +1,126 @@
+"""Finds a recipe's splits under `--data`, and lists everything that is wrong with them before any training."""
+
+import hashlib
+import logging
+import math
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from asr.audio import SAMPLE_RATE
+from asr.data.batch import Labelled
+from asr.data.clips import Clip, measure
+from asr.data.corpus import find_split, read_corpus
+from asr.data.librispeech import fetch_subset
+from asr.data.utterance import Utterance, refuse
+from asr.errors import AsrError, UsageError
+from asr.model.transformer import Transformer
+from asr.text.normalise import fold
+from asr.text.tokenizer import Tokenizer
+from asr.train.recipe import DataConfig, Recipe
+
+MAX_TOKENS = 2048
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: list[Clip]
+    dev: list[Clip]
+    scored: dict[str, list[Utterance]]  # the dev and test splits by name, for the final scores
+
+    def fingerprint(self) -> str:
+        """Tells corpora apart, wherever they are mounted."""
+        digest = hashlib.sha256()
+        for clip in (*self.train, *self.dev):
+            digest.update(f"{Path(clip.utterance.id).name}\t{clip.utterance.text}\n".encode(errors="replace"))
+        return digest.hexdigest()
+
+
+def download_missing(config: DataConfig, data: Path) -> None:
+    for name in (*config.train, *config.dev, *config.test) if config.download else ():
+        if find_split(data, name) is None:
+            fetch_subset(name, data, config.mirror)
+
+
+def read_splits(config: DataConfig, data: Path, faults: list[str]) -> Splits:
+    if not data.exists():
+        raise AsrError(f"{data}: no such file or folder")
+    paths = {name: find_split(data, name) for name in (*config.train, *config.dev, *config.test)}
+    missing = [name for name, path in paths.items() if path is None]
+    if config.hold_out and config.train == ("train",) and len(missing) == len(paths):
+        paths["train"] = data  # the user's own folder or sheet, not divided into splits
+    required = config.train if config.hold_out else (*config.train, *config.dev)
+    for name in (name for name in required if paths[name] is None):
+        raise UsageError(f"{data}: has no split called {name}; expected a folder, or a .jsonl, .csv or .tsv file")
+
+    def clips(name: str, cache_hours: float) -> list[Clip]:
+        path = paths[name]
+        return measure(read_corpus(path, faults), cache_hours, faults) if path else []
+
+    train = [clip for name in config.train for clip in clips(name, config.cache_hours / len(config.train))]
+    for clip in (clip for clip in train if clip.seconds > config.max_seconds):
+        limit = f"data.max_seconds ({config.max_seconds:g})"
+        faults.append(f"{clip.utterance.origin}: its {clip.seconds:.1f} s of audio are over {limit}; cut it in parts")
+    train = [clip for clip in train if clip.seconds <= config.max_seconds]
+    dev = {name: clips(name, config.cache_hours) for name in config.dev if paths[name]}
+    if not dev:
+        train, held = hold_out(train, config.hold_out)
+        dev = {"held-out": held}
+    tests = {name: clips(name, 0) for name in config.test if paths[name]}
+    if not train or not any(dev.values()):
+        refuse([*faults, f"{data}: too few usable utterances to train on and to validate with"])
+    scored = {name: [clip.utterance for clip in split] for name, split in (dev | tests).items() if split}
+    return Splits(train, [clip for split in dev.values() for clip in split], scored)
+
+
+def hold_out(clips: Sequence[Clip], share: float) -> tuple[list[Clip], list[Clip]]:
+    """Whole speakers where they are known, so that the dev set tells how the model does on new voices."""
+    wanted = share * len(clips)
+    speakers = defaultdict(list)
+    for index, clip in enumerate(clips):
+        speakers[clip.utterance.speaker or index].append(index)
+    # A speaker who has much of the corpus is too valuable to leave out. If all do, take single utterances.
+    groups = [group for group in speakers.values() if len(group) <= max(0.34 * len(clips), wanted)]
+    groups = groups or [[index] for index in range(len(clips))]
+    random.Random(0).shuffle(groups)
+    held: set[int] = set()
+    while groups and len(held) < wanted:
+        held.update(groups.pop())
+    return [clip for i, clip in enumerate(clips) if i not in held], [clips[index] for index in sorted(held)]
+
+
+def training_text(clip: Clip, config: DataConfig) -> str:
+    return clip.utterance.text if config.keep_punctuation else fold(clip.utterance.text)
+
+
+def label(
+    clips: Sequence[Clip], tokenizer: Tokenizer, model: Transformer, recipe: Recipe, faults: list[str]
+) -> Labelled:
+    """The clips with their tokens, without those whose text the model cannot emit in the time."""
+    kept, transcripts = [], []
+    limit, fastest = min(MAX_TOKENS, model.decoder.positions.limit - 1), max(1.0, *recipe.augment.speeds)
+    for clip in clips:
+        tokens = tokenizer.encode(training_text(clip, recipe.data))
+        frames = model.encoded_frames(math.floor(clip.seconds * SAMPLE_RATE / fastest))
+        needed = len(tokens) + sum(a == b for a, b in pairwise(tokens))  # a blank must part two equal tokens
+        if len(tokens) > limit:
+            faults.append(f"{clip.utterance.origin}: its text has {len(tokens)} tokens, over the limit of {limit}")
+        elif needed > frames and model.ctc is not None:
+            sizes = f"{needed} frames are needed, and its {clip.seconds:.2f} s give {frames}"
+            faults.append(f"{clip.utterance.origin}: its text is too long for its audio: {sizes}")
+        else:
+            kept.append(clip)
+            transcripts.append(tokens)
+    return Labelled(kept, transcripts, tokenizer)
+
+
+def settle(faults: list[str], config: DataConfig) -> None:
+    if faults and not config.skip_bad:
+        refuse(faults, "mend these, or leave them out with --set data.skip_bad=true")
+    for fault in faults:
+        logger.warning("left out: %s", fault)
