@@ -3,7 +3,7 @@ AUDIO ?= asr/sample.flac
 export AUDIO
 BIN := .venv/bin
 
-.PHONY: transcribe test benchmark
+.PHONY: transcribe test benchmark cuda
 
 transcribe: .venv/installed
 	@$(BIN)/asr transcribe "$$AUDIO" $(ARGS)
@@ -17,6 +17,12 @@ test: .venv/installed-test
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m benchmarks.speed "$(DATA)" $(ARGS)
+
+cuda: .venv/installed-test
+	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no CUDA device')"
+	$(BIN)/pytest tests/train/test_cuda.py
+	$(BIN)/python -m benchmarks.training "$(DATA)" --recipe librispeech/100h --steps 200 --sizes
+	bash -c 'time $(BIN)/asr eval "$(DATA)/dev-clean" --model base --language en --device cuda'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

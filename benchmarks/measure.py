@@ -17,7 +17,7 @@ class Cost(NamedTuple):
 
 def run_measured(command: Sequence[object]) -> Cost:
     began = time.perf_counter()
-    process = subprocess.Popen([str(part) for part in command])
+    process = subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

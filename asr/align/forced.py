@@ -40,12 +40,15 @@ def first_frames(log_probabilities: Tensor, frames: Tensor, tokens: Tensor, leng
 def token_spans(starts: Tensor, frames: Tensor, size: int, margin: int) -> Tensor:
     """[B, U + 1, size]: true where each token, and then the stop token, is spoken.
 
-    CTC marks about one frame of a token, so a span runs from the token before's mark to the next token's, each
-    exclusive, and at least `margin` frames either side of its own. The stop token has everything after the last mark.
+    CTC marks about one frame of a token, so a span reaches half way to the marks on either side, and at least `margin`
+    frames. The stop token's mark is the end of the clip.
     """
     marks = torch.cat([starts, frames[:, None]], dim=1)
-    before = functional.pad(starts, (1, 0), value=-1)
+    before = functional.pad(starts, (1, 0))
     after = torch.cat([marks[:, 1:], frames[:, None]], dim=1)
-    first, last = torch.minimum(before + 1, marks - margin), torch.maximum(after - 1, marks + margin)
+    first, last = (
+        torch.minimum((before + marks) // 2, marks - margin),
+        torch.maximum((marks + after) // 2, marks + margin),
+    )
     places = torch.arange(size, device=starts.device)
     return (places >= first[..., None]) & (places <= last[..., None]) & (places < frames[:, None, None])

@@ -24,7 +24,7 @@ Audio = Any  # a path, a binary file object, or (samples, rate)
 
 
 class Recording:
-    """One input, or the part of it that begins at `start` and lasts `seconds`. Nothing is read until it is asked for."""
+    """One input, or the part that begins at `start` and lasts `seconds`. Nothing is read until it is asked for."""
 
     def __init__(self, audio: Audio, *, name: str = "", start: float = 0.0, seconds: float | None = None) -> None:
         self._start, self._seconds = start, seconds

@@ -1,4 +1,4 @@
-"""Cuts a stream of audio at its pauses into windows that a model can take, leaving out long stretches without speech."""
+"""Cuts audio at its pauses into windows that a model can take, leaving out long stretches without speech."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

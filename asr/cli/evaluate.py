@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from asr.cli.console import audio_progress, say
-from asr.cli.shared import add_model_flags, load_recognizer
+from asr.cli.shared import add_model_flags, decoding_options, load_recognizer
 from asr.files import check_writable, write_text
 from asr.train.cluster import Cluster
-from asr.transcribe.options import Options
 
 
 def register(commands: Any) -> None:
@@ -25,7 +24,7 @@ def register(commands: Any) -> None:
 def run(flags: argparse.Namespace) -> int:
     from asr.data.corpus import read_corpus
 
-    options = Options(language=flags.language, beam_size=flags.beam_size, full_window=flags.full_window)
+    options = decoding_options(flags)
     for folder in filter(None, (flags.output_dir, flags.report and flags.report.parent)):
         check_writable(folder)
     cluster, faults = Cluster.from_environment(), list[str]()

@@ -1,10 +1,14 @@
 """The flags that several commands have."""
 
 import argparse
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from asr.checkpoint.hub import NAMES, locate
-from asr.transcribe.options import PRECISIONS
+from asr.errors import UsageError
+from asr.files import numbered_lines
+from asr.transcribe.options import PRECISIONS, Options
 
 if TYPE_CHECKING:
     from asr.transcribe.recognizer import Recognizer
@@ -23,8 +27,19 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="small", metavar="NAME|DIR", help=models)
     parser.add_argument("--language", metavar="L", help="a code such as en or de (default: detected for each file)")
     parser.add_argument("--beam-size", type=int, metavar="N", help="1 is greedy (default: the model's own)")
+    parser.add_argument("--hotwords", type=Path, metavar="FILE", help="words or phrases to favour, one on each line")
     parser.add_argument("--full-window", action="store_true", help="give Whisper all its 30 s of padding; slower")
     add_machine_flags(parser)
+
+
+def decoding_options(flags: argparse.Namespace) -> Options:
+    options = Options(language=flags.language, beam_size=flags.beam_size, full_window=flags.full_window)
+    if flags.hotwords is None:
+        return options
+    try:
+        return replace(options, hotwords=[line for _, line in numbered_lines(flags.hotwords)])
+    except UsageError as error:
+        raise UsageError(f"{flags.hotwords}: {error}") from error
 
 
 def load_recognizer(flags: argparse.Namespace) -> "Recognizer":

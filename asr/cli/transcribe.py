@@ -2,13 +2,14 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from asr.cli.console import audio_progress, say
-from asr.cli.shared import add_model_flags, load_recognizer
+from asr.cli.shared import add_model_flags, decoding_options, load_recognizer
 from asr.errors import AsrError, UsageError, suggestion
 from asr.files import check_writable, write_text
 from asr.train.cluster import Cluster
@@ -32,9 +33,8 @@ def register(commands: Any) -> None:
 
 
 def run(flags: argparse.Namespace) -> int:
-    options = Options(
-        flags.language, flags.task, flags.initial_prompt, flags.beam_size, flags.temperature, flags.full_window
-    )
+    options = decoding_options(flags)
+    options = replace(options, task=flags.task, initial_prompt=flags.initial_prompt, temperature=flags.temperature)
     if flags.output_dir is not None:
         check_writable(flags.output_dir)
     elif len(flags.output_format) > 1:

@@ -1,4 +1,4 @@
-"""Which clips make each step's global batch. It follows from the seed alone, so every process and every resume agrees."""
+"""Which clips make each step's global batch. It follows from the seed alone, so all processes and resumes agree."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

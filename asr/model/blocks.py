@@ -1,5 +1,7 @@
 """The layers of the encoder and the decoder, on inputs [B, L, D]."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -8,19 +10,39 @@ from asr.model.config import ModelConfig
 from asr.model.state import DecoderState, LayerState
 
 
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor, real: Tensor | None = None) -> Tensor:
+        """`real` marks the unpadded frames, for norms that keep statistics."""
+        return super().forward(x)
+
+
+class NoNorm(nn.Module):
+    def forward(self, x: Tensor, real: Tensor | None = None) -> Tensor:
+        return x
+
+
+MakeNorm = Callable[[int], nn.Module]
+
+
+def final_norm(config: ModelConfig, norm: MakeNorm) -> nn.Module:
+    """A post-norm stack already ends in one."""
+    return norm(config.width) if config.residual == "pre-norm" else NoNorm()
+
+
 class Residual(nn.Module):
     """The norm, dropout and skip connection around one sublayer: x = leave(x, sublayer(enter(x)))."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, norm: MakeNorm = LayerNorm) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(config.width)
-        self.dropout = config.dropout
+        self.norm = norm(config.width)
+        self.is_norm_first, self.dropout = config.residual == "pre-norm", config.dropout
 
-    def enter(self, x: Tensor) -> Tensor:
-        return self.norm(x)
+    def enter(self, x: Tensor, real: Tensor | None = None) -> Tensor:
+        return self.norm(x, real) if self.is_norm_first else x
 
-    def leave(self, x: Tensor, update: Tensor) -> Tensor:
-        return x + (functional.dropout(update, self.dropout) if self.training else update)
+    def leave(self, x: Tensor, update: Tensor, real: Tensor | None = None) -> Tensor:
+        x = x + (functional.dropout(update, self.dropout) if self.training else update)
+        return x if self.is_norm_first else self.norm(x, real)
 
 
 class FeedForward(nn.Module):
@@ -52,22 +74,22 @@ class Convolution(nn.Module):
 
 
 class EncoderBlock(nn.Module):
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, norm: MakeNorm) -> None:
         super().__init__()
         self.attention = SelfAttention(config.width, config.encoder.heads)
-        self.around_attention = Residual(config)
+        self.around_attention = Residual(config, norm)
         self.convolution = None
         if config.encoder.convolution:
             self.convolution = Convolution(config.width, config.encoder.convolution)
-            self.around_convolution = Residual(config)
+            self.around_convolution = Residual(config, norm)
         self.feed_forward = FeedForward(config, config.encoder.feed_forward)
-        self.around_feed_forward = Residual(config)
+        self.around_feed_forward = Residual(config, norm)
 
     def forward(self, x: Tensor, bias: Tensor, real: Tensor) -> Tensor:
-        x = self.around_attention.leave(x, self.attention(self.around_attention.enter(x), bias))
+        x = self.around_attention.leave(x, self.attention(self.around_attention.enter(x, real), bias), real)
         if self.convolution is not None:
-            x = self.around_convolution.leave(x, self.convolution(self.around_convolution.enter(x), real))
-        return self.around_feed_forward.leave(x, self.feed_forward(self.around_feed_forward.enter(x)))
+            x = self.around_convolution.leave(x, self.convolution(self.around_convolution.enter(x, real), real), real)
+        return self.around_feed_forward.leave(x, self.feed_forward(self.around_feed_forward.enter(x, real)), real)
 
 
 class DecoderBlock(nn.Module):

@@ -1,28 +1,12 @@
 """What a model is made of. A variant is a small dataclass tagged by `kind`; only the builder branches on it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 from asr.errors import UsageError
-from asr.schema import Count, Natural, Probability
+from asr.schema import Count, Natural, Probability, Range, Weight
 
-
-@dataclass(frozen=True)
-class Conv2dFrontend:
-    """Normalised log-mel features, subsampled by 4 with convolutions over time and frequency."""
-
-    kind: Literal["conv2d"] = "conv2d"
-    mels: Count = 80
-    channels: Count = 64
-
-
-@dataclass(frozen=True)
-class WhisperFrontend:
-    """Whisper's features, subsampled by 2, in a window of a fixed number of encoder frames."""
-
-    kind: Literal["whisper"] = "whisper"
-    mels: Count = 80
-    frames: Count = 1500
+Odd = Annotated[int, Range(lambda value: value > 0 and value % 2, "odd, so that the kernel has a middle")]
 
 
 @dataclass(frozen=True)
@@ -37,11 +21,60 @@ class LearnedPositions:
 
 
 @dataclass(frozen=True)
+class NoPositions:
+    """Order then comes from the convolutions and the causal mask alone, which carry over to any length."""
+
+    kind: Literal["none"] = "none"
+
+
+@dataclass(frozen=True)
+class Conv2dFrontend:
+    """Normalised log-mel features, subsampled by 4 with convolutions over time and frequency."""
+
+    kind: Literal["conv2d"] = "conv2d"
+    mels: Annotated[int, Range(lambda value: 1 <= value <= 128, "from 1 to 128")] = 80
+    channels: Count = 64
+    positions: Sinusoids | NoPositions = Sinusoids()
+
+
+@dataclass(frozen=True)
+class WhisperFrontend:
+    """Whisper's features, subsampled by 2, in a window of a fixed number of encoder frames."""
+
+    kind: Literal["whisper"] = "whisper"
+    mels: Count = 80
+    frames: Count = 1500
+
+
+@dataclass(frozen=True)
+class Softmax:
+    kind: Literal["softmax"] = "softmax"
+
+
+@dataclass(frozen=True)
+class LocationAware:
+    kind: Literal["location"] = "location"
+    layers: tuple[Natural, ...] = ()  # empty for every layer; the others keep softmax attention
+    kernel: Odd = 81
+    channels: Count = 8
+
+
+@dataclass(frozen=True)
+class Monotonic:
+    kind: Literal["monotonic"] = "monotonic"
+    layers: tuple[Natural, ...] = ()
+    chunk: Count = 4
+    noise: Weight = 1.0
+    offset: float = -2.0
+
+
+@dataclass(frozen=True)
 class EncoderConfig:
     layers: Count = 6
     heads: Count = 8
     feed_forward: Count = 2048
     convolution: Natural = 0  # the kernel size of a Conformer convolution module in each layer; 0 for none
+    norm: Literal["layer", "power"] = "layer"
 
 
 @dataclass(frozen=True)
@@ -49,8 +82,12 @@ class DecoderConfig:
     layers: Count = 6
     heads: Count = 8
     feed_forward: Count = 2048
-    positions: Sinusoids | LearnedPositions = Sinusoids()
+    positions: Sinusoids | LearnedPositions | NoPositions = Sinusoids()
     scale_embeddings: bool = True
+    attention: Softmax | LocationAware | Monotonic = Softmax()
+    views: Literal["last", "reversed", "parallel", "learned"] = "last"
+    generation: Literal["autoregressive", "predicted-length", "cut-at-stop"] = "autoregressive"
+    copy: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +95,7 @@ class ModelConfig:
     vocabulary: Count = 5000
     width: Count = 512
     activation: Literal["relu", "gelu", "silu"] = "relu"
+    residual: Literal["pre-norm", "post-norm"] = "pre-norm"
     dropout: Probability = 0.1
     ctc: bool = True
     frontend: Conv2dFrontend | WhisperFrontend = Conv2dFrontend()

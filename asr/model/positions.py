@@ -28,3 +28,13 @@ class PositionTable(nn.Module):
 
     def forward(self, positions: Tensor) -> Tensor:
         return self.weight[positions]
+
+
+class ZeroPositions(nn.Module):
+    limit = SinusoidalPositions.limit
+
+    def forward(self, positions: Tensor) -> Tensor:
+        return torch.zeros(*positions.shape, 1, device=positions.device)
+
+
+Positions = SinusoidalPositions | PositionTable | ZeroPositions

@@ -47,6 +47,7 @@ class DecoderState:
     layers: list[LayerState]
     key_bias: Tensor  # [B, T]
     frames: Tensor  # [B]
+    per_clip: dict[str, Tensor] = field(default_factory=dict)  # [B, ...], whatever a kind of decoder keeps
     position: int = 0
     ancestry: Tensor | None = None  # [B, K, N], a bias that lets each beam see only the slots of its own past
 
@@ -66,6 +67,7 @@ class DecoderState:
         assert self.ancestry is not None
         if clips is not None:
             self.key_bias, self.frames, self.ancestry = self.key_bias[clips], self.frames[clips], self.ancestry[clips]
+            self.per_clip = {name: tensor[clips] for name, tensor in self.per_clip.items()}
             moves = [(place, clip) for place, clip in enumerate(clips.tolist()) if place != clip]
             for layer in self.layers:
                 layer.keys, layer.values, *layer.own.buffers = (
@@ -79,7 +81,8 @@ class DecoderState:
 
     def restarted(self) -> "DecoderState":
         """A state with no tokens that takes over this one's cross-attention keys and values."""
-        return DecoderState([LayerState(layer.keys, layer.values) for layer in self.layers], self.key_bias, self.frames)
+        layers = [LayerState(layer.keys, layer.values) for layer in self.layers]
+        return DecoderState(layers, self.key_bias, self.frames, self.per_clip)
 
 
 def _compacted(cache: Tensor, moves: list[tuple[int, int]], count: int) -> Tensor:

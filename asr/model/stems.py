@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asr.model.memory import Memory, as_bias, leading
-from asr.model.positions import PositionTable, SinusoidalPositions
+from asr.model.positions import Positions, PositionTable
 
 # Whisper's padding is kept whole for a few frames after the audio and at the end of the window, where it varies most.
 # Between them its groups grow to the largest size.
@@ -18,11 +18,11 @@ _MARGIN_FRAMES, _TAIL_FRAMES, _LARGEST_GROUP = 12, 4, 16
 class Conv2dStem(nn.Module):
     stride = 4
 
-    def __init__(self, mels: int, channels: int, width: int) -> None:
+    def __init__(self, mels: int, channels: int, width: int, positions: Positions) -> None:
         super().__init__()
         self.convolutions = nn.ModuleList(nn.Conv2d(inputs, channels, 3, 2, 1) for inputs in (1, channels))
         self.projection = nn.Linear(channels * ((mels + 3) // 4), width)
-        self.positions = SinusoidalPositions(width)
+        self.positions = positions
         self.scale = width**0.5
 
     def forward(self, features: Tensor, frames: Tensor, full_window: bool = False) -> Memory:

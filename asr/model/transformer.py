@@ -4,12 +4,30 @@ from torch import Tensor, nn
 
 from asr.audio.filterbank import FRAME_RATE, NormalisedFilterbank, WhisperFilterbank
 from asr.model.attention import CrossAttention
-from asr.model.config import LearnedPositions, ModelConfig, WhisperFrontend
+from asr.model.blocks import LayerNorm, MakeNorm
+from asr.model.config import (
+    LearnedPositions,
+    LocationAware,
+    ModelConfig,
+    Monotonic,
+    NoPositions,
+    Sinusoids,
+    WhisperFrontend,
+)
 from asr.model.decoder import Decoder
 from asr.model.encoder import Encoder
 from asr.model.memory import Memory
-from asr.model.positions import PositionTable, SinusoidalPositions
+from asr.model.positions import Positions, PositionTable, SinusoidalPositions, ZeroPositions
 from asr.model.stems import Conv2dStem, WhisperStem
+from asr.model.variants.cross_view import CrossView
+from asr.model.variants.location import LocationAwareAttention
+from asr.model.variants.monotonic import MonotonicAttention
+from asr.model.variants.one_pass import CutAtStopDecoder, PredictedLengthDecoder
+from asr.model.variants.pointer import Pointer
+from asr.model.variants.power_norm import PowerNorm
+
+_NORMS: dict[str, MakeNorm] = {"layer": LayerNorm, "power": PowerNorm}
+_DECODERS = {"autoregressive": Decoder, "predicted-length": PredictedLengthDecoder, "cut-at-stop": CutAtStopDecoder}
 
 
 class Transformer(nn.Module):
@@ -17,9 +35,7 @@ class Transformer(nn.Module):
         super().__init__()
         self.config = config
         self.filterbank, stem = _frontend(config)
-        self.encoder = Encoder(config, stem)
-        cross_attentions = [CrossAttention(config.width, config.decoder.heads) for _ in range(config.decoder.layers)]
-        self.decoder = Decoder(config, _positions(config), cross_attentions)
+        self.encoder, self.decoder = _encoder(config, stem), _decoder(config)
         self.ctc = nn.Linear(config.width, config.vocabulary) if config.ctc else None
         self.frame_seconds = stem.stride / FRAME_RATE
 
@@ -36,10 +52,42 @@ def _frontend(config: ModelConfig) -> tuple[NormalisedFilterbank | WhisperFilter
     if isinstance(frontend, WhisperFrontend):
         filterbank = WhisperFilterbank(frontend.mels, frontend.frames * WhisperStem.stride)
         return filterbank, WhisperStem(frontend.mels, frontend.frames, config.width)
-    return NormalisedFilterbank(frontend.mels), Conv2dStem(frontend.mels, frontend.channels, config.width)
+    positions = _positions(frontend.positions, config.width)
+    return NormalisedFilterbank(frontend.mels), Conv2dStem(frontend.mels, frontend.channels, config.width, positions)
 
 
-def _positions(config: ModelConfig) -> SinusoidalPositions | PositionTable:
-    if isinstance(config.decoder.positions, LearnedPositions):
-        return PositionTable(config.decoder.positions.length, config.width)
-    return SinusoidalPositions(config.width)
+def _encoder(config: ModelConfig, stem: Conv2dStem | WhisperStem) -> Encoder:
+    order, depths = config.decoder.views, (config.encoder.layers, config.decoder.layers)
+    views = None if order == "last" else CrossView(order, config.width, *depths)
+    return Encoder(config, stem, _NORMS[config.encoder.norm], views)
+
+
+def _decoder(config: ModelConfig) -> Decoder:
+    attentions = [_cross_attention(config, layer) for layer in range(config.decoder.layers)]
+    decoder = _DECODERS[config.decoder.generation](
+        config, _positions(config.decoder.positions, config.width), attentions
+    )
+    if config.decoder.copy:
+        decoder.pointer = Pointer(config.width)
+    return decoder
+
+
+def _cross_attention(config: ModelConfig, layer: int) -> CrossAttention:
+    sizes = config.width, config.decoder.heads
+    match config.decoder.attention:
+        case LocationAware() | Monotonic() as variant if variant.layers and layer not in variant.layers:
+            return CrossAttention(*sizes)
+        case LocationAware(kernel=kernel, channels=channels):
+            return LocationAwareAttention(*sizes, kernel, channels)
+        case Monotonic(chunk=chunk, noise=noise, offset=offset):
+            return MonotonicAttention(*sizes, chunk, noise, offset)
+    return CrossAttention(*sizes)
+
+
+def _positions(variant: Sinusoids | LearnedPositions | NoPositions, width: int) -> Positions:
+    match variant:
+        case LearnedPositions(length=length):
+            return PositionTable(length, width)
+        case NoPositions():
+            return ZeroPositions()
+    return SinusoidalPositions(width)

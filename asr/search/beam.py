@@ -9,8 +9,12 @@ _CHUNK = 128
 
 
 def beam_search(lattice: Lattice, beam_size: int) -> list[Hypothesis]:
-    """For each clip, the finished hypothesis with the best mean score per token."""
-    best: dict[int, tuple[float, Ending]] = {}
+    return [found[0] for found in n_best(lattice, beam_size, 1)]
+
+
+def n_best(lattice: Lattice, beam_size: int, count: int) -> list[list[Hypothesis]]:
+    """For each clip, up to `count` finished hypotheses, in order of their mean score per token."""
+    finished: list[list[tuple[float, Ending]]] = [[] for _ in lattice.clips]
     totals: Tensor | None = None  # [B, K]
     while lattice.clips:
         scores = lattice.next_scores()
@@ -23,19 +27,21 @@ def beam_search(lattice: Lattice, beam_size: int) -> list[Hypothesis]:
 
         # Stopping counts only where it would have earned a place in the beam.
         stopped = before + stop_scores
-        stopped, stopped_beams = stopped.masked_fill(stopped < totals[:, -1:], -torch.inf).max(1)
-        own = stop_scores.gather(1, stopped_beams[:, None])[:, 0]
-        summary = torch.stack([stopped, stopped_beams, own, totals[:, 0]], dim=1).tolist()
+        stopped = stopped.masked_fill(stopped < totals[:, -1:], -torch.inf)
         length, done = lattice.length + 1, []
-        for row, (clip, (total, beam, own_score, leader)) in enumerate(zip(lattice.clips, summary, strict=True)):
-            if clip not in best or total / length > best[clip][0]:
-                best[clip] = total / length, Ending(lattice.length, row, int(beam), own_score)
+        rows = zip(lattice.clips, stopped.tolist(), stop_scores.tolist(), totals[:, 0].tolist(), strict=True)
+        for row, (clip, sums, own_scores, leader) in enumerate(rows):
+            for beam, (total, own_score) in enumerate(zip(sums, own_scores, strict=True)):
+                if total > -torch.inf or (beam == 0 and lattice.is_at_limit(row)):
+                    finished[clip].append((total / length, Ending(lattice.length, row, beam, own_score)))
+            best = finished[clip] = sorted(finished[clip], reverse=True)[:count]
             # Done once the leader could not catch up even if its next `beam_size` tokens were certain.
-            done.append(lattice.is_at_limit(row) or best[clip][0] >= leader / (length + beam_size))
+            is_settled = len(best) == count and best[-1][0] >= leader / (length + beam_size)
+            done.append(is_settled or lattice.is_at_limit(row))
 
         tokens, token_scores = top_tokens.flatten(1).gather(1, places), top_scores.flatten(1).gather(1, places)
         totals = totals[lattice.advance(done, places // top_tokens.shape[-1], tokens, token_scores)]
-    return [lattice.trace(clip, best[clip][1]) for clip in sorted(best)]
+    return [[lattice.trace(clip, ending) for _, ending in best] for clip, best in enumerate(finished)]
 
 
 def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -90,7 +90,7 @@ class Lattice:
         return scores
 
     def advance(self, done: Sequence[bool], parents: Tensor, tokens: Tensor, scores: Tensor) -> list[int]:
-        """Extend the beams, all [B, K], and drop the rows that are `done`. Returns the rows that go on, in new order."""
+        """Extend the beams, all [B, K], and drop the rows that are `done`. Returns the rest in their new order."""
         # Rows from the end fill the holes, so that as few caches as possible move.
         live = [row for row, is_done in enumerate(done) if not is_done]
         spare = [row for row in live if row >= len(live)]

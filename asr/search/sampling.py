@@ -32,7 +32,7 @@ def sample(
 
 
 def truncated(logits: Tensor, top_k: int, top_p: float) -> Tensor:
-    """Probabilities of the best `top_k` tokens (all, if 0), and among those the fewest that hold `top_p` of the mass."""
+    """Probabilities of the best `top_k` tokens (all, if 0), and among those the fewest that hold `top_p`."""
     if not top_k and top_p >= 1:
         return logits.softmax(-1)
     ranked, order = logits.topk(min(top_k or logits.shape[-1], logits.shape[-1]))

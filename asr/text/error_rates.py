@@ -41,6 +41,10 @@ def word_edits(reference: str, hypothesis: str) -> list[tuple[str, list[str], li
     return [(c.type, said[c.ref_start_idx : c.ref_end_idx], heard[c.hyp_start_idx : c.hyp_end_idx]) for c in chunks]
 
 
+def count_word_errors(reference: str, hypothesis: str) -> int:
+    return sum(max(len(said), len(heard)) for kind, said, heard in word_edits(reference, hypothesis) if kind != "equal")
+
+
 def count_errors(reference: str, hypothesis: str) -> Errors:
     said = scoring_words(reference)
     words = jiwer.process_words(" ".join(said), " ".join(scoring_words(hypothesis)))

@@ -45,8 +45,9 @@ class PieceTokenizer(Tokenizer):
         )
         return cls(model.getvalue())
 
-    def encode(self, text: str) -> list[int]:
-        return self._pieces.encode(text)
+    def encode(self, text: str, begins_word: bool = True) -> list[int]:
+        tokens = self._pieces.encode(text)
+        return tokens[1:] if tokens and not begins_word and self.piece(tokens[0]) == b" " else tokens
 
     def piece(self, token: int) -> bytes:
         return self._pieces.id_to_piece(token).replace("▁", " ").encode() if token > _STOP else b""

@@ -16,7 +16,7 @@ class Tokenizer(ABC):
     language: str | None = None  # that one language, if it is known
 
     @abstractmethod
-    def encode(self, text: str) -> list[int]: ...
+    def encode(self, text: str, begins_word: bool = True) -> list[int]: ...
 
     @abstractmethod
     def piece(self, token: int) -> bytes:

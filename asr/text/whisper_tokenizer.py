@@ -42,8 +42,8 @@ class WhisperTokenizer(Tokenizer):
         else:
             self.language = "en"
 
-    def encode(self, text: str) -> list[int]:
-        return self._bpe.encode(" " + text.strip(), add_special_tokens=False).ids
+    def encode(self, text: str, begins_word: bool = True) -> list[int]:
+        return self._bpe.encode(" " * begins_word + text.strip(), add_special_tokens=False).ids
 
     def piece(self, token: int) -> bytes:
         return bytes(_BYTES[letter] for letter in self._bpe.id_to_token(token)) if token < self.stop else b""

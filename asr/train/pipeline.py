@@ -64,7 +64,7 @@ def train(recipe: Recipe, data: Path, out: Path, device_name: str = "auto", prec
         size = sum(parameter.numel() for parameter in model.parameters()) / 1e6
         logger.info("%.1f M parameters, %d steps, %s on %d x %s", size, steps, precision, cluster.size, device.type)
 
-        stepper = Stepper(Criterion(model, recipe), prepared.train, config, steps, precision, cluster)
+        stepper = Stepper(Criterion(model, recipe, prepared.train), prepared.train, config, steps, precision, cluster)
         validator = Validator(stepper, prepared.dev, cluster)
         trainer = Trainer(stepper, validator, config, folder, cluster)
         trainer.run(prepared.train, prepared.plan, min(config.workers, os.cpu_count() or 1))

@@ -7,6 +7,7 @@ from asr.data.augment_config import AugmentConfig
 from asr.errors import UsageError
 from asr.model.config import ModelConfig
 from asr.schema import Count, Natural, Positive, Probability, Range, Share, Weight
+from asr.train.objectives.config import Guide, LossConfig
 from asr.transcribe.options import MAX_BEAM_SIZE
 
 RECIPE_VERSION = 1
@@ -26,12 +27,6 @@ class DataConfig:
     skip_bad: bool = False
     keep_punctuation: bool = False
     cache_hours: Weight = 8.0
-
-
-@dataclass(frozen=True)
-class LossConfig:
-    ctc_weight: Probability = 0.3
-    label_smoothing: Probability = 0.1
 
 
 @dataclass(frozen=True)
@@ -70,7 +65,10 @@ class Recipe:
 
     def __post_init__(self) -> None:
         """The one place that refuses settings which make no sense together."""
-        model, loss = self.model, self.loss
+        model, decoder, loss = self.model, self.model.decoder, self.loss
+        guide = loss.guidance if isinstance(loss.guidance, Guide) else Guide(heads=1)
+        named_layers = (*guide.layers, *getattr(decoder.attention, "layers", ()))
+        is_one_pass = decoder.generation != "autoregressive"
         refusals = {
             'model.frontend "whisper" is for Whisper\'s own weights, and cannot be trained from scratch': (
                 model.frontend.kind == "whisper"
@@ -80,6 +78,25 @@ class Recipe:
             "data.dev is empty, so data.hold_out must be above 0": not (self.data.dev or self.data.hold_out),
             "train.warm_up and train.cool_down add up to more than the run": (
                 self.train.warm_up + self.train.cool_down > 1
+            ),
+            'loss.guidance "ctc" takes its spans from CTC, so it needs model.ctc': loss.guidance.kind == "ctc"
+            and not model.ctc,
+            f"loss.guidance.heads is more than the decoder's {decoder.heads}": guide.heads > decoder.heads,
+            f"the decoder's layers are numbered from 0 to {decoder.layers - 1}, and a list of layers goes beyond": (
+                any(layer >= decoder.layers for layer in named_layers)
+            ),
+            "a non-autoregressive decoder has no previous token, which loss.sampling, loss.error_rate, "
+            "model.decoder.copy and location-aware or monotonic attention all need": is_one_pass
+            and (
+                decoder.copy
+                or decoder.attention.kind != "softmax"
+                or {loss.sampling.kind, loss.error_rate.kind} != {"none"}
+            ),
+            "a non-autoregressive decoder tells its slots apart by their sinusoids, so it needs them": (
+                is_one_pass and decoder.positions.kind != "sinusoids"
+            ),
+            'loss.error_rate "mixer" already feeds the decoder its own samples, so loss.sampling must be "none"': (
+                loss.error_rate.kind == "mixer" and loss.sampling.kind != "none"
             ),
         }
         for reason, applies in refusals.items():

@@ -13,10 +13,12 @@ from asr.model.memory import Memory
 from asr.model.state import DecoderState
 from asr.search.beam import beam_search
 from asr.search.ctc_prefix import CtcPrefix
+from asr.search.hotwords import Bonus, Copy
 from asr.search.lattice import Lattice
 from asr.search.sampling import sample
 from asr.search.scorers import Scorer, Suppression
 from asr.text.piece_tokenizer import BLANK
+from asr.text.trie import Trie
 from asr.transcribe.job import Job
 from asr.transcribe.options import Options
 from asr.transcribe.segments import DecodedWindow, compression_ratio, window_segments
@@ -35,6 +37,7 @@ class WindowDecoder:
         self._model, self._tokenizer = bundle.model, bundle.tokenizer
         self.language = self._tokenizer.check_language(options.language)
         self._prompt(self.language)  # refuses what the model cannot do, before any work
+        self._scorers = _scorers(bundle, options)
         self.max_seconds = bundle.defaults.max_seconds
         # Cross-attention caches take most of the memory, and grow with the audio in a batch.
         self.batch_seconds, self.batch_windows = (1920.0, 128) if device.type == "cuda" else (240.0, 24)
@@ -61,7 +64,7 @@ class WindowDecoder:
             self.decode(halves)
 
     def _went_wrong(self, decoded: DecodedWindow) -> bool:
-        """A loop, more words than anyone can say, or more tokens than fit. Speech that really repeats survives a retry."""
+        """A loop, more words than anyone can say, or more tokens than fit. Real repetition survives the retry."""
         text = self._tokenizer.decode(decoded.hypothesis.tokens)
         is_too_fast = len(text.split()) > 1 + _WORDS_PER_SECOND * decoded.window.seconds
         return decoded.hypothesis.was_cut or is_too_fast or compression_ratio(text) > _LOOP_RATIO
@@ -76,20 +79,13 @@ class WindowDecoder:
         room = decoder.positions.limit - prompts.shape[1]
         limits = [min(room, 16 + int(_TOKENS_PER_SECOND * window.seconds)) for window in windows]
         heads = self._bundle.alignment_heads
-        lattice = Lattice(decoder, memory, prompts, tokenizer.stop, limits, self._scorers(), heads, state.restarted())
+        lattice = Lattice(decoder, memory, prompts, tokenizer.stop, limits, self._scorers, heads, state.restarted())
         beam_size = options.beam_size or self._bundle.defaults.beam_size
         if options.temperature or beam_size == 1:
             hypotheses = sample(lattice, options.temperature)
         else:
             hypotheses = beam_search(lattice, beam_size)
         return [DecodedWindow(*parts) for parts in zip(windows, hypotheses, no_speech, strict=True)]
-
-    def _scorers(self) -> list[Scorer]:
-        tokenizer, ctc_weight = self._tokenizer, self._bundle.defaults.ctc_weight
-        scorers: list[Scorer] = [Suppression(tokenizer.suppressed, tokenizer.suppressed_first)]
-        if self._model.ctc is not None and ctc_weight:
-            scorers.append(CtcPrefix(self._model.ctc, ctc_weight, BLANK, tokenizer.stop))
-        return scorers
 
     def _encode(self, windows: Sequence[Window], full_window: bool) -> Memory:
         def encode(clips: Sequence[Tensor]) -> Memory:
@@ -117,3 +113,16 @@ class WindowDecoder:
 
     def _prompt(self, language: str | None) -> list[int]:
         return self._tokenizer.prompt(language, self._options.task, self._options.initial_prompt or "")
+
+
+def _scorers(bundle: Bundle, options: Options) -> list[Scorer]:
+    model, tokenizer = bundle.model, bundle.tokenizer
+    scorers: list[Scorer] = [Suppression(tokenizer.suppressed, tokenizer.suppressed_first)]
+    if model.ctc is not None and bundle.defaults.ctc_weight:
+        scorers.append(CtcPrefix(model.ctc, bundle.defaults.ctc_weight, BLANK, tokenizer.stop))
+    if options.hotwords:
+        trie = Trie.of_phrases(options.hotwords, tokenizer)
+        if model.decoder.pointer is not None:
+            return [Copy(trie, model.decoder), *scorers]
+        scorers.append(Bonus(trie, tokenizer, model.config.vocabulary))
+    return scorers

@@ -1,5 +1,6 @@
 """The choices that a caller makes for one request. Imports no torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from asr.errors import UsageError
@@ -7,6 +8,7 @@ from asr.errors import UsageError
 TASKS = ("transcribe", "translate")
 PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
 MAX_BEAM_SIZE = 64
+MAX_HOTWORDS, MAX_HOTWORD_CHARACTERS = 100_000, 200
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Options:
     beam_size: int | None = None
     temperature: float = 0.0
     full_window: bool = False
+    hotwords: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
@@ -25,3 +28,7 @@ class Options:
             raise UsageError(f"the beam size must be from 1 to {MAX_BEAM_SIZE}, not {self.beam_size!r}")
         if not (self.temperature == 0 or 1e-3 <= self.temperature <= 10):
             raise UsageError(f"the temperature must be 0, or from 0.001 to 10, not {self.temperature!r}")
+        if isinstance(self.hotwords, str):
+            raise UsageError("hotwords must be a list of words or phrases")
+        if len(self.hotwords) > MAX_HOTWORDS or any(len(phrase) > MAX_HOTWORD_CHARACTERS for phrase in self.hotwords):
+            raise UsageError(f"the limit is {MAX_HOTWORDS} hotwords of {MAX_HOTWORD_CHARACTERS} characters each")

@@ -29,7 +29,8 @@ class Recognizer:
         """Transcribe a path, a binary file object, or samples at `rate`. Raises `AsrError` for a bad input.
 
         Options: `language` (detected by default), `task` ("transcribe" or "translate"), `initial_prompt`,
-        `beam_size` (the model's own by default), `temperature` (above 0 it samples) and `full_window`.
+        `beam_size` (the model's own by default), `temperature` (above 0 it samples), `hotwords` (a list of words or
+        phrases to favour) and `full_window`.
         """
         (transcript,) = self.transcribe_many([audio if rate is None else (audio, rate)], **options)
         return transcript

@@ -1,22 +1,40 @@
 """Builds a recipe's objectives, and runs them on a batch."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from asr.data.augment import Augmenter
-from asr.data.batch import Batch, on_device
+from asr.data.batch import Batch, Labelled, on_device
 from asr.model.decoder import Head
 from asr.model.transformer import Transformer
-from asr.train.objectives.forward import Forward, Objective, Term
-from asr.train.objectives.likelihood import CrossEntropy, Ctc
+from asr.model.variants.one_pass import PredictedLengthDecoder
+from asr.train.objectives.config import (
+    CtcGuide,
+    DiagonalGuide,
+    Guide,
+    LossConfig,
+    Mixer,
+    Mwer,
+    ParallelSampling,
+    SequentialSampling,
+    TwoPassSampling,
+)
+from asr.train.objectives.copying import Copying
+from asr.train.objectives.error_rate import MixerObjective, MwerObjective
+from asr.train.objectives.forward import Forward, Inputs, Objective, Term
+from asr.train.objectives.guidance import CtcGuidance, DiagonalGuidance
+from asr.train.objectives.likelihood import CrossEntropy, Ctc, Length
+from asr.train.objectives.scheduled_sampling import Parallel, Sequential, TwoPass
 from asr.train.recipe import Recipe
 
 
 class Criterion:
-    def __init__(self, model: Transformer, recipe: Recipe) -> None:
+    def __init__(self, model: Transformer, recipe: Recipe, data: Labelled) -> None:
         self.model = model
         self.device = next(model.parameters()).device
         self._augmenter = Augmenter(recipe.augment).to(self.device)
-        self._objectives = _objectives(recipe)
+        self._objectives = _objectives(recipe.loss, model, data)
+        self._inputs = _inputs(recipe.loss)
         self._heads = [head for objective in self._objectives for head in objective.heads]
 
     def forward(self, batch: Batch, progress: float, heads: Sequence[Head] = ()) -> Forward:
@@ -27,16 +45,46 @@ class Criterion:
         features, frames = model.filterbank(batch.samples, on_device(batch.sample_counts, self.device))
         if model.training:
             features = self._augmenter.features(features)
-        return Forward(model, batch, model.encoder(features, frames), progress, heads or self._heads)
+        inputs = self._inputs if model.training else Inputs()
+        return Forward(model, batch, model.encoder(features, frames), progress, heads or self._heads, inputs)
 
     def terms(self, batch: Batch, progress: float) -> dict[str, Term]:
         forward = self.forward(batch, progress)
         return {name: term for objective in self._objectives for name, term in objective(forward).items()}
 
 
-def _objectives(recipe: Recipe) -> list[Objective]:
-    loss = recipe.loss
-    objectives: list[Objective] = [CrossEntropy(1 - loss.ctc_weight, loss.label_smoothing)]
+def _objectives(loss: LossConfig, model: Transformer, data: Labelled) -> list[Objective]:
+    cross_entropy = CrossEntropy(1 - loss.ctc_weight, loss.label_smoothing)
+    objectives: list[Objective] = [cross_entropy]
+    match loss.error_rate:
+        case Mixer() as mixer:
+            objectives = [MixerObjective(mixer, data.tokenizer, cross_entropy)]
+        case Mwer() as mwer:
+            objectives.append(MwerObjective(mwer, data.tokenizer))
     if loss.ctc_weight:
         objectives.append(Ctc(loss.ctc_weight))
+    match loss.guidance:
+        case DiagonalGuide() as guide:
+            objectives.append(DiagonalGuidance(guide, _guided_heads(guide, model)))
+        case CtcGuide() as guide:
+            objectives.append(CtcGuidance(guide, _guided_heads(guide, model)))
+    if isinstance(model.decoder, PredictedLengthDecoder):
+        objectives.append(Length(model.decoder))
+    if model.decoder.pointer is not None:
+        objectives.append(Copying(loss.copy, cross_entropy.weight, data))
     return objectives
+
+
+def _guided_heads(guide: Guide, model: Transformer) -> list[Head]:
+    return list(product(guide.layers or range(model.config.decoder.layers), range(guide.heads)))
+
+
+def _inputs(loss: LossConfig) -> Inputs:
+    match loss.sampling:
+        case SequentialSampling() as sampling:
+            return Sequential(sampling)
+        case TwoPassSampling() as sampling:
+            return TwoPass(sampling)
+        case ParallelSampling() as sampling:
+            return Parallel(sampling, sampling.rounds)
+    return Inputs()

@@ -33,11 +33,16 @@ class Forward:
     memory: Memory
     progress: float  # the share of the run that is done
     heads: Sequence[Head]
+    inputs: "Inputs"
+
+    def per_label(self, losses: Tensor, weight: float = 0.0) -> Term:
+        """The term for a value [B, U] at each label."""
+        return Term((losses * self.batch.is_label).sum(), self.batch.label_count, weight)
 
     @cached_property
     def decoded(self) -> Decoded:
         decoder = self.model.decoder
-        return decoder(self.batch.inputs[:, None], decoder.start(self.memory), self.heads)
+        return decoder(self.inputs(self)[:, None], decoder.start(self.memory, self.batch.label_lengths), self.heads)
 
     @cached_property
     def scores(self) -> Tensor:
@@ -65,6 +70,13 @@ class Forward:
         return (labels / self.batch.label_lengths[:, None])[:, :, None] - (frames / self.memory.frames[:, None])[
             :, None
         ]
+
+
+class Inputs:
+    """Decides what the decoder is fed: tokens [B, U] or their embeddings. This one is teacher forcing."""
+
+    def __call__(self, forward: Forward) -> Tensor:
+        return forward.batch.inputs
 
 
 class Objective:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
+from asr.model.variants.one_pass import PredictedLengthDecoder
 from asr.text.piece_tokenizer import BLANK
 from asr.train.objectives.forward import Forward, Objective, Term
 
@@ -19,14 +20,12 @@ class CrossEntropy(Objective):
     weight: float
     smoothing: float
 
-    def __call__(self, forward: Forward) -> dict[str, Term]:
-        batch = forward.batch
-        losses = smoothed_cross_entropy(forward.scores, batch.labels, self.smoothing)
-        is_right = forward.scores.argmax(-1) == batch.labels
-        return {
-            "cross_entropy": Term((losses * batch.is_label).sum(), batch.label_count, self.weight),
-            "accuracy": Term((is_right & batch.is_label).sum(), batch.label_count),
-        }
+    def __call__(self, forward: Forward, counts: Tensor | bool = True) -> dict[str, Term]:
+        """`counts` [B, U] can leave labels out of the loss."""
+        labels = forward.batch.labels
+        losses = smoothed_cross_entropy(forward.scores, labels, self.smoothing) * counts
+        is_right = forward.scores.argmax(-1) == labels
+        return {"cross_entropy": forward.per_label(losses, self.weight), "accuracy": forward.per_label(is_right)}
 
 
 @dataclass
@@ -40,3 +39,14 @@ class Ctc(Objective):
         scores = forward.ctc_scores.transpose(0, 1)
         total = functional.ctc_loss(scores, batch.labels, frames, lengths, BLANK, "sum", zero_infinity=True)  # type: ignore[arg-type]
         return {"ctc": Term(total, batch.label_count, self.weight)}
+
+
+@dataclass
+class Length(Objective):
+    """How many tokens off a non-autoregressive decoder's predicted length is."""
+
+    decoder: PredictedLengthDecoder
+
+    def __call__(self, forward: Forward) -> dict[str, Term]:
+        misses = self.decoder.token_count(forward.memory) - (forward.batch.label_lengths - 1)
+        return {"length": Term(misses.abs().sum(), len(misses), 0.5)}

@@ -1,0 +1,88 @@
+"""Scorers that favour listed words. Shapes: B clips, K beams, V vocabulary."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from asr.model.decoder import Decoder
+from asr.model.memory import Memory
+from asr.search.scorers import Scorer, Step
+from asr.text.normalise import UNSPACED
+from asr.text.tokenizer import Tokenizer
+from asr.text.trie import ROOT, Trie
+
+_BONUS = 1.0  # for each token
+
+
+def allowed_tokens(trie: Trie, nodes: Sequence[Sequence[int]], vocabulary: int) -> Tensor:
+    """[rows, columns, V]: the tokens that carry on or begin a listed word from each of `nodes`."""
+    flat = [node for row in nodes for node in row]
+    allowed = torch.zeros(len(flat), vocabulary, dtype=torch.bool)
+    allowed[:, list(trie.children[ROOT])] = torch.tensor([trie.can_begin(node) for node in flat])[:, None]
+    allowed[_branches(trie, flat)] = True
+    return allowed.unflatten(0, (len(nodes), -1))
+
+
+def _branches(trie: Trie, nodes: Sequence[int]) -> tuple[list[int], list[int]]:
+    """An index of (place in `nodes`, token) for every way on from a node inside a word."""
+    pairs = [(place, token) for place, node in enumerate(nodes) if node != ROOT for token in trie.children[node]]
+    return [place for place, _ in pairs], [token for _, token in pairs]
+
+
+class Copy(Scorer):
+    """For a model that was trained with a pointer. It must be the first scorer, since it mixes probabilities."""
+
+    def __init__(self, trie: Trie, decoder: Decoder) -> None:
+        self._trie, self._decoder = trie, decoder
+
+    def start(self, memory: Memory) -> None:
+        self._nodes = [[ROOT] for _ in memory.frames]
+
+    def score(self, scores: Tensor, step: Step) -> Tensor:
+        allowed = allowed_tokens(self._trie, self._nodes, scores.shape[-1]).to(scores.device)
+        return self._decoder.point(scores, step.hidden, allowed)
+
+    def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
+        rows = self._nodes if clips is None else [self._nodes[clip] for clip in clips.tolist()]
+        self._nodes = [
+            [self._trie.step(nodes[parent], token) for parent, token in zip(*beams, strict=True)]
+            for nodes, *beams in zip(rows, parents.tolist(), tokens.tolist(), strict=True)
+        ]
+
+
+class Bonus(Scorer):
+    """For any other model: each token of a listed word earns a bonus, taken back if the word is not finished."""
+
+    def __init__(self, trie: Trie, tokenizer: Tokenizer, vocabulary: int) -> None:
+        self._trie = trie
+        initials = (tokenizer.piece(token).decode(errors="ignore")[:1] for token in range(vocabulary))
+        self._lengthens = [initial.isalnum() and not UNSPACED.match(initial) for initial in initials]
+        self._lengthens_mask = torch.tensor(self._lengthens)
+
+    def start(self, memory: Memory) -> None:
+        self._lengthens_mask = self._lengthens_mask.to(memory.frames.device)
+        self._beams = [[(ROOT, 0.0)] for _ in memory.frames]  # each beam's node, and the bonus that is not yet safe
+
+    def score(self, scores: Tensor, step: Step) -> Tensor:
+        trie, flat = self._trie, scores.flatten(0, 1)
+        nodes, pending = zip(*(beam for row in self._beams for beam in row), strict=True)
+        at_stake = flat.new_tensor(pending)[:, None]
+        # A whole word keeps its bonus, unless the next token makes a longer word of it.
+        is_whole = flat.new_tensor([trie.is_end[node] for node in nodes], dtype=torch.bool)[:, None]
+        change = torch.where(is_whole & ~self._lengthens_mask, 0.0, -at_stake)
+        change[:, list(trie.children[ROOT])] += _BONUS
+        change[_branches(trie, nodes)] = _BONUS
+        return scores.add_(change.view_as(scores))
+
+    def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
+        rows = self._beams if clips is None else [self._beams[clip] for clip in clips.tolist()]
+        self._beams = [
+            [self._step(*beams[parent], token) for parent, token in zip(*choices, strict=True)]
+            for beams, *choices in zip(rows, parents.tolist(), tokens.tolist(), strict=True)
+        ]
+
+    def _step(self, node: int, pending: float, token: int) -> tuple[int, float]:
+        following = self._trie.step(node, token)
+        goes_on = token in self._trie.children[node] and (self._lengthens[token] or not self._trie.is_end[node])
+        return following, (pending if goes_on else 0.0) + (_BONUS if following != ROOT else 0.0)

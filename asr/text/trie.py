@@ -1,0 +1,44 @@
+"""Listed words and phrases, as a tree of their tokens."""
+
+from collections.abc import Iterable, Sequence
+
+from asr.text.normalise import UNSPACED, fold
+from asr.text.tokenizer import Tokenizer
+
+ROOT = 0
+
+
+class Trie:
+    """Nodes are numbers. A walk that leaves the tree starts again at the root."""
+
+    def __init__(self, sequences: Iterable[Sequence[int]]) -> None:
+        self.children: list[dict[int, int]] = [{}]
+        self.is_end = [False]
+        for sequence in sequences:
+            node = ROOT
+            for token in sequence:
+                if token not in self.children[node]:
+                    self.children[node][token] = len(self.children)
+                    self.children.append({})
+                    self.is_end.append(False)
+                node = self.children[node][token]
+            self.is_end[node] = node != ROOT
+
+    @classmethod
+    def of_phrases(cls, phrases: Iterable[str], tokenizer: Tokenizer) -> "Trie":
+        """In every letter case that a model is likely to write, without the spellings that it cannot write."""
+        unwritable = set(tokenizer.suppressed)
+        sequences = []
+        for phrase in (" ".join(phrase.split()) for phrase in phrases):
+            for spelling in dict.fromkeys([phrase, fold(phrase), phrase.capitalize(), phrase.title(), phrase.upper()]):
+                sequences.append(tokenizer.encode(spelling) if spelling else [])
+            if UNSPACED.match(phrase):
+                sequences.append(tokenizer.encode(phrase, begins_word=False))
+        return cls(tokens for tokens in sequences if unwritable.isdisjoint(tokens))
+
+    def step(self, node: int, token: int) -> int:
+        return self.children[node].get(token) or self.children[ROOT].get(token, ROOT)
+
+    def can_begin(self, node: int) -> bool:
+        """Whether no listed word is left half spelled at `node`."""
+        return node == ROOT or self.is_end[node]

@@ -1,0 +1,57 @@
+from itertools import islice
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asr.data.augment import Augmenter
+from asr.data.augment_config import AugmentConfig
+from asr.data.batch import Labelled
+from asr.data.clips import Clip
+from asr.data.plan import Example, Plan
+from asr.text.piece_tokenizer import PieceTokenizer
+
+
+@given(st.lists(st.floats(0.1, 30), min_size=1, max_size=60), st.floats(1, 200), st.floats(0, 1))
+def test_an_epoch_has_every_clip_once_within_the_limits(seconds, limit, join):
+    batches = Plan(seconds, limit, 0, (0.9, 1.1), join).epoch(3)
+    assert sorted(clip for batch in batches for example in batch for clip in example.clips) == list(range(len(seconds)))
+    assert all(len(batch) == 1 or len(batch) * max(example.seconds for example in batch) <= limit for batch in batches)
+    assert max(example.seconds for batch in batches for example in batch) <= max(seconds) / 0.9
+
+
+def test_the_series_can_be_entered_at_any_step_and_epochs_differ():
+    plan = Plan([1 + index / 7 for index in range(40)], 15, seed=1)
+    assert list(islice(plan.batches(17), 20)) == list(islice(plan.batches(0), 37))[17:]
+    assert plan.epoch(0) != plan.epoch(1)
+
+
+@pytest.fixture
+def tones():
+    tone = (torch.arange(16000) * 2 * torch.pi * 400 / 16000).sin().half().numpy()
+    return Labelled(
+        [Clip(None, 1.0, tone), Clip(None, 0.5, tone[:8000])], [[5, 6], []], PieceTokenizer.train(["abc"], 9)
+    )
+
+
+def test_there_is_one_start_token_and_the_stop_token_is_a_label_though_it_is_also_the_padding(tones):
+    examples = [Example((0, 0), 1, 2), Example((1,), 1, 0.5)]
+    batch = tones.batch(examples)
+    assert batch.inputs.tolist() == [[2, 5, 6, 5, 6], [2, 3, 3, 3, 3]]
+    assert batch.labels[batch.is_label].tolist() == [5, 6, 5, 6, 3, 3]
+    assert batch.label_count == tones.label_count(examples) == 6 and batch.sample_counts == [32000, 8000]
+
+
+def test_speed_changes_length_and_pitch_and_leaves_padding_silent(tones):
+    batch = tones.batch([Example((0,), 0.9, 0), Example((0,), 1.1, 0), Example((1,), 1.0, 0)])
+    played = Augmenter(AugmentConfig()).waveforms(batch)
+    assert played.sample_counts == [17778, 14546, 8000]
+    assert torch.fft.rfft(played.samples[:, :8000]).abs().argmax(1).tolist() == [180, 220, 200]
+    assert not played.samples[1, 14546:].any()
+
+
+def test_each_example_gets_masks_of_its_own():
+    masked = Augmenter(AugmentConfig()).features(torch.ones(8, 80, 500)) == 0
+    assert len(masked.all(1).unique(dim=0)) == len(masked.all(2).unique(dim=0)) == 8
+    assert 0.1 < masked.float().mean() < 0.6

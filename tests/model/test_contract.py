@@ -1,0 +1,89 @@
+"""Every autoregressive variant, in each attention mode: full pass = token by token = uneven chunks, batch = single."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from asr.kernels.swap import Kernels, install
+from tests.support import one_clip, toy_model
+
+MONOTONIC = {"kind": "monotonic", "noise": 0.0, "offset": -0.3}
+VARIANTS = {
+    "plain": {},
+    "conformer": {"encoder": {"convolution": 5}},
+    "whisper": {
+        "frontend": {"kind": "whisper", "frames": 100},
+        "decoder": {"positions": "learned", "scale_embeddings": False},
+    },
+    "no positions": {"frontend": {"channels": 4, "positions": "none"}, "decoder": {"positions": "none"}},
+    "post-norm": {"residual": "post-norm"},
+    "power norm": {"encoder": {"norm": "power"}},
+    "cross-view": {"decoder": {"views": "reversed"}},
+    "learned views": {"decoder": {"views": "learned"}},
+    "location": {"decoder": {"attention": {"kind": "location", "kernel": 5}}},
+    "monotonic, hard": {"decoder": {"attention": MONOTONIC}},
+    "monotonic, expected": {"decoder": {"attention": MONOTONIC}, "dropout": 0.0},
+    "monotonic in one layer": {"decoder": {"attention": MONOTONIC | {"layers": [1]}}},
+    "copy": {"decoder": {"copy": True}},
+}
+HEADS = [(0, 1), (1, 0)]
+LENGTHS = torch.tensor([9000, 16000, 4321])
+
+
+@pytest.fixture(params=["fused", "plain"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(params=VARIANTS)
+def model(request, mode):
+    model = toy_model(**VARIANTS[request.param]).requires_grad_(False)
+    install(model, Kernels("fp32", f"fp32-{mode}", f"fp32-{mode}"))
+    return model.train(request.param == "monotonic, expected")
+
+
+@pytest.fixture
+def samples():
+    return torch.randn(3, 16000) * 0.1 * (torch.arange(16000) < LENGTHS[:, None])
+
+
+def run(model, memory, tokens, sizes):
+    state = model.decoder.start(memory)
+    parts = [model.decoder(chunk, state, HEADS) for chunk in tokens.split(sizes, dim=-1)]
+    return torch.cat([model.decoder.logits(p.hidden) for p in parts], 2), torch.cat([p.attention for p in parts], 2)
+
+
+@pytest.mark.parametrize("sizes", [1, [2, 1, 4]])
+def test_any_chunking_equals_the_full_pass(model, samples, sizes):
+    memory, tokens = model.encode(samples, LENGTHS), torch.randint(12, (3, 2, 7))
+    assert_close(run(model, memory, tokens, sizes), run(model, memory, tokens, 7), atol=1e-4, rtol=0)
+
+
+def test_a_batch_equals_each_clip_and_beam_alone(model, samples):
+    tokens = torch.randint(12, (3, 2, 5))
+    together, _ = run(model, model.encode(samples, LENGTHS), tokens, 5)
+    for clip, length in enumerate(LENGTHS):
+        memory = model.encode(samples[clip : clip + 1, :length], length[None])
+        for beam in range(2):
+            alone, _ = run(model, memory, tokens[clip, beam][None, None], 5)
+            assert_close(together[clip, beam], alone[0, 0], atol=1e-4, rtol=0)
+
+
+def test_reordered_beams_and_dropped_clips_go_on_from_their_own_past(model, samples):
+    memory, past, new = model.encode(samples, LENGTHS), torch.randint(12, (3, 2, 3)), torch.randint(12, (2, 3, 2))
+    clips, parents = torch.tensor([2, 1]), torch.tensor([[1, 1, 0], [0, 1, 0]])
+    state = model.decoder.start(memory)
+    model.decoder(past, state)
+    state.reorder(clips, parents)
+    logits = model.decoder.logits(model.decoder(new, state).hidden)
+    for row, clip in enumerate(clips.tolist()):
+        alone = model.encode(samples[clip : clip + 1, : LENGTHS[clip]], LENGTHS[clip][None])
+        expected, _ = run(model, alone, torch.cat([past[clip, parents[row]], new[row]], -1)[None], 5)
+        assert_close(logits[row], expected[0, :, 3:], atol=1e-4, rtol=0)
+
+
+def test_the_cache_grows_past_its_spare_slots():
+    model = toy_model().requires_grad_(False)
+    memory = one_clip(model.encode(torch.randn(1, 4000), torch.tensor([4000])), 0)
+    tokens = torch.randint(12, (1, 4, 100))
+    assert_close(run(model, memory, tokens, 10), run(model, memory, tokens, 100), atol=1e-4, rtol=0)

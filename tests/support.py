@@ -1,0 +1,112 @@
+"""Builders for test models and corpora."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import torch
+
+import asr
+from asr.audio.recording import Recording
+from asr.model.config import ModelConfig
+from asr.model.memory import Memory, as_bias, leading
+from asr.model.transformer import Transformer
+from asr.schema import parse
+from asr.text.error_rates import count_errors
+from asr.text.normalise import whisper_english
+
+SAMPLE = Path(asr.__file__).with_name("sample.flac")
+SAMPLE_TEXT = (
+    "The morning train left the station seven minutes late. "
+    "Nobody on board seemed to mind, because the sun was rising over the river."
+)
+# Where some of its words are spoken, in seconds.
+SAMPLE_PARTS = {
+    "the morning train": (0.15, 1.25),
+    "left the station": (1.2, 2.2),
+    "seven minutes late": (2.15, 3.4),
+    "nobody on board": (3.8, 4.9),
+    "seemed to mind": (4.85, 5.9),
+    "over the river": (7.3, 8.3),
+}
+TOY_RECIPE = """
+[data]
+dev = ["train"]
+test = []
+[model]
+vocabulary = 40
+width = 32
+dropout = 0.1
+frontend = { channels = 4 }
+encoder = { layers = 2, heads = 2, feed_forward = 64, convolution = 5 }
+decoder = { layers = 2, heads = 2, feed_forward = 64 }
+[train]
+batch_seconds = 4
+peak_rate = 5e-3
+warm_up = 0.1
+validations = 3
+[decode]
+beam_size = 3
+"""
+NO_CHANCE = [
+    "model.dropout=0",
+    "augment.gain_db=0",
+    "augment.frequency_masks=0",
+    "augment.time_masks_per_second=0",
+]
+
+
+def sample_audio():
+    return Recording(SAMPLE).read()
+
+
+def word_errors(reference, hypothesis):
+    return count_errors(whisper_english(reference), whisper_english(hypothesis)).word_errors
+
+
+def toy_model(encoder=None, decoder=None, **settings):
+    sizes = {"layers": 2, "heads": 2, "feed_forward": 32}
+    stacks = {"encoder": sizes | (encoder or {}), "decoder": sizes | (decoder or {})}
+    table = {"vocabulary": 12, "width": 16, "frontend": {"channels": 4}} | stacks | settings
+    return Transformer(parse(ModelConfig, table)).eval()
+
+
+def random_memory(frames, width=16):
+    frames = torch.tensor(frames)
+    size = int(frames.max())
+    return Memory(torch.randn(len(frames), size, width), as_bias(leading(frames, size)), frames)
+
+
+def one_clip(memory, index):
+    part = slice(index, index + 1), slice(0, int(memory.frames[index]))
+    views = tuple(view[part] for view in memory.views)
+    return Memory(memory.output[part], memory.key_bias[part], memory.frames[part[0]], views)
+
+
+def write_noise(path, seconds=1.0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, np.random.default_rng(0).normal(0, 0.1, round(16000 * seconds)), 16000)
+    return path
+
+
+def write_manifest(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def toy_run(folder):
+    """A recipe and a corpus cut from the sample. Returns the start of an `asr train` command."""
+    audio = sample_audio()
+    (folder / "train").mkdir(parents=True)
+    for text, (start, end) in SAMPLE_PARTS.items():
+        stem = folder / "train" / text.replace(" ", "-")
+        soundfile.write(f"{stem}.wav", audio[round(start * 16000) : round(end * 16000)], 16000)
+        Path(f"{stem}.txt").write_text(text)
+    (folder / "toy.toml").write_text(TOY_RECIPE)
+    return ["train", str(folder / "toy.toml"), "--data", str(folder), "--device", "cpu", "--threads", "1"]
+
+
+def settings(*assignments):
+    return [part for assignment in assignments for part in ("--set", assignment)]

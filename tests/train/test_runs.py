@@ -1,0 +1,147 @@
+"""Whole runs through the real command."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.testing import assert_close
+
+from asr.data.clips import Clip
+from asr.data.utterance import Utterance
+from asr.train.run_folder import RunFolder
+from asr.train.splits import hold_out
+from tests.support import NO_CHANCE, SAMPLE, SAMPLE_PARTS, settings, write_manifest, write_noise
+
+ASR = [sys.executable, "-m", "asr"]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "asr"]
+
+
+def test_a_tiny_model_learns_a_few_utterances_perfectly(toy, command, tmp_path):
+    out, corpus = tmp_path / "out", tmp_path / "data/train"
+    out.mkdir()
+    status, printed, _ = command(*toy, *settings(*NO_CHANCE, "train.batch_seconds=9"), "--out", out, "--max-steps", 150)
+    assert status == 0 and printed.startswith("train: WER 0.00%")
+    board = EventAccumulator(str(out / "tensorboard")).Reload()
+    assert board.Scalars("train/ctc")[-1].value < board.Scalars("train/ctc")[0].value / 10
+    assert board.Tags()["images"] == ["dev/attention"]
+
+    (tmp_path / "alone").mkdir()
+    shutil.move(out / "model.safetensors", tmp_path / "alone")
+    status, printed, _ = command("transcribe", corpus, "--model", tmp_path / "alone", "--output-format", "json")
+    assert status == 0 and [json.loads(line)["text"] for line in printed.splitlines()] == sorted(SAMPLE_PARTS)
+    assert json.loads(command("eval", corpus, "--model", tmp_path / "alone", "--json")[1])["wer"] == 0
+
+
+def test_a_run_that_is_stopped_and_killed_ends_with_the_weights_of_an_unbroken_one(toy, command, tmp_path):
+    # Read by worker processes, with dropout and augmentation on.
+    run = [*toy, *settings("train.save_every=7", "data.cache_hours=0", "train.workers=1"), "--max-steps", "90"]
+    out = tmp_path / "broken"
+
+    def saved_step():
+        checkpoint = RunFolder(out).load_checkpoint()
+        return checkpoint[1]["step"] if checkpoint else 0
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGKILL):
+        before = saved_step()
+        with subprocess.Popen(
+            [*ASR, *run, "--out", out], stderr=subprocess.PIPE, text=True, process_group=0
+        ) as process:
+            while saved_step() < before + 10:
+                assert process.poll() is None, process.stderr.read()
+                time.sleep(0.01)
+            os.killpg(process.pid, number)
+            messages = process.communicate(timeout=60)[1]
+        assert "Traceback" not in messages and not (out / "model.safetensors").exists()
+        if number != signal.SIGKILL:
+            assert process.returncode == 128 + number and f"saved at step {saved_step()};" in messages
+    assert command(*run, "--out", out)[0] == command(*run, "--out", tmp_path / "whole")[0] == 0
+    for name in ("model.safetensors", "checkpoint.safetensors"):
+        assert_close(load_file(out / name), load_file(tmp_path / "whole" / name), atol=0, rtol=0)
+
+
+def test_two_processes_match_one_in_training_scoring_and_transcribing(toy, command, tmp_path):
+    def torchrun(*arguments):
+        return subprocess.run([*TORCHRUN, *map(str, arguments)], capture_output=True, text=True, check=True).stdout
+
+    # Batches of one, two and three clips, so that the shares are uneven and sometimes empty.
+    run, corpus = [*toy, *settings(*NO_CHANCE, "train.batch_seconds=3.2"), "--max-steps", 8], tmp_path / "data/train"
+    assert torchrun(*run, "--out", tmp_path / "two") == command(*run, "--out", tmp_path / "one")[1]
+    one, two = (load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
+    for name in one:
+        # A key's bias changes no softmax, so its gradient is rounding noise, which Adam turns into whole steps.
+        if not name.endswith("key_value.bias"):
+            assert_close(two[name], one[name], atol=2e-4, rtol=0)
+    model = ["--model", tmp_path / "one", "--device", "cpu"]
+    assert torchrun("eval", corpus, "--json", *model) == command("eval", corpus, "--json", *model)[1]
+    headings = [line for line in torchrun("transcribe", corpus, *model).splitlines() if line.startswith("==>")]
+    assert len(headings) == len(set(headings)) == len(SAMPLE_PARTS)
+
+
+def test_a_folder_that_holds_anything_else_is_refused_untouched(toy, command, tmp_path):
+    out = tmp_path / "out"
+    assert command(*toy, "--out", out, "--max-steps", 2)[0] == 0
+    before = (out / "model.safetensors").read_bytes()
+
+    def refusal(*flags, folder=out):
+        status, _, lines = command(*toy, "--out", folder, "--max-steps", 2, *flags)
+        assert status == 2 and (out / "model.safetensors").read_bytes() == before
+        return lines[-1]
+
+    assert "train.seed is 0 there and 1 here" in refusal("--set", "train.seed=1")
+    assert "already at step 2" in refusal("--max-steps", 1)
+    assert "not empty" in refusal(folder=tmp_path / "data")
+    with RunFolder(out).locked():
+        assert "another training run" in refusal()
+    status, _, lines = command(*toy, "--out", out, "--max-steps", 3, "--set", "train.save_every=1")
+    assert status == 0 and "asr: resuming at step 2 of 3" in lines
+    before = (out / "model.safetensors").read_bytes()
+    next((tmp_path / "data/train").glob("*.txt")).write_text("other words")
+    assert "other data" in refusal()
+
+
+def test_all_faults_are_listed_before_the_first_step_and_can_be_left_out(toy, command, tmp_path):
+    (tmp_path / "junk.wav").write_text("junk")
+    short, long = write_noise(tmp_path / "short.wav", 0.1), write_noise(tmp_path / "long.wav", 31)
+    pairs = [
+        (SAMPLE, "the train"),
+        (tmp_path / "junk.wav", "a"),
+        (long, "a"),
+        (short, "far too many words"),
+        ("gone", "a"),
+    ]
+    manifest = write_manifest(
+        tmp_path / "data/train.jsonl", [{"path": str(path), "text": text} for path, text in pairs]
+    )
+    run = [*toy, "--out", tmp_path / "out", "--max-steps", 1]
+    status, _, lines = command(*run)
+    assert status == 1 and not (tmp_path / "out/run.json").exists()
+    for number, cause in {
+        2: "not audio",
+        3: "over data.max_seconds",
+        4: "too long for its audio",
+        5: "missing",
+    }.items():
+        assert sum(f"{manifest}:{number}: " in line and cause in line for line in lines) == 1
+    assert command(*run, "--set", "data.skip_bad=true")[0] == 0
+
+
+def test_a_users_own_folder_needs_no_splits(toy, command, tmp_path):
+    status, printed, _ = command(
+        "train", "custom/small", "--data", tmp_path / "data/train", "--out", tmp_path / "out", "--max-steps", 1
+    )
+    assert status == 0 and printed.startswith("held-out: WER")
+
+
+@pytest.mark.parametrize(("speakers", "held"), [(10, 4), (1, 4), (2, 4), (4, 10)])
+def test_the_dev_set_takes_whole_speakers_unless_one_is_much_of_the_corpus(speakers, held):
+    train, dev = hold_out([Clip(Utterance(str(i), "", "", "", f"s{i % speakers}"), 1) for i in range(40)], 0.1)
+    assert len(dev) == held and len(train) == 40 - held
+    assert {c.utterance.speaker for c in dev}.isdisjoint(c.utterance.speaker for c in train) == (speakers > 2)
