@@ -38,7 +38,8 @@ def read_text(path: Path) -> str:
         line = raw.count(b"\n", 0, error.start) + 1
         raise AsrError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
     if "\0" in text:
-        raise AsrError(f"{path}: not UTF-8 text; save the file as UTF-8")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise AsrError(f"{path}:{line}: holds a NUL character; save the file as UTF-8 text")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

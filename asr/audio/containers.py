@@ -83,7 +83,7 @@ def _open_container(file: IO[bytes]) -> Any:
     try:
         # With no protocol allowed, a playlist posing as audio cannot open other files or addresses.
         options = {"protocol_whitelist": "none"}
-        container = av.open(_Nameless(file), "r", options=options, metadata_errors="ignore")  # type: ignore[call-overload]
+        container = av.open(_Nameless(file), "r", options=options, metadata_errors="ignore")
     except (av.FFmpegError, OSError, ValueError) as error:
         raise AsrError("not audio or video, or too damaged to read") from error
     if not container.streams.audio:

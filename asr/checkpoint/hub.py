@@ -48,19 +48,21 @@ def _cached(repository: str) -> Path | None:
 
 
 def _download(name: str, repository: str) -> Path:
-    from huggingface_hub import errors, hf_hub_download, snapshot_download
+    from huggingface_hub import errors, hf_hub_download, model_info, snapshot_download
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # its retries would bury our one line
+    try:
+        model_info(repository, revision="main", timeout=20)  # fails at once, where a download would retry for long
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise UsageError(f"unknown model {name!r}: no such folder, and no public model on the hub") from error
+    except Exception as error:  # each transport under the client has exceptions of its own
+        reason = f"it is not on this machine yet, and the hub cannot be reached ({cause(error)})"
+        raise AsrError(f"model {name}: {reason}; connect once, or give --model a folder") from error
+    logging.getLogger("asr").info("downloading %s, once", repository)
     try:
         for file in _SETTINGS[:3]:  # one by one, so that each missing file is noted
             with suppress(errors.RemoteEntryNotFoundError):
                 hf_hub_download(repository, file)
-        logging.getLogger("asr").info("downloading %s, once", repository)
         return Path(snapshot_download(repository, allow_patterns=_SETTINGS + _WEIGHTS))
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise UsageError(f"unknown model {name!r}: no such folder, and no public model on the hub") from error
-    except errors.LocalEntryNotFoundError as error:
-        reason = "it is not on this machine yet, and the hub cannot be reached or does not offer it"
-        raise AsrError(f"model {name}: {reason}; connect once, or give --model a folder") from error
-    except Exception as error:  # each transport under the client has exceptions of its own
+    except Exception as error:
         raise AsrError(f"model {name}: the download failed: {cause(error)}") from error

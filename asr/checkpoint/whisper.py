@@ -94,7 +94,7 @@ def _read_weights(folder: Path) -> dict[str, Tensor]:
         if not index.exists():
             raise AsrError(f"{folder}: has no model.safetensors (pickled weights are never loaded)")
         names = sorted(set(read_json(index)["weight_map"].values()))
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for name in names:
         try:
             weights |= {key.removeprefix("model."): value for key, value in load_file(folder / name).items()}

@@ -1,10 +1,12 @@
 """`asr train`."""
 
 import argparse
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from asr.cli.shared import add_machine_flags
+from asr.errors import AsrError, cause
 from asr.train.cluster import Cluster
 from asr.train.recipe_files import load_recipe
 
@@ -23,6 +25,11 @@ def register(commands: Any) -> None:
 def run(flags: argparse.Namespace) -> int:
     length = [f"train.steps={flags.max_steps}"] if flags.max_steps else []
     recipe = load_recipe(flags.recipe, [*flags.set, *length])
+
+    try:
+        import_module("torchaudio")
+    except (ImportError, OSError, RuntimeError) as error:
+        raise AsrError(f"training needs a torchaudio that was built for this torch: {cause(error)}") from error
 
     from asr.kernels.choose import use_threads
     from asr.train.evaluation import describe

@@ -29,7 +29,8 @@ class Augmenter(nn.Module):
         for speed, resample in zip(self.config.speeds, self.resamplers, strict=True):
             if rows := [row for row, wanted in enumerate(batch.speeds) if wanted == speed]:
                 index = on_device(rows, device)
-                played = resample(batch.samples[index])[:, : samples.shape[1]]
+                with torch.autocast(device.type, enabled=False):  # 16 bits would drown quiet sounds in rounding
+                    played = resample(batch.samples[index])[:, : samples.shape[1]]
                 samples[index, : played.shape[1]] = played
         decibels = self.config.gain_db * (2 * torch.rand(len(counts), 1, device=device) - 1)
         samples *= 10 ** (decibels / 20) * leading(on_device(counts, device), samples.shape[1])

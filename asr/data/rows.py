@@ -17,6 +17,7 @@ from asr.files import numbered_lines, read_text
 _AUDIO = ("audio_filepath", "file_name", "path", "audio", "audio_path", "filename", "file", "wav", "wav_filename")
 _TEXT = ("text", "sentence", "transcription", "transcript", "normalized_text")
 _SPEAKER = ("speaker", "speaker_id", "client_id", "spk_id")
+_MAX_TITLE_LINES = 20
 
 
 def read_json_lines(path: Path, faults: list[str]) -> Iterator[Utterance]:
@@ -35,13 +36,7 @@ def read_json_lines(path: Path, faults: list[str]) -> Iterator[Utterance]:
 
 def read_sheet(path: Path, faults: list[str]) -> Iterator[Utterance]:
     lines = read_text(path).split("\n")
-    # Excel may put "sep=;" above the header.
-    top = next((i for i, line in enumerate(lines) if line.strip(" \t,;") and not line.startswith("sep=")), 0)
-    delimiter = max("\t,;|", key=lines[top].count)
-    header = [_plain(name) for name in _cells(lines, top, delimiter, None)[0]]
-    for names, what in ((_AUDIO, "the audio"), (_TEXT, "the text")):
-        if not set(names) & set(header):
-            raise AsrError(f"{path}:{top + 1}: no column for {what}; call one {', '.join(names[:2])} or {names[2]}")
+    top, delimiter, header = _find_header(path, lines)
     for name in {name for name in header if header.count(name) > 1} & {*_AUDIO, *_TEXT}:
         raise AsrError(f"{path}:{top + 1}: two columns are called {name}")
     folders = [str(folder) for folder in (path.parent, path.parent / "clips") if folder.is_dir()]
@@ -58,6 +53,17 @@ def read_sheet(path: Path, faults: list[str]) -> Iterator[Utterance]:
             yield _utterance(dict(zip(header, cells, strict=False)), folders, origin)
         except BadRow as error:
             faults.append(f"{origin}: {error}")
+
+
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    """Its line, delimiter and names. A title, or Excel's "sep=;", may stand above it."""
+    for index, line in enumerate(lines[:_MAX_TITLE_LINES]):
+        delimiter = max("\t,;|", key=line.count)
+        header = [_plain(name) for name in _cells(lines, index, delimiter, None)[0]]
+        if set(_AUDIO) & set(header) and set(_TEXT) & set(header):
+            return index, delimiter, header
+    wanted = "one column for the audio (path or file_name) and one for the text (text or sentence)"
+    raise AsrError(f"{path}:1: no header that names {wanted}")
 
 
 def _cells(lines: list[str], first: int, delimiter: str, columns: int | None) -> tuple[list[str], int]:
@@ -98,11 +104,11 @@ def _utterance(row: Mapping[str, Any], folders: list[str], origin: str) -> Utter
         raise BadRow("its duration is 0")
     default_id = name if start is None else f"{name}@{start:.3f}"
     return Utterance(
-        id=default_id if row.get("id") in (None, "") else str(row["id"]),
+        id=default_id if row.get("id") in (None, "") else str(row["id"]).strip(),
         audio=find_audio(name, folders),
         text=" ".join(text.split()),
         origin=origin,
-        speaker=None if speaker in (None, "") else str(speaker),
+        speaker=None if speaker is None else str(speaker).strip() or None,
         start=start or 0.0,
         seconds=seconds,
         is_excerpt=start is not None,

@@ -78,11 +78,12 @@ class Bonus(Scorer):
     def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
         rows = self._beams if clips is None else [self._beams[clip] for clip in clips.tolist()]
         self._beams = [
-            [self._step(*beams[parent], token) for parent, token in zip(*choices, strict=True)]
+            [self._step(beams[parent], token) for parent, token in zip(*choices, strict=True)]
             for beams, *choices in zip(rows, parents.tolist(), tokens.tolist(), strict=True)
         ]
 
-    def _step(self, node: int, pending: float, token: int) -> tuple[int, float]:
+    def _step(self, beam: tuple[int, float], token: int) -> tuple[int, float]:
+        node, pending = beam
         following = self._trie.step(node, token)
         goes_on = token in self._trie.children[node] and (self._lengthens[token] or not self._trie.is_end[node])
         return following, (pending if goes_on else 0.0) + (_BONUS if following != ROOT else 0.0)

@@ -27,7 +27,6 @@ class WhisperTokenizer(Tokenizer):
     def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
         """`settings` is the checkpoint's config, overlaid with its generation config."""
         self._bpe, self._special = _read_vocabulary(folder)
-        self._bpe.encode_special_tokens = True  # a prompt that spells a special token stays text
         self._max_context = settings["max_target_positions"] // 2 - 1
         self.start, self.stop = self._special["<|startoftranscript|>"], self._special["<|endoftext|>"]
         self.no_speech = self._special.get("<|nospeech|>", self._special.get("<|nocaptions|>"))
@@ -46,7 +45,8 @@ class WhisperTokenizer(Tokenizer):
         return self._bpe.encode(" " * begins_word + text.strip(), add_special_tokens=False).ids
 
     def piece(self, token: int) -> bytes:
-        return bytes(_BYTES[letter] for letter in self._bpe.id_to_token(token)) if token < self.stop else b""
+        spelling = self._bpe.id_to_token(token) if token < self.stop else None
+        return bytes(_BYTES[letter] for letter in spelling or "")
 
     def prompt(self, language: str | None, task: str, context: str) -> list[int]:
         tokens = [self.start]
@@ -63,13 +63,16 @@ class WhisperTokenizer(Tokenizer):
 
 
 def _read_vocabulary(folder: Path) -> tuple[tokenizers.Tokenizer, dict[str, int]]:
+    """The BPE and the special tokens, kept apart so that a prompt which spells a special token stays text."""
     try:
         if (folder / "tokenizer.json").exists():
-            bpe = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-            return bpe, {token.content: index for index, token in bpe.get_added_tokens_decoder().items()}
-        merges = tokenizers.models.BPE.from_file(str(folder / "vocab.json"), str(folder / "merges.txt"))
+            stored = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+            merges, special = stored.model, {t.content: index for index, t in stored.get_added_tokens_decoder().items()}
+        else:
+            merges = tokenizers.models.BPE.from_file(str(folder / "vocab.json"), str(folder / "merges.txt"))
+            special = {"<|endoftext|>": merges.token_to_id("<|endoftext|>")} | read_json(folder / "added_tokens.json")  # type: ignore[assignment]
     except Exception as error:  # the library raises nothing narrower
         raise AsrError(f"{folder}: needs tokenizer.json, or vocab.json and merges.txt: {cause(error)}") from error
     bpe = tokenizers.Tokenizer(merges)
     bpe.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    return bpe, {"<|endoftext|>": bpe.token_to_id("<|endoftext|>")} | read_json(folder / "added_tokens.json")
+    return bpe, special

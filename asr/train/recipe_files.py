@@ -51,6 +51,8 @@ def _read(path: Path, children: list[Path]) -> dict[str, Any]:
         raise UsageError(f"{path}: not valid TOML: {error}") from error
     except AsrError as error:
         raise UsageError(str(error)) from error
+    if not table:
+        raise UsageError(f"{path}: is empty")
     if "extends" not in table:
         return table
     parent = table.pop("extends")

@@ -120,7 +120,8 @@ def label(
 
 
 def settle(faults: list[str], config: DataConfig) -> None:
-    if faults and not config.skip_bad:
+    faults = list(dict.fromkeys(faults))  # a split may be named twice
+    if not config.skip_bad:
         refuse(faults, "mend these, or leave them out with --set data.skip_bad=true")
     for fault in faults:
         logger.warning("left out: %s", fault)

@@ -63,6 +63,6 @@ class Stepper:
         for batch in passes:
             with self.autocast():
                 terms = self.criterion.terms(batch, (number - 1) / self.steps)
-            loss = torch.stack([term.weight * term.sum.float() for term in terms.values() if term.weight]).sum()
+            loss = torch.stack([term.weight * term.total.float() for term in terms.values() if term.weight]).sum()
             (loss * self.optimiser.loss_scale / labels).backward()
             self.tally.add(terms)

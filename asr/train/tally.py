@@ -15,7 +15,7 @@ class Tally:
     def add(self, terms: Mapping[str, Term]) -> None:
         for name, term in terms.items():
             total, count = self._sums.get(name, (0.0, 0))
-            self._sums[name] = total + term.sum.detach().float().nan_to_num(0, 0, 0), count + term.count
+            self._sums[name] = total + term.total.detach().float().nan_to_num(0, 0, 0), count + term.items
 
     def take_means(self, cluster: Cluster) -> dict[str, float]:
         """Over all processes, since the last call."""

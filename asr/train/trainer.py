@@ -55,7 +55,7 @@ class Trainer:
     def run(self, data: Labelled, plan: Plan, workers: int) -> None:
         stepper, config, cluster = self._stepper, self._config, self._cluster
         batches = islice(plan.batches(self.step), stepper.steps - self.step)
-        between_validations = max(stepper.steps // config.validations, _STEPS_BETWEEN_VALIDATIONS)
+        between_validations = max(-(-stepper.steps // config.validations), _STEPS_BETWEEN_VALIDATIONS)
         monitor = Monitor(self._folder.path / "tensorboard" if cluster.is_leader else None, self.step, stepper.steps)
         with closing(monitor), _deferred_signals() as received:
             try:
@@ -65,8 +65,7 @@ class Trainer:
                     stepper.step(self.step + 1, share)
                     self.step += 1
                     monitor.stepped(share.seconds, waited)
-                    # Counted back from the end, so that the last step is always one of them.
-                    is_validation = (stepper.steps - self.step) % between_validations == 0
+                    is_validation = self.step % between_validations == 0 or self.step == stepper.steps
                     if self.step % _STEPS_BETWEEN_REPORTS == 0 or self.step in (1, stepper.steps):
                         self._report(monitor)
                     if is_validation:

@@ -1,6 +1,7 @@
 """Decodes one batch of windows: encoder, language, search, and a second try for a window that went wrong."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import torch
@@ -9,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from asr.audio.windows import Window
 from asr.checkpoint.bundle import Bundle
+from asr.errors import AsrError
 from asr.model.memory import Memory
 from asr.model.state import DecoderState
 from asr.search.beam import beam_search
@@ -50,7 +52,7 @@ class WindowDecoder:
     def decode(self, tasks: Sequence[Task]) -> None:
         """Adds each window's segments to its job."""
         halves: list[Task] = []
-        for (job, window), decoded in zip(tasks, self._search(tasks, self._options), strict=True):
+        for (job, window), decoded in zip(tasks, self._search_within_memory(tasks), strict=True):
             if self._went_wrong(decoded):
                 if window.seconds > _SHORTEST_TO_SPLIT_SECONDS:
                     halves += [(job, half) for half in window.halves()]
@@ -68,6 +70,14 @@ class WindowDecoder:
         text = self._tokenizer.decode(decoded.hypothesis.tokens)
         is_too_fast = len(text.split()) > 1 + _WORDS_PER_SECOND * decoded.window.seconds
         return decoded.hypothesis.was_cut or is_too_fast or compression_ratio(text) > _LOOP_RATIO
+
+    def _search_within_memory(self, tasks: Sequence[Task]) -> list[DecodedWindow]:
+        with suppress(torch.OutOfMemoryError):
+            return self._search(tasks, self._options)
+        if len(tasks) == 1:
+            raise AsrError("out of memory on a single window; lower --beam-size, or choose a smaller --model")
+        half = self.batch_windows = len(tasks) // 2
+        return self._search_within_memory(tasks[:half]) + self._search_within_memory(tasks[half:])
 
     def _search(self, tasks: Sequence[Task], options: Options) -> list[DecodedWindow]:
         windows = [window for _, window in tasks]

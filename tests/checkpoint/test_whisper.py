@@ -37,10 +37,16 @@ def test_features_encoder_logits_and_greedy_tokens_match_transformers(size):
     audio = sample_audio()
     audio -= audio.mean()
     theirs, features = assert_matches_transformers(locate(size), audio)
-    expected = theirs.generate(features, language="en", task="transcribe", num_beams=1)[0].tolist()
-    recognizer = asr.load(size, device="cpu", precision="fp32")
-    transcript = recognizer.transcribe(audio, 16000, language="en", beam_size=1, full_window=True)
-    assert [token for segment in transcript.segments for token in segment.tokens] == [t for t in expected if t < 50257]
+    recognizer, found = asr.load(size, device="cpu", precision="fp32"), []
+    for prompt in (None, "THE 8 BUS CAME 5 MINUTES EARLY"):
+        ids = prompt and transformers.AutoTokenizer.from_pretrained(locate(size)).get_prompt_ids(prompt, "pt")
+        expected = theirs.generate(features, language="en", task="transcribe", prompt_ids=ids)[0].tolist()
+        transcript = recognizer.transcribe(
+            audio, 16000, language="en", initial_prompt=prompt, beam_size=1, full_window=True
+        )
+        found.append([token for segment in transcript.segments for token in segment.tokens])
+        assert found[-1] == [token for token in expected if token < 50257]
+    assert found[0] != found[1]
 
 
 @pytest.fixture(scope="module")

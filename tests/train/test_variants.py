@@ -45,14 +45,14 @@ def test_diagonal_guidance_has_the_computed_value_fades_and_ignores_padding():
     attention = torch.tensor([[0.75, 0.25], [0.5, 0.5]])
     for rows in (attention, torch.nn.functional.pad(torch.cat([attention, attention]), (0, 3))):
         term = objective(guided(rows, 2, 2, progress=0.25))["guidance"]
-        assert term.sum.item() == pytest.approx(0.75 * (1 - 2.718282**-0.5)) and term[1:] == (2, 1.0)
+        assert term.total.item() == pytest.approx(0.75 * (1 - 2.718282**-0.5)) and term[1:] == (2, 1.0)
 
 
 def test_ctc_guidance_has_the_computed_value_waits_and_ignores_padding():
     objective, spans = CtcGuidance(config.CtcGuide(start=0.2)), torch.tensor([[[1, 1, 0], [0, 0, 1], [0, 0, 0]]])
     attention = torch.tensor([[0.25, 0.25, 0.5], [0.5, 0.25, 0.25], [1.0, 0.0, 0.0]])
     assert objective(guided(attention, 2, 3, 0.1, spans)) == {}
-    assert objective(guided(attention, 2, 3, 0.2, spans))["guidance"].sum.exp().item() == pytest.approx(8, rel=1e-4)
+    assert objective(guided(attention, 2, 3, 0.2, spans))["guidance"].total.exp().item() == pytest.approx(8, rel=1e-4)
 
 
 @pytest.mark.parametrize("objective", [DiagonalGuidance(config.DiagonalGuide()), CtcGuidance(config.CtcGuide(start=0))])
@@ -61,7 +61,7 @@ def test_guidance_alone_moves_the_peak_onto_the_path(objective):
     optimiser = torch.optim.SGD([logits], lr=1)
     for _ in range(20):
         optimiser.zero_grad()
-        objective(guided(logits.softmax(-1), 4, 8, spans=spans))["guidance"].sum.backward()
+        objective(guided(logits.softmax(-1), 4, 8, spans=spans))["guidance"].total.backward()
         optimiser.step()
     assert logits.argmax(-1).tolist() == [0, 2, 4, 6]
 

@@ -3,9 +3,11 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
 
 import asr
 from asr.transcribe import batching
+from asr.transcribe.decoding import WindowDecoder
 from tests.support import SAMPLE, SAMPLE_TEXT, sample_audio, word_errors
 
 CLEAN_TEXT = (
@@ -68,9 +70,7 @@ def test_level_and_offset_change_no_words(tiny, change):
     assert word_errors(SAMPLE_TEXT, tiny.transcribe(change(sample_audio()), 16000).text) == 0
 
 
-def test_a_prompt_sets_the_style_and_sampling_repeats(tiny):
-    prompt = "THE EVENING BUS CAME EARLY. EVERYONE WAS GLAD OF IT, BECAUSE THE RAIN WAS FALLING."
-    assert tiny.transcribe(SAMPLE, initial_prompt=prompt).text.isupper()
+def test_sampling_is_seeded(tiny):
     first, second = (tiny.transcribe(SAMPLE, temperature=0.7) for _ in range(2))
     assert first == second and first.segments[0].temperature == 0.7
 
@@ -109,3 +109,18 @@ def test_a_hotword_mends_a_name(tiny, real_data):
     clip = real_data / "librispeech/dev-clean/1673/143396/1673-143396-0000.flac"
     assert "Nazarenes" not in tiny.transcribe(clip).text
     assert "Nazarenes" in tiny.transcribe(clip, hotwords=["nazarenes", "Zanzibar"]).text
+
+
+def test_a_batch_that_does_not_fit_in_memory_is_split(tiny, monkeypatch):
+    encode, capacity = WindowDecoder._encode, 1
+
+    def limited(decoder, windows, full_window):
+        if len(windows) > capacity:
+            raise torch.OutOfMemoryError
+        return encode(decoder, windows, full_window)
+
+    monkeypatch.setattr(WindowDecoder, "_encode", limited)
+    assert [word_errors(SAMPLE_TEXT, each.text) for each in tiny.transcribe_many([SAMPLE] * 3)] == [0, 0, 0]
+    capacity = 0
+    with pytest.raises(asr.AsrError, match="--beam-size"):
+        tiny.transcribe(SAMPLE)

@@ -38,7 +38,7 @@ class Scaling(torch.autograd.Function):
         return scaled
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         (scaled, inverse, real), norm = ctx.saved_tensors, ctx.norm
         corrected = (gradient - norm.drift * scaled) * real[..., None]
         _update(norm.drift, norm.drift + (1 - norm.momentum) * _mean(corrected * scaled, real))

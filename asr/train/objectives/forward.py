@@ -19,10 +19,10 @@ _SPAN_MARGIN_FRAMES = 2
 
 
 class Term(NamedTuple):
-    """The trainer minimises the weighted sums over the labels in the global batch, and shows sum / count."""
+    """The trainer minimises the weighted totals per label of the global batch, and shows total / items."""
 
-    sum: Tensor
-    count: int
+    total: Tensor
+    items: int
     weight: float = 0.0
 
 
