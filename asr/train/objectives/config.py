@@ -30,7 +30,7 @@ class DiagonalGuide(Guide):
 @dataclass(frozen=True)
 class CtcGuide(Guide):
     kind: Literal["ctc"] = "ctc"
-    weight: Positive = 0.3
+    weight: Positive = 0.1
     start: Probability = 0.1  # the share of the run that CTC gets to learn its alignment first
 
 
