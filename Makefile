@@ -22,7 +22,7 @@ cuda: .venv/installed-test
 	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no CUDA device')"
 	$(BIN)/pytest tests/train/test_cuda.py
 	$(BIN)/python -m benchmarks.training "$(DATA)" --recipe librispeech/100h --steps 200 --sizes
-	bash -c 'time $(BIN)/asr eval "$(DATA)/dev-clean" --model base --language en --device cuda'
+	bash -c 'time $(BIN)/asr eval "$(firstword $(wildcard $(DATA)/LibriSpeech/dev-clean) $(DATA)/dev-clean)" --model base --language en --device cuda'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -64,7 +65,7 @@ def read_json(path: Path) -> dict[str, Any]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` only if the block succeeds."""
-    scratch = path.with_name(f".{os.getpid()}{path.suffix}.partial")
+    scratch = path.with_name(f".{secrets.token_hex(8)}{path.suffix}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch

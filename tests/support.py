@@ -110,3 +110,8 @@ def toy_run(folder):
 
 def settings(*assignments):
     return [part for assignment in assignments for part in ("--set", assignment)]
+
+
+def take_step(stepper, number, share):
+    stepper.backward(number, share)
+    stepper.update(number)

@@ -93,7 +93,10 @@ def _open_container(file: IO[bytes]) -> Any:
 
 
 def _track_seconds(container: Any) -> float | None:
-    track = container.streams.audio[0]
+    track, form = container.streams.audio[0], container.format.name
+    # For a bare stream FFmpeg guesses from the first frames' bit rate. An MP3's index also gives it a start time.
+    if form in ("aac", "ac3", "eac3", "amr") or (form == "mp3" and not track.start_time):
+        return None
     if track.duration:
         return float(track.duration * track.time_base)
     return container.duration / 1e6 if container.duration and len(container.streams) == 1 else None

@@ -111,6 +111,8 @@ def _as_block(samples: Any, rate: Any) -> Block:
     if array.ndim not in (1, 2) or array.dtype.kind not in "fiu":
         raise UsageError("samples must be numbers, shaped [frames], [frames, channels] or [channels, frames]")
     if array.dtype.kind != "f":
+        if array.itemsize > 4:
+            raise UsageError("64-bit integer samples have no known full scale; give floats, or 16- or 32-bit integers")
         half_range = 2.0 ** (8 * array.itemsize - 1)
         array = array.astype(np.float32) / half_range - (array.dtype.kind == "u")
     if array.ndim == 1:

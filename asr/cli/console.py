@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from asr.audio.recording import Recording
     from asr.transcribe.batching import Progress
 
+_LONG_SECONDS = 30
+
 
 def say(message: str) -> None:
     # A file's name must not break the line, or steer the terminal.
@@ -22,7 +24,7 @@ def say(message: str) -> None:
 
 @contextmanager
 def audio_progress(recordings: Sequence["Recording"]) -> Iterator["Progress"]:
-    """A bar over the seconds of audio, shown on a terminal once the work has taken a moment."""
+    """A bar over the seconds of audio, shown on a terminal unless the work is short."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -32,6 +34,7 @@ def audio_progress(recordings: Sequence["Recording"]) -> Iterator["Progress"]:
             lengths.append(recording.declared_seconds())
     total = None if None in lengths else sum(filter(None, lengths))
     layout = "{l_bar}{bar}| {n:.0f}/{total:.0f} s of audio, {remaining} left" if total else "{n:.0f} s of audio"
-    with tqdm(total=total, bar_format=layout, delay=1.0, leave=False, smoothing=0, miniters=0) as bar:
+    delay = 0 if total and total > _LONG_SECONDS else 1  # a delayed bar appears only after the first batch
+    with tqdm(total=total, bar_format=layout, delay=delay, leave=False, smoothing=0, miniters=0) as bar:
         # A header's length can be a little short.
         yield lambda seconds: bar.update(min(seconds, total - bar.n) if total else seconds)

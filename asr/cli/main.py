@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from asr.cli import evaluate, train, transcribe
 from asr.cli.console import say
-from asr.cli.process import keep_freed_memory
+from asr.cli.process import tune_process
 from asr.errors import AsrError, UsageError
 from asr.train.cluster import Cluster
 
@@ -39,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO if Cluster.from_environment().is_leader else logging.ERROR)
     try:
         parsed = parser.parse_args(arguments)
-        keep_freed_memory()
+        tune_process()
         return parsed.run(parsed)
     except AsrError as error:
         for line in str(error).split("\n"):

@@ -1,14 +1,18 @@
 """Settings for the whole process, which a command may make and a library may not."""
 
+import atexit
 import ctypes
+import gc
 import sys
 from contextlib import suppress
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def keep_freed_memory() -> None:
-    """By default glibc hands each large tensor back to the system, and the next one faults every page in again."""
+def tune_process() -> None:
+    # Collecting torch's objects one by one, only to exit, takes half a second.
+    atexit.register(gc.freeze)
+    # By default glibc hands each large tensor back to the system, and the next one faults every page in again.
     if sys.platform == "linux":
         with suppress(OSError, AttributeError):
             libc = ctypes.CDLL(None)

@@ -1,6 +1,7 @@
 """`asr transcribe`."""
 
 import argparse
+import json
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -79,9 +80,12 @@ def _deliver(source: Input, transcript: Transcript, flags: argparse.Namespace, i
         if flags.output_dir is not None:
             write_text(flags.output_dir / f"{source.stem}.{name}", text)
             continue
-        heading = f"==> {source.path} <==\n" if is_one_of_many and name != "json" else ""
+        if is_one_of_many and name == "json":
+            text = json.dumps({"file": source.path, **json.loads(text)}, ensure_ascii=False) + "\n"
+        elif is_one_of_many:
+            text = f"==> {source.path} <==\n{text}"
         with tqdm.external_write_mode():
-            sys.stdout.buffer.write((heading + text).encode(errors="replace"))
+            sys.stdout.buffer.write(text.encode(errors="replace"))
             sys.stdout.buffer.flush()
 
 

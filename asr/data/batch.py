@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from asr.audio import SAMPLE_RATE
 from asr.data.clips import Clip
 from asr.data.plan import Example
 from asr.model.memory import leading
@@ -33,6 +34,12 @@ class Batch:
     @property
     def label_count(self) -> int:
         return sum(len(tokens) + 1 for tokens in self.transcripts)
+
+    def split(self, limit_seconds: float) -> list["Batch"]:
+        """In pieces of at most so much padded audio, or of one example."""
+        size = max(1, int(limit_seconds * SAMPLE_RATE / max(self.samples.shape[1], 1)))
+        firsts = range(0, len(self.samples), size)
+        return [Batch(**{name: rows[first : first + size] for name, rows in vars(self).items()}) for first in firsts]
 
     def to(self, device: torch.device) -> "Batch":
         tensors = {name: on_device(value, device) for name, value in vars(self).items() if isinstance(value, Tensor)}

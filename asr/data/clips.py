@@ -28,7 +28,7 @@ class Clip:
     def samples(self) -> Samples:
         if self.held is not None:
             return self.held.astype(np.float32)
-        return levelled(self.utterance.recording().read())
+        return _read_whole(self.utterance)
 
 
 def measure(utterances: Sequence[Utterance], cache_hours: float, faults: list[str]) -> list[Clip]:
@@ -52,11 +52,16 @@ def _measured(utterance: Utterance) -> Clip:
 
 
 def _decoded(utterance: Utterance) -> Clip:
+    samples = _read_whole(utterance)
+    return Clip(utterance, len(samples) / SAMPLE_RATE, samples.astype(np.float16))
+
+
+def _read_whole(utterance: Utterance) -> Samples:
     recording = utterance.recording()
-    samples = levelled(recording.read())
+    samples = recording.read()
     if recording.warnings:  # its text would describe audio that is not there
         raise AsrError(recording.warnings[0])
-    return Clip(utterance, len(samples) / SAMPLE_RATE, samples.astype(np.float16))
+    return levelled(samples)
 
 
 def _each(read: Callable[[Utterance], T], utterances: Sequence[Utterance], faults: list[str]) -> Iterator[T]:

@@ -3,9 +3,9 @@
 import json
 import logging
 import math
-import os
 import random
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,10 +64,10 @@ def train(recipe: Recipe, data: Path, out: Path, device_name: str = "auto", prec
         size = sum(parameter.numel() for parameter in model.parameters()) / 1e6
         logger.info("%.1f M parameters, %d steps, %s on %d x %s", size, steps, precision, cluster.size, device.type)
 
-        stepper = Stepper(Criterion(model, recipe, prepared.train), prepared.train, config, steps, precision, cluster)
+        stepper = Stepper(Criterion(model, recipe, prepared.train), config, steps, precision, cluster)
         validator = Validator(stepper, prepared.dev, cluster)
-        trainer = Trainer(stepper, validator, config, folder, cluster)
-        trainer.run(prepared.train, prepared.plan, min(config.workers, os.cpu_count() or 1))
+        trainer = Trainer(stepper, validator, recipe, folder, cluster)
+        trainer.run(prepared.train, prepared.plan)
 
         cluster.gather(None)  # the leader has written its last snapshot
         averaged, heads = trainer.take_best_weights(), validator.best_heads()
@@ -113,11 +113,16 @@ def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster) -> 
     seconds = [clip.seconds for clip in train.clips]
     sizes = len(seconds), sum(seconds) / 3600, len(dev.clips), tokenizer.size
     logger.info("%d utterances (%.1f h) to train on, %d to validate with, %d pieces", *sizes)
-    chosen = random.Random(0).sample(train.clips, min(len(seconds), _CLIPS_FOR_STATISTICS))
     assert isinstance(model.filterbank, NormalisedFilterbank)
-    model.filterbank.fit(torch.from_numpy(clip.samples()) for clip in chosen)
+    model.filterbank.fit(_sample_of_audio(train))
     plan = Plan(seconds, recipe.train.batch_seconds, recipe.train.seed, recipe.augment.speeds, recipe.augment.join)
     return Prepared(splits, tokenizer, model, train, dev, plan)
+
+
+def _sample_of_audio(data: Labelled) -> Iterator[torch.Tensor]:
+    for clip in random.Random(0).sample(data.clips, min(len(data.clips), _CLIPS_FOR_STATISTICS)):
+        with suppress(AsrError):  # the step that needs this clip will say so, or skip it
+            yield torch.from_numpy(clip.samples())
 
 
 def _score(out: Path, splits: Splits, device: torch.device, cluster: Cluster) -> dict[str, Any]:

@@ -68,7 +68,11 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
         if isinstance(value, dict) and isinstance(old, str):
             old = {"kind": old}  # a variant that was given by its bare name
         # Another kind of variant has other settings, so it inherits none.
-        is_same = isinstance(value, dict) and isinstance(old, dict) and value.get("kind") in (None, old.get("kind"))
+        is_same = (
+            isinstance(value, dict)
+            and isinstance(old, dict)
+            and value.get("kind") in (None, old.get("kind", value.get("kind")))
+        )
         merged[key] = _merged(old, value) if is_same and old else value
     return merged
 

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from asr.checkpoint.stored import load_tensors, save_tensors
+from asr.checkpoint.stored import MODEL_FILE, load_tensors, save_tensors
 from asr.errors import AsrError, UsageError, cause
 from asr.files import check_writable, read_json, replacing, write_text
 from asr.schema import parse
@@ -21,7 +21,7 @@ _RUN_VERSION = 1
 # These may change on a resume. A longer run goes on from where the shorter one ended.
 _FREE_KEYS = {
     *(f"train.{key}" for key in ("steps", "epochs", "save_every", "device_seconds", "workers")),
-    *("data.mirror", "data.download", "data.test", "decode.beam_size", "decode.ctc_weight"),
+    *("data.mirror", "data.download", "data.skip_bad", "data.test", "decode.beam_size", "decode.ctc_weight"),
 }
 
 
@@ -37,6 +37,8 @@ class RunFolder:
             if self.path.is_dir() and any(not name.startswith(".") for name in os.listdir(self.path)):
                 raise UsageError(f"{self.path}: is not empty, and holds no training run; choose another --out")
             return
+        if not self._checkpoint.exists() and not (self.path / MODEL_FILE).exists():
+            return  # a run that saved nothing
         stored = read_json(self._description)
         if stored.get("version") != _RUN_VERSION:
             raise UsageError(f"{self._description}: not a run that this Lockstep can resume; choose another --out")

@@ -72,10 +72,12 @@ def read_splits(config: DataConfig, data: Path, faults: list[str]) -> Splits:
         train, held = hold_out(train, config.hold_out)
         dev = {"held-out": held}
     tests = {name: clips(name, 0) for name in config.test if paths[name]}
-    if not train or not any(dev.values()):
+    # A longer dev clip is cut into windows for the final score, but validation would have to take it whole.
+    validating = [clip for split in dev.values() for clip in split if clip.seconds <= config.max_seconds]
+    if not train or not validating:
         refuse([*faults, f"{data}: too few usable utterances to train on and to validate with"])
     scored = {name: [clip.utterance for clip in split] for name, split in (dev | tests).items() if split}
-    return Splits(train, [clip for split in dev.values() for clip in split], scored)
+    return Splits(train, validating, scored)
 
 
 def hold_out(clips: Sequence[Clip], share: float) -> tuple[list[Clip], list[Clip]]:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from asr.data.batch import Batch, Labelled
-from asr.data.plan import pack
+from asr.audio import SAMPLE_RATE
+from asr.data.batch import Batch
 from asr.errors import AsrError
 from asr.kernels.swap import DTYPES
 from asr.train.cluster import Cluster
@@ -22,42 +22,39 @@ logger = logging.getLogger(__name__)
 
 
 class Stepper:
-    def __init__(
-        self, criterion: Criterion, data: Labelled, config: TrainConfig, steps: int, precision: str, cluster: Cluster
-    ) -> None:
-        self.criterion, self.steps, self.tally = criterion, steps, Tally()
+    def __init__(self, criterion: Criterion, config: TrainConfig, steps: int, precision: str, cluster: Cluster) -> None:
+        self.criterion, self.steps, self.tally = criterion, steps, Tally(only_finite=True)
         self.optimiser = Optimiser(criterion.model, config, steps, cluster, scale_loss=precision == "fp16")
-        self.device_seconds = config.device_seconds  # lowered when memory runs out
-        self._data, self._config, self._precision, self._rank = data, config, precision, cluster.rank
+        self.device_seconds = self._configured_seconds = config.device_seconds  # lowered when memory runs out
+        self._seed, self._precision, self._rank = config.seed, precision, cluster.rank
 
     def autocast(self) -> torch.autocast:
         is_half = self._precision != "fp32"
         return torch.autocast(self.criterion.device.type, DTYPES[self._precision] if is_half else None, is_half)
 
-    def step(self, number: int, share: Share) -> None:
-        """Steps count from 1."""
-        while True:
-            parts = pack(share.examples, self.device_seconds)
-            was_read_so = self.device_seconds == self._config.device_seconds
-            passes = share.passes if was_read_so else [self._data.batch(part) for part in parts]
-            try:
-                self._accumulate(number, passes, share.labels)
-                break
-            except RuntimeError as error:
-                if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
-                    raise
-            if len(parts) == len(share.examples):
-                longest = max(example.seconds for example in share.examples)
-                raise AsrError(
-                    f"out of memory on a single clip of {longest:.0f} s; lower data.max_seconds or model.width"
-                )
-            self.device_seconds = max(sum(example.seconds for example in part) for part in parts if len(part) > 1) / 2
-            logger.warning("out of memory; going on with train.device_seconds=%.0f", self.device_seconds)
+    def backward(self, number: int, share: Share) -> None:
+        """This process's gradients for a step. Steps count from 1."""
+        passes = share.passes
+        if self.device_seconds < self._configured_seconds:
+            passes = [piece for batch in passes for piece in batch.split(self.device_seconds)]
+        try:
+            return self._accumulate(number, passes, share.labels)
+        except RuntimeError as error:
+            if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+                raise
+        divisible = [batch.samples.numel() / SAMPLE_RATE for batch in passes if len(batch.samples) > 1]
+        if not divisible:
+            raise AsrError("out of memory on a single clip; lower data.max_seconds or model.width, with a new --out")
+        self.device_seconds = min(self.device_seconds, max(divisible)) / 2
+        logger.error("out of memory; going on with train.device_seconds=%.0f", self.device_seconds)
+        self.backward(number, share)
+
+    def update(self, number: int) -> None:
         self.tally.add({"gradient_norm": Term(self.optimiser.update(number), 1)})
 
     def _accumulate(self, number: int, passes: Sequence[Batch], labels: int) -> None:
         # The random state is a function of the step, so a resumed run draws what an unbroken one would.
-        torch.manual_seed(int(np.random.SeedSequence([self._config.seed, number, self._rank]).generate_state(1)[0]))
+        torch.manual_seed(int(np.random.SeedSequence([self._seed, number, self._rank]).generate_state(1)[0]))
         self.optimiser.gradients.zero_()
         self.criterion.model.train()
         for batch in passes:

@@ -9,13 +9,15 @@ from asr.train.objectives.forward import Term
 
 
 class Tally:
-    def __init__(self) -> None:
+    def __init__(self, only_finite: bool = False) -> None:
+        self._only_finite = only_finite
         self._sums: dict[str, tuple[Tensor, int]] = {}
 
     def add(self, terms: Mapping[str, Term]) -> None:
         for name, term in terms.items():
             total, count = self._sums.get(name, (0.0, 0))
-            self._sums[name] = total + term.total.detach().float().nan_to_num(0, 0, 0), count + term.items
+            value = term.total.detach().float()
+            self._sums[name] = total + (value.nan_to_num(0, 0, 0) if self._only_finite else value), count + term.items
 
     def take_means(self, cluster: Cluster) -> dict[str, float]:
         """Over all processes, since the last call."""

@@ -13,25 +13,26 @@ from asr.data.batch import Labelled
 from asr.data.plan import Plan
 from asr.errors import AsrError, Interrupted, UsageError
 from asr.train.cluster import Cluster
-from asr.train.loader import read_shares
+from asr.train.loader import Share, read_shares
 from asr.train.monitor import Monitor
-from asr.train.recipe import TrainConfig
+from asr.train.recipe import Recipe
 from asr.train.run_folder import RunFolder
 from asr.train.stepper import Stepper
 from asr.train.validation import Validator
 
-_STEPS_BETWEEN_REPORTS = 20  # a report is the only time that the host waits for the device
+_STEPS_BETWEEN_REPORTS = 20  # a report waits for the device
 _STEPS_BETWEEN_VALIDATIONS = 20  # at least
 _MAX_SKIPPED_IN_A_ROW = 100
+_IMPATIENCE_SECONDS = 5  # launchers pass a signal on, so one can arrive twice
 
 logger = logging.getLogger(__name__)
 
 
 class Trainer:
     def __init__(
-        self, stepper: Stepper, validator: Validator, config: TrainConfig, folder: RunFolder, cluster: Cluster
+        self, stepper: Stepper, validator: Validator, recipe: Recipe, folder: RunFolder, cluster: Cluster
     ) -> None:
-        self._stepper, self._validator, self._config = stepper, validator, config
+        self._stepper, self._validator, self._recipe = stepper, validator, recipe
         self._folder, self._cluster, self._model = folder, cluster, stepper.criterion.model
         self.step = 0
         self.history: list[dict[str, float]] = []  # each validation's step and means
@@ -52,38 +53,45 @@ class Trainer:
     def skipped(self) -> int:
         return int(self._stepper.optimiser.skipped)
 
-    def run(self, data: Labelled, plan: Plan, workers: int) -> None:
-        stepper, config, cluster = self._stepper, self._config, self._cluster
-        batches = islice(plan.batches(self.step), stepper.steps - self.step)
-        between_validations = max(-(-stepper.steps // config.validations), _STEPS_BETWEEN_VALIDATIONS)
-        monitor = Monitor(self._folder.path / "tensorboard" if cluster.is_leader else None, self.step, stepper.steps)
-        with closing(monitor), _deferred_signals() as received:
-            try:
-                asked = time.monotonic()
-                for share in read_shares(data, batches, config.device_seconds, cluster, workers):
-                    waited = time.monotonic() - asked
-                    stepper.step(self.step + 1, share)
-                    self.step += 1
-                    monitor.stepped(share.seconds, waited)
-                    is_validation = self.step % between_validations == 0 or self.step == stepper.steps
-                    if self.step % _STEPS_BETWEEN_REPORTS == 0 or self.step in (1, stepper.steps):
-                        self._report(monitor)
-                    if is_validation:
-                        self._validate(monitor)
-                    # All processes must stop at the same step. This sum is between hosts, not devices.
-                    must_stop = bool(cluster.add_up(torch.tensor(len(received))))
-                    if is_validation or must_stop or self.step % config.save_every == 0:
-                        self._save(monitor)
-                    if must_stop:
-                        message = f"stopped and saved at step {self.step}; the same command resumes"
-                        raise Interrupted(message, received[0] if received else signal.SIGTERM)
-                    asked = time.monotonic()
-            except Interrupted:
-                raise
-            except AsrError:  # unreadable audio, or no memory: the weights are still those of the last whole step
-                self._save(monitor)
-                raise
+    def run(self, data: Labelled, plan: Plan) -> None:
+        steps, config, cluster = self._stepper.steps, self._recipe.train, self._cluster
+        shares = read_shares(data, islice(plan.batches(self.step), steps - self.step), self._recipe, cluster)
+        between_validations = max(-(-steps // config.validations), _STEPS_BETWEEN_VALIDATIONS)
+        monitor = Monitor(self._folder.path / "tensorboard" if cluster.is_leader else None, self.step, steps)
+        with closing(monitor), closing(shares), _deferred_signals() as received:
+            while self.step < steps:
+                must_stop = self._take_step(shares, monitor, received)
+                if self.step % _STEPS_BETWEEN_REPORTS == 0 or self.step in (1, steps):
+                    self._report(monitor)
+                if self.step % between_validations == 0:
+                    self._validate(monitor)
+                elif must_stop or self.step % config.save_every == 0:
+                    self._save(monitor)
+                if must_stop:
+                    message = f"stopped and saved at step {self.step}; the same command resumes"
+                    raise Interrupted(message, received[0] if received else signal.SIGTERM)
+            if not self.history or self.history[-1]["step"] != self.step:
+                self._validate(monitor)
         self.spent = self._spent_so_far(monitor)
+
+    def _take_step(self, shares: Iterator[Share], monitor: Monitor, signals: list[int]) -> bool:
+        """Returns whether any process was told to stop. If any fails, all save the last whole step and raise."""
+        failure, asked = None, time.monotonic()
+        try:
+            share = next(shares)
+            monitor.stepped(share.seconds, time.monotonic() - asked)
+            self._stepper.backward(self.step + 1, share)
+        except AsrError as error:  # unreadable audio, or no memory
+            failure = error
+        # This sum is between hosts, and does not wait for the devices.
+        failures, signalled = self._cluster.add_up(torch.tensor([failure is not None, len(signals)])).tolist()
+        if failures:
+            if self.step:
+                self._save(monitor)
+            raise next(filter(None, self._cluster.gather(failure)))
+        self.step += 1
+        self._stepper.update(self.step)
+        return bool(signalled)
 
     def take_best_weights(self) -> list[int]:
         """Loads the mean of the best snapshots, or the single best if the dev set prefers it. Returns their steps."""
@@ -92,7 +100,7 @@ class Trainer:
         for steps in (best[:1], best):
             self._model.load_state_dict(self._folder.average_snapshots(steps))
             merits.append(self._validator.losses()["cross_entropy"])
-        if merits[0] < merits[1]:
+        if not merits[1] <= merits[0]:  # also when the mean gives NaN
             best = best[:1]
             self._model.load_state_dict(self._folder.average_snapshots(best))
         return sorted(best)
@@ -105,7 +113,7 @@ class Trainer:
             self._last_sound = self.step, self.skipped
         elif self.step - since >= _MAX_SKIPPED_IN_A_ROW:
             raise AsrError(
-                f"no step since {since} had a finite gradient; lower train.peak_rate, or use --precision fp32"
+                f"no finite step since {since}; use --precision fp32, or a lower train.peak_rate and a new --out"
             )
 
     def _validate(self, monitor: Monitor) -> None:
@@ -115,11 +123,12 @@ class Trainer:
             monitor.validation(self.step, means, self._validator.attention_picture())
             if self.step in self._best_steps():
                 self._folder.save_snapshot(self.step, self._model.state_dict())
+        self._save(monitor)
 
     def _best_steps(self) -> list[int]:
         """By the decoder's accuracy, which goes on rising for a while after the dev loss has turned."""
         ranked = sorted(self.history, key=lambda means: (-means["accuracy"], means["cross_entropy"]))
-        return [int(means["step"]) for means in ranked[: self._config.average]]
+        return [int(means["step"]) for means in ranked[: self._recipe.train.average]]
 
     def _save(self, monitor: Monitor) -> None:
         if self._cluster.is_leader:
@@ -134,10 +143,19 @@ class Trainer:
 
 @contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Notes Ctrl-C and SIGTERM, so that the step can finish and be saved."""
+    """Notes Ctrl-C and SIGTERM, so that the step can finish and be saved. Another, a while later, ends the run."""
     received: list[int] = []
+    deadline = float("inf")
+
+    def note(number: int, _: object) -> None:
+        nonlocal deadline
+        if time.monotonic() > deadline:
+            raise KeyboardInterrupt
+        deadline = min(deadline, time.monotonic() + _IMPATIENCE_SECONDS)
+        received.append(number)
+
     numbers = signal.SIGINT, signal.SIGTERM
-    previous = [signal.signal(number, lambda number, _: received.append(number)) for number in numbers]
+    previous = [signal.signal(number, note) for number in numbers]
     try:
         yield received
     finally:

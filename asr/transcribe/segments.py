@@ -13,6 +13,7 @@ from asr.align.path import token_boundaries
 from asr.align.words import group_words, without_pauses
 from asr.audio.windows import Window
 from asr.search.lattice import Hypothesis
+from asr.text.normalise import UNSPACED
 from asr.text.tokenizer import Tokenizer
 from asr.transcribe.transcript import Segment, Word
 
@@ -41,13 +42,15 @@ def window_segments(decoded: DecodedWindow, tokenizer: Tokenizer, frame_seconds:
     groups = group_words([tokenizer.piece(token) for token in hypothesis.tokens])
     attention = hypothesis.attention[:, : math.ceil(window.seconds / frame_seconds)].numpy()
     times = np.minimum(token_boundaries(attention) * frame_seconds, window.seconds).tolist()
-    words = []
+    words: list[Word] = []
     for group in groups:
         start, end = without_pauses(times[group.first], times[group.spoken_end], window.speech)
         probability = float(np.exp(hypothesis.scores[group.first : group.spoken_end]).mean())
         # Rounded down, so that no time passes the end of the recording.
         start, end = (math.floor((window.start + time) * 1000 + 1e-6) / 1000 for time in (start, end))
-        words.append(Word(group.text, start, end, round(min(probability, 1.0), 4)))
+        # Fine-tuned models often begin without a space, which would join this window's first word to the last one's.
+        text = group.text if words or group.text[0].isspace() or UNSPACED.search(group.text) else f" {group.text}"
+        words.append(Word(text, start, end, round(min(probability, 1.0), 4)))
     ratio = compression_ratio(tokenizer.decode(hypothesis.tokens))
     return [
         Segment(

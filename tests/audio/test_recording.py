@@ -73,7 +73,7 @@ def test_samples_come_in_any_type_and_orientation():
     speech = sample_audio()
     for array in ((speech * 32768).astype(np.int16), np.stack([speech] * 2), speech.astype(np.float64).tolist()):
         np.testing.assert_allclose(Recording((array, 16000)).read(), speech, atol=1e-4)
-    for wrong in (speech, (speech, 0), (speech, None), (["a"], 16000), 3):
+    for wrong in (speech, (speech, 0), (speech, None), (["a"], 16000), ([1, 2], 16000), 3):
         with pytest.raises(UsageError):
             Recording(wrong)
 
@@ -144,3 +144,8 @@ def test_levelling_mends_only_extreme_audio():
     np.testing.assert_allclose(levelled(speech + 0.1), speech, atol=1e-3)
     assert [np.abs(levelled(speech * gain)).max() for gain in (1e-3, 50)] == pytest.approx([0.1, 1.0])
     assert not levelled(np.zeros(9, np.float32)).any()
+
+
+def test_a_bare_stream_whose_length_is_only_guessed_is_not_called_truncated(tmp_path):
+    recording = Recording(encode(tmp_path / "a.aac", "aac", 44100))
+    assert len(recording.read()) > 8 * 16000 and not recording.warnings and recording.declared_seconds() is None

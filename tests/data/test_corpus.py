@@ -13,7 +13,8 @@ LAYOUTS = {
     },
     "hugging face": {"metadata.csv": 'file_name,transcription\nclips/1.wav,"Grüße,\nworld"\nclips/2.flac,two\n'},
     "spreadsheet": {
-        "a.csv": "sep=;\nRecordings, autumn;;\n File Name ;TEXT;duration\nclips\\1.wav;Grüße, world;1,0\n;;\nclips/2.flac;two;\n"
+        "a.csv": "sep=;\nRecordings, autumn;;\n File Name ;TEXT;duration\n"
+        "clips\\1.wav;Grüße, world;1,0\n;;\nclips/2.flac;two;\n"
     },
     "common voice": {"a.tsv": "client_id\tpath\tsentence\tup_votes\nx\t1.wav\tGrüße, world\t1\ny\t2.flac\ttwo\t2\n"},
     "kaldi": {"wav.scp": "a clips/1.wav\nb\tclips/2.flac\n", "text": "a Grüße,  world\n\nb two\n"},

@@ -23,7 +23,7 @@ def make_stepper(toy, tmp_path_factory, tmp_path):
         recipe = load_recipe(toy[1], [*NO_CHANCE, "train.batch_seconds=20", *settings])
         prepared = prepare(recipe, tmp_path / "data", RunFolder(tmp_path_factory.mktemp("run")), Cluster())
         criterion = Criterion(prepared.model.to(device), recipe, prepared.train)
-        shares = read_shares(prepared.train, prepared.plan.batches(0), recipe.train.device_seconds, Cluster(), 0)
-        return Stepper(criterion, prepared.train, recipe.train, 100, precision, Cluster()), next(shares)
+        shares = read_shares(prepared.train, prepared.plan.batches(0), recipe, Cluster())
+        return Stepper(criterion, recipe.train, 100, precision, Cluster()), next(shares)
 
     return make

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import asr
-from tests.support import NO_CHANCE, SAMPLE, SAMPLE_TEXT, sample_audio, settings, word_errors
+from tests.support import NO_CHANCE, SAMPLE, SAMPLE_TEXT, sample_audio, settings, take_step, word_errors
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -25,8 +25,8 @@ def test_a_tiny_model_learns_its_corpus(toy, command, tmp_path, precision):
 
 def test_a_step_matches_the_cpus(make_stepper):
     (on_cpu, share), (on_gpu, _) = make_stepper(), make_stepper(device="cuda")
-    on_cpu.step(1, share)
-    on_gpu.step(1, share)
+    take_step(on_cpu, 1, share)
+    take_step(on_gpu, 1, share)
     torch.testing.assert_close(on_gpu.optimiser.gradients.cpu(), on_cpu.optimiser.gradients, atol=2e-3, rtol=0)
 
 
@@ -35,12 +35,12 @@ def test_the_host_waits_for_the_device_nowhere_in_our_part_of_a_step(make_steppe
     # Torch's own CTC kernel copies its lengths to the device, so the test looks at everything around it.
     monkeypatch.setattr(torch.nn.functional, "ctc_loss", lambda scores, *_, **__: -scores.mean())
     stepper, share = make_stepper(*augmented, precision="fp16", device="cuda")
-    stepper.step(50, share)
+    take_step(stepper, 50, share)
     before = stepper.criterion.model.ctc.weight.clone()
     torch.cuda.set_sync_debug_mode("error")
     try:
         for step in range(51, 71):
-            stepper.step(step, share)
+            take_step(stepper, step, share)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert not torch.equal(stepper.criterion.model.ctc.weight, before)

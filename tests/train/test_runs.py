@@ -133,6 +133,19 @@ def test_all_faults_are_listed_before_the_first_step_and_can_be_left_out(toy, co
     assert command(*run, "--set", "data.skip_bad=true")[0] == 0
 
 
+def test_damage_that_is_met_mid_run_stops_every_process_saved_and_can_be_skipped(toy, command, tmp_path):
+    clip = tmp_path / "data/train/over-the-river.wav"
+    clip.write_bytes(clip.read_bytes()[:-4000])
+    write_manifest(tmp_path / "data/dev.jsonl", [{"path": str(SAMPLE), "text": "the train"}])
+    run = [*toy, *settings("data.cache_hours=0", "data.dev=dev", "train.workers=1", "train.batch_seconds=2.6")]
+    run += ["--set", "train.seed=1", "--out", str(tmp_path / "out")]
+    result = subprocess.run([*TORCHRUN, *run, "--max-steps", "9"], capture_output=True, text=True, timeout=200)
+    assert result.returncode and f"{clip}: is cut short" in result.stderr and "Connection closed" not in result.stderr
+    step = RunFolder(tmp_path / "out").load_checkpoint()[1]["step"]
+    assert command(*run, "--max-steps", step)[0] == 0  # ending a run where it stands still gives a model
+    assert command(*run, "--max-steps", 9, "--set", "data.skip_bad=true")[0] == 0
+
+
 def test_a_users_own_folder_needs_no_splits(toy, command, tmp_path):
     status, printed, _ = command(
         "train", "custom/small", "--data", tmp_path / "data/train", "--out", tmp_path / "out", "--max-steps", 1

@@ -6,6 +6,7 @@ from torch.testing import assert_close
 from asr.errors import AsrError
 from asr.train.objectives.likelihood import smoothed_cross_entropy
 from asr.train.optimiser import learning_rate
+from tests.support import take_step
 
 
 def weights(stepper):
@@ -33,8 +34,8 @@ def test_label_smoothing_equals_torchs():
 def test_accumulation_gives_the_gradient_of_the_whole_batch(make_stepper):
     (whole, share), (pieces, small_share) = make_stepper(), make_stepper("train.device_seconds=2.6")
     assert len(share.passes) == 1 < len(small_share.passes)
-    whole.step(1, share)
-    pieces.step(1, small_share)
+    take_step(whole, 1, share)
+    take_step(pieces, 1, small_share)
     assert_close(pieces.optimiser.gradients, whole.optimiser.gradients, atol=1e-5, rtol=0)
     assert whole.optimiser.gradients.norm() <= 5.0001
 
@@ -49,27 +50,27 @@ def test_running_out_of_memory_splits_the_batch_or_names_the_setting(make_steppe
         return terms(batch, progress)
 
     monkeypatch.setattr(cramped.criterion, "terms", limited)
-    roomy.step(1, share)
-    cramped.step(1, share)
+    take_step(roomy, 1, share)
+    take_step(cramped, 1, share)
     assert_close(cramped.optimiser.gradients, roomy.optimiser.gradients, atol=1e-5, rtol=0)
     capacity = 0
     with pytest.raises(AsrError, match=r"lower data\.max_seconds"):
-        cramped.step(2, share)
+        take_step(cramped, 2, share)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_a_step_that_is_not_finite_is_skipped_and_counted(make_stepper, precision):
     stepper, share = make_stepper(precision=precision)
     stepper.optimiser.loss_scale.clamp_(max=8)
-    stepper.step(1, share)
+    take_step(stepper, 1, share)
     before, state = weights(stepper), {name: value.clone() for name, value in stepper.optimiser.state().items()}
     hook = stepper.criterion.model.ctc.weight.register_hook(lambda gradient: gradient * torch.inf)
-    stepper.step(2, share)
+    take_step(stepper, 2, share)
     changed = {name for name, value in stepper.optimiser.state().items() if not torch.equal(value, state[name])}
     assert torch.equal(weights(stepper), before) and stepper.optimiser.skipped == 1
     assert changed == ({"skipped", "loss_scale"} if precision == "fp16" else {"skipped"})
     hook.remove()
-    stepper.step(3, share)
+    take_step(stepper, 3, share)
     assert weights(stepper).isfinite().all() and not torch.equal(weights(stepper), before)
 
 
@@ -77,5 +78,5 @@ def test_empty_transcripts_give_a_finite_loss(make_stepper, tmp_path):
     for path in sorted((tmp_path / "data/train").glob("*.txt"))[1:]:
         path.write_text("")
     stepper, share = make_stepper("train.device_seconds=1", "loss.guidance=ctc")
-    stepper.step(50, share)
+    take_step(stepper, 50, share)
     assert stepper.optimiser.skipped == 0 and stepper.optimiser.gradients.any()
