@@ -59,8 +59,8 @@ def main() -> None:
     parser.add_argument("librispeech", type=Path, help="the folder that holds the subsets")
     parser.add_argument("--subsets", nargs="+", default=["dev-clean", "dev-other"])
     parser.add_argument("--model", default="base")
-    parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--clips", type=int, default=100)
+    parser.add_argument("--minutes", type=float, default=20, help="of the joined file; 0 leaves it out")
+    parser.add_argument("--clips", type=int, default=100, help="0 leaves them out")
     parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"), help="keeps the peer's converted model")
     flags = parser.parse_args()
 
@@ -80,6 +80,8 @@ def main() -> None:
             utterances = read_corpus(flags.librispeech / subset, faults)
             refuse(faults)
             for name, write, size in (("joined", write_joined, flags.minutes), ("clips", write_clips, flags.clips)):
+                if not size:
+                    continue
                 audio = Path(scratch, f"{subset}-{name}")
                 audio.mkdir()
                 references = write(utterances, size, audio)

@@ -23,7 +23,7 @@ from asr.train.run_folder import RunFolder
 recipe = load_recipe("librispeech/960h", sys.argv[3:])
 next(prepare(recipe, Path(sys.argv[1]), RunFolder(Path(sys.argv[2])), Cluster()).plan.batches(0))
 """
-SPLITS = ["data.train=train", "data.dev=dev", "data.test=[]", "data.download=false"]
+SPLITS = ["data.train=train", "data.dev=dev", "data.test=[]", "data.download=false", "data.max_seconds=40"]
 
 
 def write_splits(source: Path, count: int, folder: Path) -> None:
@@ -43,9 +43,9 @@ def write_splits(source: Path, count: int, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("librispeech", type=Path, help="the folder that holds the subsets")
-    parser.add_argument("--subset", default="train-clean-5")
+    parser.add_argument("--subset", default="dev-clean")
     parser.add_argument("--recipe", default="librispeech/mini")
-    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=60)
     parser.add_argument("--sizes", type=int, nargs="*", default=[28_000, 280_000], help="of the start-up manifests")
     flags = parser.parse_args()
     source = find_split(flags.librispeech, flags.subset) or parser.error(f"{flags.subset} is not there")

@@ -14,6 +14,9 @@ FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 SPEECH_THRESHOLD = 0.3
 _GAP_FRAMES = round(3.0 / FRAME_SECONDS)  # this long without speech is left out
 _MARGIN_FRAMES = round(0.5 / FRAME_SECONDS)  # apart from this much on each side
+# Attention costs the square of a window's length, and shorter windows cost accuracy. This lies between.
+_PREFERRED_FRAMES = round(22.0 / FRAME_SECONDS)
+_LEFT_OVER_SECONDS = 1.5
 _DETECTOR_BLOCK = 256 * FRAME_SAMPLES
 
 
@@ -31,6 +34,11 @@ class Window:
         """The window cut at the best pause in its middle third."""
         cut = _best_pause(self.speech, len(self.speech) // 3, 2 * len(self.speech) // 3 + 1)
         return self.part(0, cut), self.part(cut, len(self.speech))
+
+    def speech_after(self, time: float) -> "Window | None":
+        """What follows a time in the recording, if it holds more speech than a badly timed last word could explain."""
+        rest = self.part(int((time - self.start) / FRAME_SECONDS) + 1, len(self.speech))
+        return rest if (rest.speech > 0.5).sum() * FRAME_SECONDS >= _LEFT_OVER_SECONDS else None
 
     def part(self, first: int, last: int) -> "Window":
         """From one detector frame up to another."""
@@ -77,8 +85,10 @@ def _best_pause(speech: Samples, earliest: int, latest: int) -> int:
     """The middle of the longest pause in the range, which is most often the end of a sentence."""
     shape = np.hanning(33)  # about a second: a longer pause fills more of it
     smoothed: NDArray[np.float64] = np.convolve(np.pad(speech, 16, constant_values=1), shape / shape.sum(), "valid")
-    lateness = np.linspace(0.0, 0.1, latest - earliest)  # between like pauses, take the fuller window
-    return earliest + int(np.argmin(smoothed[earliest:latest] + 0.1 * speech[earliest:latest] - lateness))
+    distance = (
+        np.abs(np.arange(earliest, latest) - _PREFERRED_FRAMES) / _PREFERRED_FRAMES
+    )  # decides between like pauses
+    return earliest + int(np.argmin(smoothed[earliest:latest] + 0.1 * speech[earliest:latest] + 0.4 * distance))
 
 
 def _even_blocks(blocks: Iterable[Samples]) -> Iterator[tuple[Samples, bool]]:

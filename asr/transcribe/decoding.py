@@ -40,6 +40,8 @@ class WindowDecoder:
         self.language = self._tokenizer.check_language(options.language)
         self._prompt(self.language)  # refuses what the model cannot do, before any work
         self._scorers = _scorers(bundle, options)
+        # Whisper can stop at a change of speaker. CTC accounts for every frame, and a translation keeps no order.
+        self._may_stop_early = options.task == "transcribe" and not bundle.defaults.ctc_weight
         self.max_seconds = bundle.defaults.max_seconds
         # Cross-attention caches take most of the memory, and grow with the audio in a batch.
         self.batch_seconds, self.batch_windows = (1920.0, 128) if device.type == "cuda" else (240.0, 24)
@@ -51,19 +53,20 @@ class WindowDecoder:
     @torch.inference_mode()
     def decode(self, tasks: Sequence[Task]) -> None:
         """Adds each window's segments to its job."""
-        halves: list[Task] = []
+        again: list[Task] = []
         for (job, window), decoded in zip(tasks, self._search_within_memory(tasks), strict=True):
             if self._went_wrong(decoded):
                 if window.seconds > _SHORTEST_TO_SPLIT_SECONDS:
-                    halves += [(job, half) for half in window.halves()]
+                    again += [(job, half) for half in window.halves()]
                     continue
                 # On a doubtful word or two, a fluent invention can have the best mean score. Greedy rarely finds it.
                 (decoded,) = self._search([(job, window)], replace(self._options, beam_size=1, full_window=True))
-            job.segments += window_segments(
-                decoded, self._tokenizer, self._model.frame_seconds, self._options.temperature
-            )
-        if halves:
-            self.decode(halves)
+            segments = window_segments(decoded, self._tokenizer, self._model.frame_seconds, self._options.temperature)
+            job.segments += segments
+            if segments and self._may_stop_early and (rest := window.speech_after(segments[-1].end)):
+                again.append((job, rest))
+        if again:
+            self.decode(again)
 
     def _went_wrong(self, decoded: DecodedWindow) -> bool:
         """A loop, more words than anyone can say, or more tokens than fit. Real repetition survives the retry."""

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import asr
-from asr.transcribe import batching
+from asr.search.scorers import Scorer
+from asr.transcribe import batching, decoding
 from asr.transcribe.decoding import WindowDecoder
 from tests.support import SAMPLE, SAMPLE_TEXT, sample_audio, word_errors
 
@@ -124,3 +125,23 @@ def test_a_batch_that_does_not_fit_in_memory_is_split(tiny, monkeypatch):
     capacity = 0
     with pytest.raises(asr.AsrError, match="--beam-size"):
         tiny.transcribe(SAMPLE)
+
+
+def test_speech_that_is_left_after_an_early_stop_is_decoded_too(tiny, monkeypatch):
+    class StopsAfterASentence(Scorer):
+        has_ended = False
+
+        def score(self, scores, step):
+            scores[..., tokenizer.stop] += 100 * self.has_ended
+            self.has_ended = False
+            return scores
+
+        def reorder(self, clips, parents, tokens):
+            self.has_ended = tokenizer.piece(tokens.item()) == b"."
+
+    tokenizer, scorers = tiny._bundle.tokenizer, decoding._scorers
+    monkeypatch.setattr(decoding, "_scorers", lambda *arguments: [*scorers(*arguments), StopsAfterASentence()])
+    transcript = tiny.transcribe(SAMPLE, beam_size=1)
+    assert word_errors(SAMPLE_TEXT, transcript.text) == 0
+    assert len({segment.avg_logprob for segment in transcript.segments}) == 2
+    assert_well_timed(transcript)
