@@ -82,12 +82,10 @@ def _next_cut(held: Window, longest: int, max_seconds: float, is_last: bool) -> 
 
 
 def _best_pause(speech: Samples, earliest: int, latest: int) -> int:
-    """The middle of the longest pause in the range, which is most often the end of a sentence."""
+    """The middle of a long pause in the range, often the end of a sentence. Nearer the preferred length wins."""
     shape = np.hanning(33)  # about a second: a longer pause fills more of it
     smoothed: NDArray[np.float64] = np.convolve(np.pad(speech, 16, constant_values=1), shape / shape.sum(), "valid")
-    distance = (
-        np.abs(np.arange(earliest, latest) - _PREFERRED_FRAMES) / _PREFERRED_FRAMES
-    )  # decides between like pauses
+    distance = np.abs(np.arange(earliest, latest) - _PREFERRED_FRAMES) / _PREFERRED_FRAMES
     return earliest + int(np.argmin(smoothed[earliest:latest] + 0.1 * speech[earliest:latest] + 0.4 * distance))
 
 
