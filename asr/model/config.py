@@ -57,6 +57,7 @@ class LocationAware:
     layers: tuple[Natural, ...] = ()  # empty for every layer; the others keep softmax attention
     kernel: Odd = 81
     channels: Count = 8
+    reach: Natural = 60  # how many frames attention may move on for each token, and never back; 0 for no limit
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Monotonic:
     chunk: Count = 4
     noise: Weight = 1.0
     offset: float = -2.0
+    must_advance: bool = True  # no two tokens stop at one frame, so a word said twice is heard twice
 
 
 @dataclass(frozen=True)

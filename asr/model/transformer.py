@@ -77,10 +77,10 @@ def _cross_attention(config: ModelConfig, layer: int) -> CrossAttention:
     match config.decoder.attention:
         case LocationAware() | Monotonic() as variant if variant.layers and layer not in variant.layers:
             return CrossAttention(*sizes)
-        case LocationAware(kernel=kernel, channels=channels):
-            return LocationAwareAttention(*sizes, kernel, channels)
-        case Monotonic(chunk=chunk, noise=noise, offset=offset):
-            return MonotonicAttention(*sizes, chunk, noise, offset)
+        case LocationAware() as location:
+            return LocationAwareAttention(*sizes, location)
+        case Monotonic() as monotonic:
+            return MonotonicAttention(*sizes, monotonic)
     return CrossAttention(*sizes)
 
 

@@ -20,9 +20,10 @@ VARIANTS = {
     "power norm": {"encoder": {"norm": "power"}},
     "cross-view": {"decoder": {"views": "reversed"}},
     "learned views": {"decoder": {"views": "learned"}},
-    "location": {"decoder": {"attention": {"kind": "location", "kernel": 5}}},
+    "location": {"decoder": {"attention": {"kind": "location", "kernel": 5, "reach": 3}}},
     "monotonic, hard": {"decoder": {"attention": MONOTONIC}},
     "monotonic, expected": {"decoder": {"attention": MONOTONIC}, "dropout": 0.0},
+    "monotonic, free to stay": {"decoder": {"attention": MONOTONIC | {"must_advance": False}}},
     "monotonic in one layer": {"decoder": {"attention": MONOTONIC | {"layers": [1]}}},
     "copy": {"decoder": {"copy": True}},
 }

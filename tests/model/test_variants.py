@@ -6,6 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from asr.model.variants.cross_view import CrossView
+from asr.model.variants.location import within_reach
 from asr.model.variants.monotonic import LOG_ZERO, chunk_weights, expected_stop
 from asr.model.variants.power_norm import PowerNorm, Scaling
 from asr.search.hotwords import allowed_tokens
@@ -76,6 +77,7 @@ def test_a_shift_kernel_moves_location_aware_attention_one_frame_a_token():
     decoder = toy_model(decoder={"attention": {"kind": "location", "kernel": 3, "channels": 1}}).decoder
     attention, memory = decoder.blocks[0].cross_attention, random_memory([9])
     memory.output[:] = 1
+    attention.end.zero_()
     attention.convolution.weight.zero_()[0, 0, 0] = 1
     attention.projection.weight.fill_(2)
     weights = decoder(torch.randint(12, (1, 1, 6)), decoder.start(memory), [(0, 0)]).attention
@@ -84,12 +86,25 @@ def test_a_shift_kernel_moves_location_aware_attention_one_frame_a_token():
 
 @torch.no_grad()
 def test_a_zero_kernel_is_plain_attention():
-    aware, plain = toy_model(decoder={"attention": "location"}).decoder, toy_model().decoder
+    aware, plain = toy_model(decoder={"attention": {"kind": "location", "reach": 0}}).decoder, toy_model().decoder
     for block in aware.blocks:
         block.cross_attention.convolution.weight.zero_()
+        block.cross_attention.end.zero_()
     plain.load_state_dict(aware.state_dict(), strict=False)
     memory, tokens = random_memory([9, 5]), torch.randint(12, (2, 1, 4))
     assert_close(aware(tokens, aware.start(memory)).hidden, plain(tokens, plain.start(memory)).hidden)
+
+
+def test_attention_may_move_on_within_its_reach_and_never_back():
+    previous = torch.eye(8)[[2, 2]]
+    assert within_reach(previous, 3).exp().round().tolist() == [[0, 0, 1, 1, 1, 1, 0, 0]]
+
+
+@torch.no_grad()
+def test_a_monotonic_head_that_must_advance_takes_a_new_frame_for_each_token_until_the_end():
+    decoder = toy_model(decoder={"attention": {"kind": "monotonic", "chunk": 1, "offset": 20}}).decoder
+    weights = decoder(torch.randint(12, (2, 1, 6)), decoder.start(random_memory([9, 4])), [(0, 0)]).attention
+    assert weights.argmax(-1).flatten(1).tolist() == [[1, 2, 3, 4, 5, 6], [1, 2, 3, 3, 3, 3]]
 
 
 def test_power_norm_follows_the_papers_recurrences_and_ignores_padding():

@@ -111,11 +111,11 @@ def test_both_error_rate_losses_have_the_gradient_of_the_expected_errors():
 
 
 @pytest.mark.parametrize("generation", ["predicted-length", "cut-at-stop"])
-def test_a_non_autoregressive_decoder_learns_utterances_and_decodes_them_in_one_pass(
+def test_a_non_autoregressive_decoder_learns_eight_utterances_and_decodes_them_in_one_pass(
     generation, toy, command, tmp_path
 ):
     recipe = settings(*NO_CHANCE, f"model.decoder.generation={generation}", "decode.ctc_weight=0", "augment.speeds=[1]")
-    recipe += settings("train.batch_seconds=9", "train.cool_down=0.3", "train.average=1")
+    recipe += settings("train.batch_seconds=11", "train.cool_down=0.3", "train.average=1")
     assert command(*toy, *recipe, "--out", tmp_path / "out", "--max-steps", 250)[0] == 0
     recognizer, passes = asr.load(tmp_path / "out"), []
     recognizer._bundle.model.decoder.blocks[0].register_forward_hook(lambda *_: passes.append(1))

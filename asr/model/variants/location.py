@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asr.model.attention import CrossAttention, energies
+from asr.model.config import LocationAware
 from asr.model.state import DecoderState, LayerState
 
 # Weights sum to 1, and must move energies by several units. Without a gain the kernel takes most of a run to grow.
@@ -12,27 +13,45 @@ _GAIN = 10.0
 
 
 class LocationAwareAttention(CrossAttention):
-    def __init__(self, width: int, heads: int, kernel: int, channels: int) -> None:
+    def __init__(self, width: int, heads: int, config: LocationAware) -> None:
         super().__init__(width, heads)
-        self.convolution = nn.Conv1d(heads, channels, kernel, padding=kernel // 2, bias=False)
-        self.projection = nn.Conv1d(channels, heads, 1, bias=False)
+        self.reach = config.reach
+        self.convolution = nn.Conv1d(heads, config.channels, config.kernel, bias=False)
+        self.projection = nn.Conv1d(config.channels, heads, 1, bias=False)
+        # Added to the last frame's key and value. It is silence, and would pass for any other pause.
+        self.end = nn.Parameter(torch.empty(heads, 1, width // heads))
+        nn.init.normal_(self.end)
 
     def attend(
         self, queries: Tensor, beams: int, layer: LayerState, state: DecoderState, need_weights: bool
     ) -> tuple[Tensor, Tensor]:
-        content = energies(queries, layer.keys).float() + state.key_bias[:, None, None]
-        steps = content.unflatten(2, (beams, -1)).permute(3, 0, 2, 1, 4)  # [U, B, K, H, T]
-        previous = layer.carried
+        frames = layer.keys.shape[2]
+        is_last = torch.arange(frames, device=queries.device) == state.frames[:, None, None, None] - 1
+        content = energies(queries, layer.keys).float() + energies(queries, self.end).float() * is_last
+        steps = (content + state.key_bias[:, None, None]).unflatten(2, (beams, -1)).permute(3, 0, 2, 1, 4)
+        previous = layer.carried  # [B, K, H, T], as each of the steps is
         if previous is None:
             previous = torch.zeros_like(steps[0])
             previous[..., 0] = 1
-        # Both maps are linear, so they are folded into one kernel before the loop.
-        kernel = _GAIN * torch.einsum("oc,chw->ohw", self.projection.weight[..., 0], self.convolution.weight)
-        rows = []
+        # Both maps are linear, so they fold into one kernel. It is long and has few channels, which suits an FFT.
+        kernel = _GAIN * torch.einsum("oc,chw->ohw", self.projection.weight[..., 0], self.convolution.weight).float()
+        middle, size = kernel.shape[-1] // 2, 64 * -(-(frames + kernel.shape[-1]) // 64)
+        response, rows = torch.fft.rfft(kernel.flip(-1), size), []
         for step in steps:
-            location = functional.conv1d(previous.flatten(0, 1), kernel, padding=kernel.shape[-1] // 2)
-            previous = (step + location.view(step.shape)).softmax(-1)
+            spectrum = (torch.fft.rfft(previous, size)[..., None, :, :] * response).sum(-2)
+            step = step + torch.fft.irfft(spectrum, size)[..., middle : middle + frames]
+            previous = (step + within_reach(previous, self.reach) if self.reach else step).softmax(-1)
             rows.append(previous)
         layer.carried = previous
         weights = torch.stack(rows).permute(1, 3, 2, 0, 4).flatten(2, 3)
-        return (weights.to(layer.values.dtype) @ layer.values).to(queries.dtype), weights
+        at_end = (weights * is_last).sum(-1, keepdim=True)
+        return (weights.to(layer.values.dtype) @ layer.values + at_end * self.end).to(queries.dtype), weights
+
+
+def within_reach(previous: Tensor, reach: int) -> Tensor:
+    """For each frame, the log of the heads' previous weight [..., H, T] on it and the `reach` frames before it.
+
+    The kernel can only favour what is near. In long audio, the far frames together would outweigh that.
+    """
+    so_far = previous.detach().mean(-2, keepdim=True).double().cumsum(-1)
+    return (so_far - functional.pad(so_far, (reach + 1, 0))[..., : so_far.shape[-1]] + 1e-9).log().float()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asr.model.attention import CrossAttention, energies, merge_heads, split_heads
+from asr.model.config import Monotonic
 from asr.model.state import DecoderState, LayerState
 
 LOG_ZERO = -1e4  # finite, because -inf gives NaN gradients
@@ -20,10 +21,13 @@ class MonotonicAttention(CrossAttention):
     Training takes the expectation over stops. Evaluation makes hard decisions.
     """
 
-    def __init__(self, width: int, heads: int, chunk: int, noise: float, offset: float) -> None:
+    def __init__(self, width: int, heads: int, config: Monotonic) -> None:
         super().__init__(width, heads)
-        self.chunk, self.noise = chunk, noise
-        self.offset = nn.Parameter(torch.full((heads,), offset))
+        self.chunk, self.noise, self.must_advance = config.chunk, config.noise, config.must_advance
+        self.offset = nn.Parameter(torch.full((heads,), config.offset))
+        # Heard by a scan that runs out of audio. The last chunk is silence, and would pass for any other pause.
+        self.end = nn.Parameter(torch.empty(heads, 1, width // heads))
+        nn.init.normal_(self.end)
         self.chunk_query = nn.Linear(width, width)
 
     def attend(
@@ -33,8 +37,8 @@ class MonotonicAttention(CrossAttention):
         if self.training and self.noise:  # pushes the energies away from 0, where hard and soft decisions differ
             stopping = stopping + self.noise * torch.randn_like(stopping)
         # A scan that finds nothing stops at the last real frame.
-        is_end = torch.arange(stopping.shape[-1], device=stopping.device) >= state.frames[:, None, None, None] - 1
-        stopping = stopping.clamp(-_CERTAIN, _CERTAIN).masked_fill(is_end, _CERTAIN)
+        past_last = torch.arange(stopping.shape[-1], device=stopping.device) - (state.frames[:, None, None, None] - 1)
+        stopping = stopping.clamp(-_CERTAIN, _CERTAIN).masked_fill(past_last >= 0, _CERTAIN)
         steps = stopping.unflatten(2, (beams, -1)).permute(3, 0, 2, 1, 4)  # [U, B, K, H, T]
         previous = layer.carried
         if previous is None:
@@ -42,13 +46,21 @@ class MonotonicAttention(CrossAttention):
             previous[..., 0] = 0
         rows = []
         for step in steps:
-            previous = expected_stop(step, previous) if self.training else hard_stop(step, previous)
+            origin = moved_on(previous, past_last) if self.must_advance else previous
+            previous = expected_stop(step, origin) if self.training else hard_stop(step, origin)
             rows.append(previous)
         layer.carried = previous
         stops = torch.stack(rows).permute(1, 3, 2, 0, 4).flatten(2, 3).clamp(min=-60).exp()  # no subnormal numbers
         (chunk_queries,) = split_heads(self.chunk_query(merge_heads(queries)), 1, self.heads)
         weights = chunk_weights(stops, energies(chunk_queries, layer.keys).float(), self.chunk)
-        return (weights.to(layer.values.dtype) @ layer.values).to(queries.dtype), weights
+        ran_out = (stops * (past_last == 0)).sum(-1, keepdim=True)
+        return (weights.to(layer.values.dtype) @ layer.values + ran_out * self.end).to(queries.dtype), weights
+
+
+def moved_on(stop: Tensor, past_last: Tensor) -> Tensor:
+    """log P(stop) [..., T], one frame later, but never beyond the frame at which `past_last` is 0."""
+    later = functional.pad(stop[..., :-1], (1, 0), value=LOG_ZERO)
+    return torch.where(past_last == 0, torch.logaddexp(later, stop), later.masked_fill(past_last > 0, LOG_ZERO))
 
 
 def expected_stop(stopping: Tensor, previous: Tensor) -> Tensor:
