@@ -1,6 +1,7 @@
-"""faster-whisper at its fastest: int8, in batches of 8. Writes one text file for each input."""
+"""faster-whisper at its fastest: int8, in batches of 8. Writes a text file for each input, and its words as JSON."""
 
 import argparse
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--beam-size", type=int, required=True)
     parser.add_argument("--output-dir", type=Path, required=True)
+    parser.add_argument("--word-timestamps", action="store_true")
+    parser.add_argument("--hotwords", type=Path)
     flags = parser.parse_args()
 
     # CTranslate2 imports these for its converters whenever they are installed. Its users need not have them.
@@ -33,10 +36,15 @@ def main() -> None:
     model = WhisperModel(flags.model, device="cpu", compute_type="int8", cpu_threads=flags.threads)
     pipeline = BatchedInferencePipeline(model)
     flags.output_dir.mkdir(parents=True, exist_ok=True)
+    hotwords = " ".join(flags.hotwords.read_text().split()) if flags.hotwords else None
+    settings = {name: getattr(flags, name) for name in ("language", "beam_size", "word_timestamps")}
     for path in sorted(flags.audio.iterdir()):
-        segments, _ = pipeline.transcribe(str(path), language=flags.language, beam_size=flags.beam_size, batch_size=8)
+        segments = list(pipeline.transcribe(str(path), batch_size=8, hotwords=hotwords, **settings)[0])
         text = "".join(segment.text for segment in segments)
         (flags.output_dir / f"{path.stem}.txt").write_text(text, encoding="utf-8")
+        if flags.word_timestamps:
+            content = {"segments": [{"words": list(map(vars, segment.words))} for segment in segments]}
+            (flags.output_dir / f"{path.stem}.json").write_text(json.dumps(content, default=float))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Builders for test models and corpora."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -21,13 +22,19 @@ SAMPLE_TEXT = (
     "The morning train left the station seven minutes late. "
     "Nobody on board seemed to mind, because the sun was rising over the river."
 )
-# Where some of its words are spoken, in seconds.
+CLEAN_TEXT = (
+    "It appeared that the terms would be five guineas, "
+    "but there was no mention of the length of time which that fee would cover."
+)
+# Where some of the sample's words are spoken, in seconds.
 SAMPLE_PARTS = {
     "the morning train": (0.15, 1.25),
     "left the station": (1.2, 2.2),
     "seven minutes late": (2.15, 3.4),
     "nobody on board": (3.8, 4.9),
     "seemed to mind": (4.85, 5.9),
+    "because the sun": (6.15, 6.9),
+    "was rising": (6.85, 7.5),
     "over the river": (7.3, 8.3),
 }
 TOY_RECIPE = """
@@ -63,6 +70,17 @@ def sample_audio():
 
 def word_errors(reference, hypothesis):
     return count_errors(whisper_english(reference), whisper_english(hypothesis)).word_errors
+
+
+def words_of(transcript):
+    return [word for segment in transcript.segments for word in segment.words]
+
+
+def assert_well_timed(transcript):
+    words = words_of(transcript)
+    assert all(0 <= word.start <= word.end <= transcript.duration for word in words)
+    assert all(a.end <= b.start for a, b in pairwise(words))
+    assert "".join(word.word for word in words).strip() == transcript.text
 
 
 def toy_model(encoder=None, decoder=None, **settings):

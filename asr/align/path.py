@@ -1,25 +1,52 @@
-"""The monotonic path through an attention matrix. Shapes: U tokens, T frames."""
+"""The monotonic path through an attention matrix. Shapes: U tokens, T frames.
 
-import numpy as np
-from numpy.typing import NDArray
+A path deals the frames out to the tokens in order, and earns the attention that each token pays to its own frames.
+What a token adds to the best path is its progress: about a half when it reads new audio, and nothing when its
+attention stands still, runs backward or rests on the padding.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_LEAST_PROGRESS = 0.08  # low, because a script that is spelled byte by byte has many tokens for each sound
 
 
-def token_boundaries(attention: NDArray[np.float32]) -> NDArray[np.int64]:
-    """Deals the frames out to the rows of `attention` [U, T] in order, and returns each row's first frame [U].
+def extended(best: Tensor, attention: Tensor) -> Tensor:
+    """`best` [..., T + 1] is the most that a path ending at each frame earns. Returns it with one more token."""
+    sums = functional.pad(attention.cumsum(-1), (1, 0))
+    return sums + (best - sums).cummax(-1).values
 
-    The deal maximises the attention that the rows get on their own frames. A row may get none, and the frames before
-    the first row go to nobody.
-    """
+
+def stalled(before: Tensor, progress: Tensor) -> Tensor:
+    """A running count of the tokens that made no progress. Tokens that make plenty work it off again."""
+    return (before + 1 - progress / _LEAST_PROGRESS).clamp(min=0)
+
+
+def stall_counts(attention: Tensor) -> list[float]:
+    """That count at each row of `attention` [U, T]."""
+    counts = [torch.zeros(())]
+    for progress in _best_paths(attention)[:, -1].diff():
+        counts.append(stalled(counts[-1], progress))
+    return torch.stack(counts).tolist()[1:]
+
+
+def token_boundaries(attention: Tensor) -> list[int]:
+    """Each row's first frame on the best path. A row may get none, and the frames before the first go to nobody."""
+    blur = torch.hann_window(8)[None, None, 1:]  # the heads peak a few frames apart
+    blurred = functional.conv1d(attention[:, None], blur, padding="same")[:, 0]
     # Some frames draw attention from every token; scaled by frame, they favour none.
-    gains = attention / (np.linalg.norm(attention, axis=0) + 1e-3)
-    sums = np.pad(np.cumsum(gains, axis=1, dtype=np.float64), ((0, 0), (1, 0)))  # [U, T + 1]
-    best = np.zeros(sums.shape[1])  # of the rows so far, if they end at each frame
-    entries = []
-    for row in sums:
-        entries.append(best - row)
-        best = row + np.maximum.accumulate(entries[-1])
-    starts, end = [], sums.shape[1] - 1
-    for entry in reversed(entries):
-        end = int(np.argmax(entry[: end + 1]))
-        starts.append(end)
-    return np.array(starts[::-1], dtype=np.int64)
+    gains = (blurred / (blurred.norm(dim=0) + 1e-3)).double()
+    entries = (_best_paths(gains)[:-1] - functional.pad(gains.cumsum(-1), (1, 0))).numpy()
+    starts = [attention.shape[1]]
+    for entry in entries[::-1]:
+        starts.append(int(entry[: starts[-1] + 1].argmax()))
+    return starts[:0:-1]
+
+
+def _best_paths(attention: Tensor) -> Tensor:
+    """[U + 1, T + 1]: `best` before the first token, and after each."""
+    rows = [attention.new_zeros(attention.shape[1] + 1)]
+    for row in attention:
+        rows.append(extended(rows[-1], row))
+    return torch.stack(rows)

@@ -1,17 +1,11 @@
-"""Groups tokens into words, and fits the words' times to the speech."""
+"""Groups tokens into words."""
 
 import codecs
 import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from asr.audio import Samples
-from asr.audio.windows import FRAME_SECONDS, SPEECH_THRESHOLD
 from asr.text.normalise import UNSPACED
-
-_MIN_PAUSE_FRAMES = 5
 
 
 class WordTokens(NamedTuple):
@@ -45,14 +39,3 @@ def _begins_word(before: str, text: str) -> bool:
         return True
     is_letter = unicodedata.category(text[0])[0] in "LN"
     return is_letter and any(map(str.isalnum, before)) and bool(UNSPACED.match(text) or UNSPACED.search(before))
-
-
-def without_pauses(start: float, end: float, speech: Samples) -> tuple[float, float]:
-    """The longest stretch of speech between `start` and `end`, in seconds, so that no word covers a pause."""
-    first = int(start / FRAME_SECONDS)
-    spoken = first + np.flatnonzero(speech[first : int(np.ceil(end / FRAME_SECONDS))] >= SPEECH_THRESHOLD)
-    if not len(spoken):
-        return start, end
-    stretch = max(np.split(spoken, np.flatnonzero(np.diff(spoken) > _MIN_PAUSE_FRAMES) + 1), key=len)
-    # The detector fires about a frame after an onset.
-    return max(start, float(stretch[0] - 1) * FRAME_SECONDS), min(end, float(stretch[-1] + 1) * FRAME_SECONDS)

@@ -4,8 +4,9 @@ import io
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import weakref
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,6 +30,7 @@ class Recording:
     def __init__(self, audio: Audio, *, name: str = "", start: float = 0.0, seconds: float | None = None) -> None:
         self._start, self._seconds = start, seconds
         self.warnings: list[str] = []
+        self._was_opened = False
         if isinstance(audio, str | os.PathLike):
             self._audio: Any = Path(audio)
             self.name = name or os.fspath(audio)
@@ -36,15 +38,16 @@ class Recording:
             self._audio = audio
             self.name = name or str(getattr(audio, "name", "file object"))
         elif isinstance(audio, tuple) and len(audio) == 2:
-            self._audio = _as_block(*audio)
+            self._audio = as_block(*audio)
             self.name = name or "samples"
         else:
             raise UsageError("audio must be a path, a binary file object, or samples with their rate")
 
-    def blocks(self) -> Iterator[Samples]:
+    def blocks(self, channel: int | None = None) -> Iterator[Samples]:
+        """All channels mixed, or one of them, counted from 1. Each call starts again from the beginning."""
         remaining = None if self._seconds is None else round(self._seconds * SAMPLE_RATE)
         with self._naming_errors():
-            for block in _resampled(self._raw_blocks()):
+            for block in resampled(self._raw_blocks(), channel):
                 yield block[:remaining]
                 if remaining is not None and (remaining := remaining - len(block)) <= 0:
                     return
@@ -52,36 +55,46 @@ class Recording:
     def read(self) -> Samples:
         return np.concatenate([np.zeros(0, np.float32), *self.blocks()])
 
+    def channels(self) -> int:
+        with self._naming_errors(), closing(self._raw_blocks()) as blocks:
+            return next((block.samples.shape[1] for block in blocks), 1)
+
     def declared_seconds(self) -> float | None:
         """The length, where it can be had without decoding or using up a pipe."""
         if self._seconds is not None:
             return self._seconds
         if isinstance(self._audio, Block):
             return len(self._audio.samples) / self._audio.rate
-        if not isinstance(self._audio, Path) or (os.path.exists(self._audio) and not os.path.isfile(self._audio)):
+        if not isinstance(self._audio, Path) or _is_pipe(self._audio):
             return None
         with self._naming_errors(), self._seekable() as file:
             seconds = declared_seconds(file)
         return None if seconds is None else max(0.0, seconds - self._start)
 
-    def _raw_blocks(self) -> Iterator[Block]:
+    def _raw_blocks(self) -> Generator[Block, None, None]:
         if isinstance(self._audio, Block):
             samples, rate = self._audio
             for first in range(0, len(samples), BLOCK_SECONDS * rate):
                 yield Block(samples[first : first + BLOCK_SECONDS * rate], rate)
             return
         with self._seekable() as file:
-            yield from read_blocks(file, self._start, lambda text: self.warnings.append(f"{self.name}: {text}"))
+            yield from read_blocks(file, self._start, self._warn)
+
+    def _warn(self, text: str) -> None:
+        if (warning := f"{self.name}: {text}") not in self.warnings:
+            self.warnings.append(warning)
 
     @contextmanager
     def _seekable(self) -> Iterator[IO[bytes]]:
         with ExitStack() as stack:
             file = stack.enter_context(self._audio.open("rb")) if isinstance(self._audio, Path) else self._audio
-            if not (hasattr(file, "seekable") and file.seekable() and file.tell() == 0):
-                # An MP4's index may lie at its end, so a pipe is spooled to disk.
-                spool = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(file, spool)
-                file = spool
+            if not (self._was_opened or (hasattr(file, "seekable") and file.seekable() and file.tell() == 0)):
+                # An MP4's index may lie at its end, and some work reads twice, so a pipe is spooled to disk.
+                self._audio = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._audio.close)
+                shutil.copyfileobj(file, self._audio)
+                file = self._audio
+            self._was_opened = True
             file.seek(0)
             if not file.read(1):
                 raise AsrError("is empty (0 bytes)")
@@ -104,7 +117,11 @@ def levelled(samples: Samples) -> Samples:
     return centred * np.float32(min(min(max(peak, _QUIETEST_PEAK), 1.0) / peak, _MAX_GAIN))
 
 
-def _as_block(samples: Any, rate: Any) -> Block:
+def _is_pipe(path: Path) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def as_block(samples: Any, rate: Any) -> Block:
     if not isinstance(rate, int | float | np.number) or not MIN_RATE <= rate <= MAX_RATE:
         raise UsageError(f"the sample rate must be a number from {MIN_RATE} to {MAX_RATE}, given after the samples")
     array = np.asarray(samples.detach().cpu() if hasattr(samples, "detach") else samples)
@@ -122,7 +139,7 @@ def _as_block(samples: Any, rate: Any) -> Block:
     return Block(array.astype(np.float32, copy=False), round(float(rate)))
 
 
-def _resampled(blocks: Iterator[Block]) -> Iterator[Samples]:
+def resampled(blocks: Iterator[Block], channel: int | None = None) -> Iterator[Samples]:
     nothing = np.zeros(0, np.float32)
     stream, stream_rate = None, SAMPLE_RATE
     for samples, rate in blocks:
@@ -134,7 +151,7 @@ def _resampled(blocks: Iterator[Block]) -> Iterator[Samples]:
             if stream is not None:
                 yield stream.resample_chunk(nothing, last=True)
             stream, stream_rate = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1), rate
-        mono = _mixed_down(samples)
+        mono = _mixed_down(samples) if channel is None else samples[:, channel - 1 : channel].sum(axis=1)
         yield mono if stream is None else stream.resample_chunk(mono)
     if stream is not None:
         yield stream.resample_chunk(nothing, last=True)

@@ -11,6 +11,9 @@ from asr.audio import Samples
 
 FRAME_SAMPLES = 512
 _CONTEXT_SAMPLES = 64
+_NO_STATE = np.zeros((1, 1, 128), np.float32)
+_FRESH_FRAMES = 48  # a second and a half
+_CLEAR, _CERTAIN = 0.8, 0.99
 
 
 @cache
@@ -31,7 +34,8 @@ class SpeechDetector:
     """Keeps the detector's state from one block of a recording to the next."""
 
     def __init__(self) -> None:
-        self._hidden = self._cell = np.zeros((1, 1, 128), np.float32)
+        self._state = [_NO_STATE, _NO_STATE]
+        self._heard_ago = 2 * _FRESH_FRAMES  # frames since clear speech
         self._context = np.zeros(_CONTEXT_SAMPLES, np.float32)
 
     def probabilities(self, samples: Samples) -> Samples:
@@ -41,6 +45,20 @@ class SpeechDetector:
         joined = np.concatenate([self._context, samples, np.zeros(-len(samples) % FRAME_SAMPLES, np.float32)])
         self._context = joined[-_CONTEXT_SAMPLES:]
         frames = np.lib.stride_tricks.sliding_window_view(joined, _CONTEXT_SAMPLES + FRAME_SAMPLES)[::FRAME_SAMPLES]
-        inputs = {"input": np.ascontiguousarray(frames), "h": self._hidden, "c": self._cell}
-        speech, self._hidden, self._cell = _session().run(["speech_probs", "hn", "cn"], inputs)
-        return speech.reshape(-1)
+        speech, *self._state = _run(frames, *self._state)
+        # The detector gets used to a sound, and is deaf to a word by its third time. A fresh one hears it again,
+        # but also takes more noises for speech, so it is asked only soon after clear speech.
+        for first in range(0, len(frames), _FRESH_FRAMES):
+            part = slice(first, first + _FRESH_FRAMES)
+            self._heard_ago += len(speech[part])
+            if self._heard_ago <= 2 * _FRESH_FRAMES and speech[part].max() < _CERTAIN:
+                np.maximum(speech[part], _run(frames[part], _NO_STATE, _NO_STATE)[0], out=speech[part])
+            if speech[part].max() >= _CLEAR:
+                self._heard_ago = 0
+        return speech
+
+
+def _run(frames: Samples, hidden: Samples, cell: Samples) -> tuple[Samples, Samples, Samples]:
+    inputs = {"input": np.ascontiguousarray(frames), "h": hidden, "c": cell}
+    speech, hidden, cell = _session().run(["speech_probs", "hn", "cn"], inputs)
+    return speech.reshape(-1), hidden, cell

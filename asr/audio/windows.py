@@ -1,7 +1,7 @@
 """Cuts audio at its pauses into windows that a model can take, leaving out long stretches without speech."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ _GAP_FRAMES = round(3.0 / FRAME_SECONDS)  # this long without speech is left out
 _MARGIN_FRAMES = round(0.5 / FRAME_SECONDS)  # apart from this much on each side
 # Attention costs the square of a window's length, and shorter windows cost accuracy. This lies between.
 _PREFERRED_FRAMES = round(22.0 / FRAME_SECONDS)
-_LEFT_OVER_SECONDS = 1.5
 _DETECTOR_BLOCK = 256 * FRAME_SAMPLES
 
 
@@ -25,25 +24,37 @@ class Window:
     start: float  # seconds into the recording
     samples: Samples
     speech: Samples  # a probability for each detector frame
+    channel: int | None = None  # counted from 1, when channels are kept apart
 
     @property
     def seconds(self) -> float:
         return len(self.samples) / SAMPLE_RATE
 
-    def halves(self) -> tuple["Window", "Window"]:
-        """The window cut at the best pause in its middle third."""
-        cut = _best_pause(self.speech, len(self.speech) // 3, 2 * len(self.speech) // 3 + 1)
+    def speech_seconds(self, start: float = 0.0, end: float = 1e9, threshold: float = 0.5) -> float:
+        """Here and below, times count from the start of the window."""
+        return int((self.speech[_frame(start) : _frame(end)] > threshold).sum()) * FRAME_SECONDS
+
+    def speech_left(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The seconds of speech after each of `times`."""
+        left = np.cumsum(np.append(self.speech > 0.5, 0)[::-1])[::-1] * FRAME_SECONDS
+        return np.interp(times, np.arange(len(left)) * FRAME_SECONDS, left)
+
+    def split(self, earliest: float, latest: float) -> tuple["Window", "Window"]:
+        """In two, at the best pause between those times."""
+        first, last = _frame(earliest), _frame(latest) + 1
+        # The level counts too, since the detector runs on over the short gaps between words.
+        power = np.square(np.pad(self.samples, (0, -len(self.samples) % FRAME_SAMPLES))).reshape(-1, FRAME_SAMPLES)
+        level = np.convolve(power.mean(1), [0.5, 1, 1, 0.5], "same")[: len(self.speech)] ** 0.25
+        cut = _best_pause(self.speech, first, last, (first + last) // 2, 2 * level / (level.max() + 1e-9))
         return self.part(0, cut), self.part(cut, len(self.speech))
 
-    def speech_after(self, time: float) -> "Window | None":
-        """What follows a time in the recording, if it holds more speech than a badly timed last word could explain."""
-        rest = self.part(int((time - self.start) / FRAME_SECONDS) + 1, len(self.speech))
-        return rest if (rest.speech > 0.5).sum() * FRAME_SECONDS >= _LEFT_OVER_SECONDS else None
+    def between(self, start: float, end: float) -> "Window":
+        return self.part(_frame(start), _frame(end))
 
     def part(self, first: int, last: int) -> "Window":
         """From one detector frame up to another."""
         samples = self.samples[first * FRAME_SAMPLES : last * FRAME_SAMPLES]
-        return Window(self.start + first * FRAME_SECONDS, samples, self.speech[first:last])
+        return replace(self, start=self.start + first * FRAME_SECONDS, samples=samples, speech=self.speech[first:last])
 
 
 def cut_windows(blocks: Iterable[Samples], max_seconds: float) -> Iterator[Window]:
@@ -77,16 +88,21 @@ def _next_cut(held: Window, longest: int, max_seconds: float, is_last: bool) -> 
     else:
         # At the end of a recording, leave the last window enough to be understood.
         latest = min(longest, max(len(held.speech) - _GAP_FRAMES, longest // 2 + 1))
-        cut = _best_pause(held.speech, longest // 2, latest)
+        cut = _best_pause(held.speech, longest // 2, latest, _PREFERRED_FRAMES, 0.1 * held.speech)
     return cut, bool(spoken[0] < cut)
 
 
-def _best_pause(speech: Samples, earliest: int, latest: int) -> int:
-    """The middle of a long pause in the range, often the end of a sentence. Nearer the preferred length wins."""
+def _best_pause(speech: Samples, earliest: int, latest: int, preferred: int, sound: Samples) -> int:
+    """The middle of a long pause in the range, often the end of a sentence. Less `sound` at the cut
+    itself wins, and so does being near the `preferred` frame."""
     shape = np.hanning(33)  # about a second: a longer pause fills more of it
     smoothed: NDArray[np.float64] = np.convolve(np.pad(speech, 16, constant_values=1), shape / shape.sum(), "valid")
-    distance = np.abs(np.arange(earliest, latest) - _PREFERRED_FRAMES) / _PREFERRED_FRAMES
-    return earliest + int(np.argmin(smoothed[earliest:latest] + 0.1 * speech[earliest:latest] + 0.4 * distance))
+    distance = np.abs(np.arange(earliest, latest) - preferred) / _PREFERRED_FRAMES
+    return earliest + int(np.argmin(smoothed[earliest:latest] + sound[earliest:latest] + 0.4 * distance))
+
+
+def _frame(seconds: float) -> int:
+    return max(0, round(seconds / FRAME_SECONDS))
 
 
 def _even_blocks(blocks: Iterable[Samples]) -> Iterator[tuple[Samples, bool]]:

@@ -21,6 +21,7 @@ class DecodingDefaults:
     ctc_weight: Share = 0.0
     max_seconds: Positive = 30.0  # the longest window
     alignment_heads: tuple[tuple[Natural, Natural], ...] = ()  # (layer, head); if empty, the upper half of the layers
+    guard: bool = False  # whether those heads follow the audio closely enough to judge a hypothesis by
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Bundle:
     model: Transformer
     tokenizer: Tokenizer
     defaults: DecodingDefaults
+    attention_lead: float = 0.0  # seconds by which its alignment heads reach a word before it is spoken
 
     @property
     def alignment_heads(self) -> tuple[tuple[int, int], ...]:

@@ -1,5 +1,6 @@
 """Whisper in the Hugging Face layout: a preset of our config, and a map of its keys to ours."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,10 @@ def load_whisper(folder: Path) -> Bundle:
         tokenizer = WhisperTokenizer(folder, settings)
         model = assemble(config, _converted(_read_weights(folder), config), folder)
         window = settings["max_source_positions"] * model.frame_seconds
-        defaults = {"max_seconds": window, "alignment_heads": settings.get("alignment_heads", ())}
-        return Bundle(model, tokenizer, parse(DecodingDefaults, defaults))
+        defaults = parse(DecodingDefaults, {"alignment_heads": settings.get("alignment_heads", ())})
+        # Heads that were chosen for a deeper teacher say nothing about these layers.
+        are_its_own = max((layer for layer, _ in defaults.alignment_heads), default=1e9) < config.decoder.layers
+        return Bundle(model, tokenizer, replace(defaults, max_seconds=window, guard=are_its_own))
     except KeyError as error:
         raise AsrError(f"{folder}: not a complete Whisper checkpoint: it lacks {error}") from error
     except UsageError as error:

@@ -1,16 +1,20 @@
 """The flags that several commands have."""
 
 import argparse
+import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from asr.checkpoint.hub import NAMES, locate
-from asr.errors import UsageError
+from asr.errors import AsrError, UsageError
 from asr.files import numbered_lines
 from asr.transcribe.options import PRECISIONS, Options
+from asr.transcribe.paths import STDIN, Input, list_inputs
 
 if TYPE_CHECKING:
+    from asr.audio.recording import Recording
     from asr.transcribe.recognizer import Recognizer
 
 MAX_THREADS = 1024
@@ -25,7 +29,9 @@ def add_machine_flags(parser: argparse.ArgumentParser) -> None:
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     models = f"{', '.join(NAMES)}, a hub id or a folder (default: small)"
     parser.add_argument("--model", default="small", metavar="NAME|DIR", help=models)
-    parser.add_argument("--language", metavar="L", help="a code such as en or de (default: detected for each file)")
+    parser.add_argument(
+        "--language", metavar="L", help="a code such as en or de (default: detected, and followed if it changes)"
+    )
     parser.add_argument("--beam-size", type=int, metavar="N", help="1 is greedy (default: the model's own)")
     parser.add_argument("--hotwords", type=Path, metavar="FILE", help="words or phrases to favour, one on each line")
     parser.add_argument("--full-window", action="store_true", help="give Whisper all its 30 s of padding; slower")
@@ -47,6 +53,21 @@ def load_recognizer(flags: argparse.Namespace) -> "Recognizer":
     from asr.transcribe.recognizer import load
 
     return load(folder, device=flags.device, precision=flags.precision, threads=flags.threads)
+
+
+def single_input(argument: str) -> Input:
+    if os.path.isdir(argument):
+        raise UsageError(f"{argument}: is a folder; this command takes one file")
+    inputs, failures = list_inputs([argument])
+    if failures:
+        raise AsrError(failures[0])
+    return inputs[0]
+
+
+def recording_of(path: str) -> "Recording":
+    from asr.audio.recording import Recording
+
+    return Recording(sys.stdin.buffer, name="stdin") if path == STDIN else Recording(path)
 
 
 def _thread_count(text: str) -> int:

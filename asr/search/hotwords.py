@@ -12,7 +12,8 @@ from asr.text.normalise import UNSPACED
 from asr.text.tokenizer import Tokenizer
 from asr.text.trie import ROOT, Trie
 
-_BONUS = 1.0  # for each token
+# For each token. The first gets less: with a long list, nearly every common token begins some listed word.
+_FIRST_BONUS, _LATER_BONUS = 1.5, 2.5
 
 
 def allowed_tokens(trie: Trie, nodes: Sequence[Sequence[int]], vocabulary: int) -> Tensor:
@@ -58,22 +59,25 @@ class Bonus(Scorer):
         self._trie = trie
         initials = (tokenizer.piece(token).decode(errors="ignore")[:1] for token in range(vocabulary))
         self._lengthens = [initial.isalnum() and not UNSPACED.match(initial) for initial in initials]
-        self._lengthens_mask = torch.tensor(self._lengthens)
+        self._lengthens_mask = torch.tensor(self._lengthens).float()
+        self._first_bonuses = torch.zeros(vocabulary)
+        self._first_bonuses[list(trie.children[ROOT])] = _FIRST_BONUS
 
     def start(self, memory: Memory) -> None:
-        self._lengthens_mask = self._lengthens_mask.to(memory.frames.device)
+        device = memory.frames.device
+        self._lengthens_mask, self._first_bonuses = self._lengthens_mask.to(device), self._first_bonuses.to(device)
         self._beams = [[(ROOT, 0.0)] for _ in memory.frames]  # each beam's node, and the bonus that is not yet safe
 
     def score(self, scores: Tensor, step: Step) -> Tensor:
-        trie, flat = self._trie, scores.flatten(0, 1)
-        nodes, pending = zip(*(beam for row in self._beams for beam in row), strict=True)
-        at_stake = flat.new_tensor(pending)[:, None]
-        # A whole word keeps its bonus, unless the next token makes a longer word of it.
-        is_whole = flat.new_tensor([trie.is_end[node] for node in nodes], dtype=torch.bool)[:, None]
-        change = torch.where(is_whole & ~self._lengthens_mask, 0.0, -at_stake)
-        change[:, list(trie.children[ROOT])] += _BONUS
-        change[_branches(trie, nodes)] = _BONUS
-        return scores.add_(change.view_as(scores))
+        flat, beams = scores.flatten(0, 1), [beam for row in self._beams for beam in row]
+        branches = _branches(self._trie, [node for node, _ in beams])
+        going_on = flat[branches] + _LATER_BONUS
+        flat += self._first_bonuses
+        for place, (node, pending) in enumerate(beams):
+            if pending:  # a whole word keeps its bonus, unless the next token makes a longer word of it
+                flat[place].sub_(self._lengthens_mask if self._trie.is_end[node] else 1, alpha=pending)
+        flat[branches] = going_on
+        return flat.view_as(scores)
 
     def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
         rows = self._beams if clips is None else [self._beams[clip] for clip in clips.tolist()]
@@ -82,8 +86,25 @@ class Bonus(Scorer):
             for beams, *choices in zip(rows, parents.tolist(), tokens.tolist(), strict=True)
         ]
 
+    def without_favour(self, tokens: Sequence[int], scores: list[float]) -> list[float]:
+        fair, beam = [], (ROOT, 0.0)
+        for token, score in zip([*tokens, None], scores, strict=True):
+            fair.append(score - self._change(beam, token))
+            beam = beam if token is None else self._step(beam, token)
+        return fair
+
+    def _change(self, beam: tuple[int, float], token: int | None) -> float:
+        """What `score` adds for one token. None is the stop token."""
+        node, pending = beam
+        if node != ROOT and token in self._trie.children[node]:
+            return _LATER_BONUS
+        is_kept = self._trie.is_end[node] and not (token is not None and self._lengthens[token])
+        return _FIRST_BONUS * (token in self._trie.children[ROOT]) - pending * (not is_kept)
+
     def _step(self, beam: tuple[int, float], token: int) -> tuple[int, float]:
         node, pending = beam
         following = self._trie.step(node, token)
-        goes_on = token in self._trie.children[node] and (self._lengthens[token] or not self._trie.is_end[node])
-        return following, (pending if goes_on else 0.0) + (_BONUS if following != ROOT else 0.0)
+        if node == ROOT or token not in self._trie.children[node]:
+            return following, _FIRST_BONUS * (following != ROOT)
+        is_safe = self._trie.is_end[node] and not self._lengthens[token]  # a whole word, on the way to a phrase
+        return following, (0.0 if is_safe else pending) + _LATER_BONUS

@@ -19,8 +19,8 @@ from asr.search.scorers import Scorer, Step
 @dataclass(frozen=True)
 class Hypothesis:
     tokens: list[int]  # without the prompt and the stop token
-    scores: list[float]  # one for each token, and one for the stop token
-    attention: Tensor  # [U + 1, T]: the mean of the alignment heads, as each of those was predicted
+    scores: list[float]  # one for each token and one for the stop token, without any scorer's favour
+    attention: Tensor  # [U + 1, T]: the mean of the alignment heads, on the real frames, as each of those was predicted
     was_cut: bool  # it reached its limit of tokens
 
     @property
@@ -61,7 +61,7 @@ class Lattice:
         self.clips = list(range(len(prompts)))  # the clip in each live row
         self._decoder, self._limits, self._scorers, self._heads = decoder, limits, scorers, heads
         self._state = state or decoder.start(memory)
-        self._inputs = prompts[:, None]
+        self._inputs, self._frames = prompts[:, None], memory.frames.tolist()
         self._branches: list[_Branches] = []
         self._attention: list[Tensor] = []
         for scorer in scorers:
@@ -118,5 +118,8 @@ class Lattice:
             scores.append(branches.scores[row][beam])
             row, beam = branches.rows[row], branches.parents[row][beam]
             attention.append(self._attention[index][row, beam])
-        was_cut = ending.step >= self._limits[clip]
-        return Hypothesis(tokens[::-1], scores[::-1], torch.stack(attention[::-1]).cpu(), was_cut)
+        tokens, scores = tokens[::-1], scores[::-1]
+        for scorer in self._scorers:
+            scores = scorer.without_favour(tokens, scores)
+        rows = torch.stack(attention[::-1])[:, : self._frames[clip]].cpu()
+        return Hypothesis(tokens, scores, rows, was_cut=ending.step >= self._limits[clip])

@@ -29,6 +29,10 @@ class Scorer:
     def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
         """Only `clips` go on (all, if None); beam k of each is beam `parents[clip, k]` plus `tokens[clip, k]`."""
 
+    def without_favour(self, tokens: Sequence[int], scores: list[float]) -> list[float]:
+        """A finished hypothesis's scores, less whatever this scorer added that is no evidence from the audio."""
+        return scores
+
 
 class Suppression(Scorer):
     """Rules some tokens out everywhere, and some more as the first token."""

@@ -49,6 +49,12 @@ class PieceTokenizer(Tokenizer):
         tokens = self._pieces.encode(text)
         return tokens[1:] if tokens and not begins_word and self.piece(tokens[0]) == b" " else tokens
 
+    def spell(self, word: str) -> tuple[list[int], list[int]]:
+        spoken, marks = super().spell(word)
+        if _UNKNOWN in spoken or not spoken:  # it was probably trained without case and punctuation
+            spoken = self.encode(fold(word), word[0].isspace()) or [_UNKNOWN]
+        return spoken, [token for token in marks if token != _UNKNOWN]
+
     def piece(self, token: int) -> bytes:
         return self._pieces.id_to_piece(token).replace("▁", " ").encode() if token > _STOP else b""
 

@@ -30,6 +30,12 @@ class Tokenizer(ABC):
     def normalise(self, text: str, language: str | None) -> str:
         """Text in the form that this kind of model is scored in."""
 
+    def spell(self, word: str) -> tuple[list[int], list[int]]:
+        """The tokens of a word with its leading space, never none, and then those of the punctuation after it."""
+        spoken = word.rstrip(',.;:!?…"”’»)]，。、；：！？」』 ').strip() or word.strip()
+        marks = word.strip()[len(spoken) :]
+        return self.encode(spoken, word[0].isspace()), self.encode(marks, begins_word=False) if marks else []
+
     def decode(self, tokens: Sequence[int]) -> str:
         return b"".join(map(self.piece, tokens)).decode(errors="ignore")
 

@@ -35,6 +35,7 @@ from asr.transcribe.options import Options
 from asr.transcribe.recognizer import load
 
 _CLIPS_FOR_STATISTICS = 500
+_ALIGNMENT_TO_GUARD = 0.7
 
 logger = logging.getLogger(__name__)
 
@@ -72,14 +73,16 @@ def train(recipe: Recipe, data: Path, out: Path, device_name: str = "auto", prec
         cluster.gather(None)  # the leader has written its last snapshot
         averaged, heads = trainer.take_best_weights(), validator.best_heads()
         longest = max(1.0, math.ceil(max(prepared.plan.seconds) / min(1.0, *recipe.augment.speeds)))
-        defaults = DecodingDefaults(recipe.decode.beam_size, recipe.decode.ctc_weight, longest, tuple(heads))
+        alignment, decode = sum(heads.values()) / len(heads), recipe.decode
+        can_guard = alignment >= _ALIGNMENT_TO_GUARD
+        defaults = DecodingDefaults(decode.beam_size, decode.ctc_weight, longest, tuple(heads), can_guard)
         cluster.by_leader(lambda: save_model(out, Bundle(model, prepared.tokenizer, defaults)))
         logger.info("saved the model, from steps %s; scoring it", ", ".join(map(str, averaged)))
         results = {
             "steps": steps,
             "skipped_steps": trainer.skipped,
             "averaged_steps": averaged,
-            "alignment": sum(heads.values()) / len(heads),
+            "alignment": alignment,
             "training": trainer.spent,
             "validation": trainer.history,
             "scores": _score(out, prepared.splits, device, cluster),

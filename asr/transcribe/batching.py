@@ -24,32 +24,23 @@ def transcribe_in_batches(
 
     def drain() -> Iterator[Transcript | AsrError]:
         nonlocal pooled_seconds
-        for batch in _batches(decoder, pool):
+        for batch in decoder.batches(pool):
             decoder.decode(batch)
-            progress(sum(window.seconds for _, window in batch))
+            progress(sum(window.seconds / job.passes for job, window in batch))
         yield from (job.result() for job in waiting)
         pool.clear()
         waiting.clear()
         pooled_seconds = 0.0
 
     for recording in recordings:
-        job, position = Job(recording, decoder.language), 0.0
-        for window in job.windows(decoder.max_seconds):
+        job, position = Job(recording, decoder.reader.language), 0.0
+        for window in job.windows(decoder.max_seconds, decoder.reader.options.separate_channels):
             if pooled_seconds + window.seconds > _POOL_BATCHES * decoder.batch_seconds:
                 yield from drain()
             pool.append((job, window))
             pooled_seconds += window.seconds
-            progress(window.start - position)  # what was left out for having no speech
+            progress(max(0.0, window.start - position) / job.passes)  # what was left out for having no speech
             position = window.start + window.seconds
-        progress(job.samples_read / SAMPLE_RATE - position)
+        progress(max(0.0, job.samples_read / SAMPLE_RATE - position) / job.passes)
         waiting.append(job)
     yield from drain()
-
-
-def _batches(decoder: WindowDecoder, pool: list[Task]) -> Iterator[list[Task]]:
-    """Longest first. So a recording's language is detected from a long window, which is decoded before its others."""
-    tasks = sorted((task for task in pool if task[0].error is None), key=lambda task: -task[1].seconds)
-    while tasks:
-        size = max(1, min(decoder.batch_windows, int(decoder.batch_seconds / decoder.cost(tasks[0][1]))))
-        yield tasks[:size]
-        tasks = tasks[size:]

@@ -20,6 +20,7 @@ class Options:
     temperature: float = 0.0
     full_window: bool = False
     hotwords: Sequence[str] = ()
+    separate_channels: bool = False
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,9 +14,13 @@ from asr.checkpoint.stored import load_model
 from asr.errors import AsrError, UsageError
 from asr.kernels.choose import choose_device, choose_kernels, use_threads
 from asr.kernels.swap import install
+from asr.text.pairing import written_words
+from asr.transcribe.aligning import align
 from asr.transcribe.batching import Progress, transcribe_in_batches
+from asr.transcribe.calibration import attention_lead
 from asr.transcribe.decoding import WindowDecoder
 from asr.transcribe.options import PRECISIONS, Options
+from asr.transcribe.reader import Reader
 from asr.transcribe.transcript import Transcript
 
 
@@ -30,7 +35,7 @@ class Recognizer:
 
         Options: `language` (detected by default), `task` ("transcribe" or "translate"), `initial_prompt`,
         `beam_size` (the model's own by default), `temperature` (above 0 it samples), `hotwords` (a list of words or
-        phrases to favour) and `full_window`.
+        phrases to favour), `separate_channels` and `full_window`.
         """
         (transcript,) = self.transcribe_many([audio if rate is None else (audio, rate)], **options)
         return transcript
@@ -49,6 +54,12 @@ class Recognizer:
             results.append(result)
         return results
 
+    def align(self, audio: Audio, text: str, **options: Any) -> Transcript:
+        """Time `text` to a path, a file object or `(samples, rate)`. See the result's `disagreements` too."""
+        if not isinstance(text, str) or options.get("separate_channels") or options.get("task") == "translate":
+            raise UsageError("align takes one string, in the language that is spoken, for all channels together")
+        return align(reader_of(self, Options(**options)), Recording(audio), written_words(text))
+
 
 def load(
     model: str | os.PathLike[str] = "small",
@@ -66,14 +77,18 @@ def load(
     bundle = load_model(locate(model))
     install(bundle.model, kernels)
     bundle.model.to(place)
-    return Recognizer(bundle, place)
+    return Recognizer(replace(bundle, attention_lead=attention_lead(bundle, place)), place)
 
 
 def transcribe_each(
     recognizer: Recognizer, recordings: Iterable[Recording], options: Options, progress: Progress = lambda _: None
 ) -> Iterator[Transcript | AsrError]:
     """What the public methods and the commands are built on: results in order, as they become ready."""
-    return transcribe_in_batches(WindowDecoder(recognizer._bundle, recognizer._device, options), recordings, progress)
+    return transcribe_in_batches(WindowDecoder(reader_of(recognizer, options)), recordings, progress)
+
+
+def reader_of(recognizer: Recognizer, options: Options) -> Reader:
+    return Reader(recognizer._bundle, recognizer._device, options)
 
 
 def normalise(recognizer: Recognizer, text: str, language: str | None) -> str:

@@ -1,34 +1,22 @@
-"""From a decoded window to timed words, and from those to segments of about a sentence."""
+"""From a window's reading to timed words, and from those to segments of about a sentence."""
 
 import math
-import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from asr.align.path import token_boundaries
-from asr.align.words import group_words, without_pauses
-from asr.audio.windows import Window
-from asr.search.lattice import Hypothesis
+from asr.align.pauses import Span, find_pauses
+from asr.align.timing import word_times
+from asr.align.words import WordTokens, group_words
 from asr.text.normalise import UNSPACED
-from asr.text.tokenizer import Tokenizer
+from asr.text.punctuation import ends_clause, ends_sentence
+from asr.transcribe.reader import Reader, Reading
 from asr.transcribe.transcript import Segment, Word
 
-_SENTENCE_END = re.compile(r"[.!?…。！？।؟][\"'”’»)\]」』]*$")
-_CLAUSE_END = re.compile(r"[,;:，、；،][\"'”’»)]*$")
-_ABBREVIATION = re.compile(r"\s*([A-Z]|[A-Z][bcdfghj-np-tv-xz]{1,2}|(\w\.)+\w)\.")  # J., Mrs., a.m.
 _MAX_SEGMENT_SECONDS = 12.0
-_LONG_PAUSE_SECONDS = 1.5
-
-
-@dataclass(frozen=True)
-class DecodedWindow:
-    window: Window
-    hypothesis: Hypothesis
-    no_speech_probability: float
+_LONG_PAUSE_SECONDS = 1.0
 
 
 def compression_ratio(text: str) -> float:
@@ -36,22 +24,25 @@ def compression_ratio(text: str) -> float:
     return len(text.encode()) / len(zlib.compress(text.encode()))
 
 
-def window_segments(decoded: DecodedWindow, tokenizer: Tokenizer, frame_seconds: float, heat: float) -> list[Segment]:
-    """The segments are not numbered yet. `heat` is the temperature that the window was decoded at."""
-    window, hypothesis = decoded.window, decoded.hypothesis
-    groups = group_words([tokenizer.piece(token) for token in hypothesis.tokens])
-    attention = hypothesis.attention[:, : math.ceil(window.seconds / frame_seconds)].numpy()
-    times = np.minimum(token_boundaries(attention) * frame_seconds, window.seconds).tolist()
-    words: list[Word] = []
-    for group in groups:
-        start, end = without_pauses(times[group.first], times[group.spoken_end], window.speech)
-        probability = float(np.exp(hypothesis.scores[group.first : group.spoken_end]).mean())
+def timed_words(reading: Reading, groups: Sequence[WordTokens], skipped: Sequence[Span] = ()) -> list[Word]:
+    """On the recording's clock. No word covers any of the `skipped` speech."""
+    window, words = reading.window, list[Word]()
+    times = word_times(groups, reading.times.starts, find_pauses(window, skipped), window.seconds)
+    for group, span in zip(groups, times, strict=True):
+        probability = float(np.exp(reading.hypothesis.scores[group.first : group.spoken_end]).mean())
         # Rounded down, so that no time passes the end of the recording.
-        start, end = (math.floor((window.start + time) * 1000 + 1e-6) / 1000 for time in (start, end))
+        start, end = (math.floor((window.start + time) * 1000 + 1e-6) / 1000 for time in span)
         # Fine-tuned models often begin without a space, which would join this window's first word to the last one's.
         text = group.text if words or group.text[0].isspace() or UNSPACED.search(group.text) else f" {group.text}"
         words.append(Word(text, start, end, round(min(probability, 1.0), 4)))
-    ratio = compression_ratio(tokenizer.decode(hypothesis.tokens))
+    return words
+
+
+def window_segments(reading: Reading, reader: Reader, skipped: Sequence[Span]) -> list[Segment]:
+    """The segments are not numbered yet."""
+    hypothesis, tokenizer = reading.hypothesis, reader.tokenizer
+    groups = group_words([tokenizer.piece(token) for token in hypothesis.tokens])
+    words, ratio = timed_words(reading, groups, skipped), compression_ratio(tokenizer.decode(hypothesis.tokens))
     return [
         Segment(
             id=0,
@@ -60,10 +51,12 @@ def window_segments(decoded: DecodedWindow, tokenizer: Tokenizer, frame_seconds:
             text="".join(word.word for word in words[first:last]),
             tokens=hypothesis.tokens[groups[first].first : groups[last - 1].end],
             words=words[first:last],
-            temperature=heat,
+            temperature=reader.options.temperature,
             avg_logprob=hypothesis.mean_score,
             compression_ratio=ratio,
-            no_speech_prob=decoded.no_speech_probability,
+            no_speech_prob=reading.no_speech,
+            language=reading.language,
+            channel=reading.window.channel,
         )
         for first, last in sentences(words)
     ]
@@ -74,8 +67,7 @@ def sentences(words: Sequence[Word]) -> Iterator[tuple[int, int]]:
     cuts = [
         index
         for index, (word, following) in enumerate(pairwise(words), start=1)
-        if (_SENTENCE_END.search(word.word) and not _ABBREVIATION.fullmatch(word.word))
-        or following.start - word.end > _LONG_PAUSE_SECONDS
+        if ends_sentence(word.word) or following.start - word.end > _LONG_PAUSE_SECONDS
     ]
     for first, last in pairwise([0, *cuts, len(words)] if words else []):
         yield from _shortened(words, first, last)
@@ -90,7 +82,7 @@ def _shortened(words: Sequence[Word], first: int, last: int) -> Iterator[tuple[i
     def merit(cut: int) -> float:
         pause = words[cut].start - words[cut - 1].end
         off_centre = abs(words[cut].start - (start + end) / 2) / (end - start)
-        return pause + 0.5 * bool(_CLAUSE_END.search(words[cut - 1].word)) - 1.5 * off_centre
+        return pause + 0.5 * ends_clause(words[cut - 1].word) - 1.5 * off_centre
 
     cut = max(range(first + 1, last), key=merit)
     yield from _shortened(words, first, cut)

@@ -1,6 +1,6 @@
 """What transcription returns. Times are seconds from the start of the recording."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Word:
 
 @dataclass(frozen=True)
 class Segment:
-    """About a sentence. The last four scores describe the whole window that it was decoded in."""
+    """About a sentence. The four scores describe the whole window that it was decoded in."""
 
     id: int
     start: float
@@ -25,14 +25,36 @@ class Segment:
     avg_logprob: float
     compression_ratio: float
     no_speech_prob: float
+    language: str | None = None
+    channel: int | None = None  # counted from 1, when channels are transcribed separately
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """A place where a given text and its audio differ. Either `written` or `heard` may be empty."""
+
+    start: float
+    end: float
+    line: int  # of the text, counted from 1
+    written: str
+    heard: str
+
+    def __str__(self) -> str:
+        written, heard = (
+            text if len(text) <= 80 else f"{text[:45]} … {text[-30:]}" for text in (self.written, self.heard)
+        )
+        if written and heard:
+            return f'the text has "{written}", but "{heard}" was heard'
+        return f'"{written}" was not heard' if written else f'"{heard}" was heard, but is not in the text'
 
 
 @dataclass(frozen=True)
 class Transcript:
     segments: list[Segment]
-    language: str | None  # None when there was no speech to detect it from, or the model does not name its own
+    language: str | None  # the one most spoken; None if there was no speech, or the model does not name its own
     duration: float
     warnings: list[str]
+    disagreements: list[Disagreement] = field(default_factory=list)  # only from aligning a text
 
     @property
     def text(self) -> str:

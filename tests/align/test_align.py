@@ -5,15 +5,34 @@ import pytest
 import torch
 
 from asr.align.forced import first_frames, token_spans
-from asr.align.path import token_boundaries
-from asr.align.words import group_words, without_pauses
+from asr.align.path import stall_counts, token_boundaries
+from asr.align.pauses import even_bursts, find_pauses, skipped_speech
+from asr.align.timing import by_ctc, word_times
+from asr.align.words import group_words
+from asr.audio.windows import Window
+
+
+def window_of(*parts):
+    """From (seconds, is_sound) pairs. The detector hears speech throughout, as it does over short gaps."""
+    tone = np.sin(np.arange(160_000, dtype=np.float32))
+    samples = np.concatenate([tone[: round(16000 * seconds)] * is_sound for seconds, is_sound in parts])
+    return Window(0.0, samples, np.ones(-(-len(samples) // 512), np.float32))
 
 
 def test_the_path_follows_attention_in_order_despite_a_stray_peak():
-    attention = np.full((3, 12), 0.01, np.float32)
-    attention[0, 2:4] = attention[1, 4:9] = attention[2, 9:] = 0.3
-    attention[2, 3] = 0.9
-    assert token_boundaries(attention).tolist()[1:] == [4, 9]
+    attention = torch.full((3, 60), 0.001)
+    attention[0, 10:20] = attention[1, 20:45] = attention[2, 45:] = 0.05
+    attention[2, 15] = 0.4
+    assert token_boundaries(attention)[1:] == [20, 45]
+
+
+def test_tokens_that_stand_still_or_turn_back_are_counted_and_real_repeats_are_not():
+    def counts(*places):
+        return stall_counts(torch.eye(10)[list(places)])
+
+    assert counts(0, 2, 4, 6) == [0, 0, 0, 0]
+    assert counts(0, 2, 2, 2, 4) == [0, 0, 1, 2, 0]
+    assert counts(0, 2, 4, 0, 2, 4) == [0, 0, 0, 1, 2, 3]
 
 
 def test_words_keep_their_punctuation_and_whole_characters():
@@ -21,9 +40,27 @@ def test_words_keep_their_punctuation_and_whole_characters():
     assert words == [(" Hello,", 0, 2, 3), (" 世", 3, 6, 6), ("界。", 6, 7, 8), (" it's", 8, 10, 10)]
 
 
-def test_a_word_does_not_cover_the_pause_beside_it():
-    speech = np.float32([1] * 2 + [0] * 20 + [1] * 10 + [0] * 18)
-    assert without_pauses(0.0, 1.6, speech) == pytest.approx((21 * 0.032, 32 * 0.032))
+def test_a_word_does_not_cover_the_pause_beside_it_but_keeps_a_closure_inside_it():
+    window = window_of((0.5, 0), (0.3, 1), (0.12, 0), (0.3, 1), (1.0, 0), (0.4, 1), (0.5, 0))
+    words = group_words([b" uptake", b",", b" then"])
+    times = word_times(words, [0.0, 1.3, 1.6, 3.1], find_pauses(window), window.seconds)
+    assert np.ravel(times) == pytest.approx([0.5, 1.22, 2.22, 2.62], abs=0.09)
+
+
+def test_ctc_times_ignore_where_a_bare_space_is_marked():
+    times = by_ctc([0, 25, 30, 31, 50], [False, True, True, False, True], 0.04)
+    assert times.starts == pytest.approx([0.82, 0.82, 1.12, 1.62, 1.62, 2.22])
+
+
+def test_speech_where_no_token_was_read_is_found_up_to_the_nearest_lulls():
+    window = window_of((1.0, 1), (0.2, 0), (3.0, 1), (0.2, 0), (1.0, 1))
+    assert np.ravel(skipped_speech(window, [0.2, 0.6, 4.7, 5.1])) == pytest.approx([1.0, 4.4], abs=0.05)
+    assert skipped_speech(window, [0.2, 1.8, 3.4, 5.1]) == []
+
+
+def test_only_bursts_of_like_lengths_are_counted():
+    assert {len(each) for each in even_bursts(window_of(*[(0.3, 1), (0.15, 0)] * 6), 0, 2.7)} == {6}
+    assert not list(even_bursts(window_of((0.2, 1), (0.3, 0), (0.9, 1), (0.3, 0), (0.2, 1)), 0, 1.9))
 
 
 def test_forced_alignment_finds_the_best_of_all_paths():

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -36,7 +37,7 @@ def test_bad_files_get_a_line_each_and_do_not_stop_the_good_one(command, tmp_pat
     assert status == 1 and not printed
     assert all(str(path) in line for path, line in zip(inputs, lines, strict=True))
     assert sorted(os.listdir(out)) == [
-        f"{stem}.{kind}" for stem in ("cut", "sample") for kind in ("json", "srt", "tsv", "txt", "vtt")
+        f"{stem}.{kind}" for stem in ("cut", "sample") for kind in ("ctm", "json", "srt", "tsv", "txt", "vtt")
     ]
     assert word_errors(SAMPLE_TEXT, (out / "sample.txt").read_text()) == 0
 
@@ -52,6 +53,10 @@ def test_bad_files_get_a_line_each_and_do_not_stop_the_good_one(command, tmp_pat
         (["--output-format", "str"], "did you mean srt"),
         (["--output-format", "all"], "need --output-dir"),
         (["--output-dir", SAMPLE], "cannot be used as a folder"),
+        (["--skip-existing"], "needs --output-dir"),
+        (["--max-line-count", "0"], "1 to 4 lines"),
+        (["--max-reading-speed", "nan"], "reading speed"),
+        (["--min-cue-seconds", "9"], "no less than its shortest"),
         (["--lang", "en"], "unrecognized"),
     ],
 )
@@ -114,3 +119,35 @@ def test_eval_scores_the_good_rows_and_reports_them_as_text(command, tmp_path):
 def test_eval_on_a_librispeech_chapter(command, real_data):
     status, printed, _ = command("eval", real_data / "librispeech/dev-clean/2428", "--model", "tiny", "--json")
     assert status == 0 and json.loads(printed)["wer"] < 0.12 and json.loads(printed)["words"] > 300
+
+
+def test_inputs_that_are_done_are_skipped_until_they_change(command, tmp_path):
+    audio, out = Path(shutil.copy(SAMPLE, tmp_path)), tmp_path / "out"
+    transcribe = ["transcribe", audio, "--model", "tiny", "--output-dir", out, "--skip-existing", "--output-format"]
+    assert command(*transcribe, "txt") == (0, "", [])
+    (out / "sample.txt").write_text("corrected")
+    status, _, (line,) = command(*transcribe, "txt")
+    assert status == 0 and "skipped 1 of 1" in line and (out / "sample.txt").read_text() == "corrected"
+    os.utime(audio, (4e9, 4e9))
+    assert command(*transcribe, "txt,json") == (0, "", []) and "train" in (out / "sample.txt").read_text()
+    assert "words" not in json.loads((out / "sample.json").read_text())["segments"][0]
+
+
+def test_subtitle_limits_are_flags(command):
+    flags = ["--output-format", "srt", "--max-line-width", 20, "--max-line-count", 1]
+    cues = [
+        cue.split("\n")[2:] for cue in command("transcribe", SAMPLE, "--model", "tiny", *flags)[1].strip().split("\n\n")
+    ]
+    assert all(len(lines) == 1 and len(lines[0]) <= 20 for lines in cues)
+    assert word_errors(SAMPLE_TEXT, " ".join(line for (line,) in cues)) == 0
+
+
+def test_align_names_the_line_that_differs_and_never_replaces_its_text(command, tmp_path):
+    (text := tmp_path / "sample.txt").write_text(SAMPLE_TEXT.replace(". ", ".\n").replace("river", "mountain"))
+    status, printed, (line,) = command("align", SAMPLE, text, "--model", "tiny")
+    assert status == 0 and f"{text}:2: at 00:00:08." in line and '"mountain."' in line and '"river."' in line
+    assert [row.split()[4] for row in printed.splitlines()] == re.findall(r"\w+", text.read_text())
+    status, _, (line,) = command("align", SAMPLE, text, "--output-dir", tmp_path, "--output-format", "all")
+    assert status == 2 and "would replace it" in line
+    text.write_text(" \n")
+    assert command("align", SAMPLE, text) == (1, "", [f"asr: {text}: the text has no words"])

@@ -12,23 +12,24 @@ STOP, AN, N, A, LEE, WENT, COMMA = range(7)
 
 
 @pytest.mark.parametrize(
-    ("tokens", "rewarded"),
+    ("tokens", "firsts", "laters"),
     [
-        ([AN, N], 2),
-        ([AN, N, COMMA, WENT], 2),
-        ([AN, N, LEE], 3),
-        ([AN, N, AN, N], 4),
-        ([AN, AN, N], 2),
-        ([WENT, AN], 0),
-        ([AN, WENT], 0),
-        ([AN, N, A], 0),
+        ([AN, N], 1, 1),
+        ([AN, N, COMMA, WENT], 1, 1),
+        ([AN, N, LEE], 1, 2),
+        ([AN, N, AN, N], 2, 2),
+        ([AN, AN, N], 1, 1),
+        ([WENT, AN], 0, 0),
+        ([AN, WENT], 0, 0),
+        ([AN, N, A], 0, 0),
     ],
 )
-def test_only_whole_listed_words_keep_their_bonus(tokens, rewarded):
+def test_only_whole_listed_words_keep_their_bonus(tokens, firsts, laters):
     scorer = hotwords.Bonus(Trie([[AN, N], [AN, N, LEE]]), SimpleNamespace(piece=PIECES.__getitem__), len(PIECES))
     scorer.start(random_memory([3]))
-    total = 0.0
+    scores = []
     for token in [*tokens, STOP]:
-        total += scorer.score(torch.zeros(1, 1, len(PIECES)), None)[0, 0, token].item()
+        scores.append(scorer.score(torch.zeros(1, 1, len(PIECES)), None)[0, 0, token].item())
         scorer.reorder(None, torch.tensor([[0]]), torch.tensor([[token]]))
-    assert total == pytest.approx(rewarded * hotwords._BONUS)
+    assert sum(scores) == pytest.approx(firsts * hotwords._FIRST_BONUS + laters * hotwords._LATER_BONUS)
+    assert scorer.without_favour(tokens, scores) == pytest.approx([0] * len(scores), abs=1e-6)

@@ -4,14 +4,16 @@ from pathlib import Path
 import pytest
 
 from asr.files import replacing, write_text
-from asr.transcribe.formats import FORMATS, timestamp
+from asr.transcribe.formats import FORMATS, Layout, timestamp
 from asr.transcribe.paths import list_inputs
 from asr.transcribe.segments import sentences
 from asr.transcribe.transcript import Segment, Transcript, Word
 
 
 def transcript_of(text):
-    return Transcript([Segment(0, 0.9995, 3661.5, text, [1], [Word(text, 1, 2, 0.5)], 0, -0.1, 1, 0)], "en", 4000, [])
+    return Transcript(
+        [Segment(0, 0.9995, 3661.5, text, [1], [Word(text, 0.9995, 3, 0.5)], 0, -0.1, 1, 0)], "en", 4000, []
+    )
 
 
 def test_times_are_rounded_to_milliseconds_first():
@@ -19,18 +21,26 @@ def test_times_are_rounded_to_milliseconds_first():
 
 
 def test_text_stays_text_in_every_format():
-    written = {name: write(transcript_of(" =a --> <b>\t&\n\nc")) for name, write in FORMATS.items()}
+    written = {name: write(transcript_of(" =a --> <b>\t&\n\nc"), Layout("my talk")) for name, write in FORMATS.items()}
     assert written["txt"] == "=a --> <b> & c\n"
-    assert written["vtt"] == "WEBVTT\n\n00:00:01.000 --> 01:01:01.500\n=a --&gt; &lt;b&gt; &amp; c\n\n"
-    assert written["srt"].replace("\u2060", "") == "1\n00:00:01,000 --> 01:01:01,500\n=a --> <b> & c\n\n"
+    assert written["vtt"] == "WEBVTT\n\n00:00:01.000 --> 00:00:03.000\n=a --&gt; &lt;b&gt; &amp; c\n\n"
+    assert written["srt"].replace("\u2060", "") == "1\n00:00:01,000 --> 00:00:03,000\n=a --> <b> & c\n\n"
     assert written["srt"].count("-->") == 1 and "<b>" not in written["srt"]
     assert written["tsv"] == "start\tend\ttext\n1000\t3661500\t =a --> <b> & c\n"
+    assert written["ctm"] == "my_talk 1 1.000 2.000 =a_-->_<b>_&_c 0.500\n"
     assert json.loads(written["json"])["segments"][0]["words"][0].keys() == {"word", "start", "end", "probability"}
 
 
 def test_an_empty_transcript_is_valid_in_every_format():
-    written = [write(Transcript([], None, 0, [])) for write in FORMATS.values()]
-    assert written == ["", "", "WEBVTT\n\n", "start\tend\ttext\n", '{"text": "", "language": null, "segments": []}\n']
+    written = [write(Transcript([], None, 0, []), Layout()) for write in FORMATS.values()]
+    assert written == [
+        "",
+        "",
+        "WEBVTT\n\n",
+        "start\tend\ttext\n",
+        '{"text": "", "language": null, "segments": []}\n',
+        "",
+    ]
 
 
 def test_segments_end_with_sentences_but_not_with_titles_and_long_ones_split_at_a_comma():

@@ -1,5 +1,4 @@
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -7,21 +6,9 @@ import torch
 
 import asr
 from asr.search.scorers import Scorer
-from asr.transcribe import batching, decoding
-from asr.transcribe.decoding import WindowDecoder
-from tests.support import SAMPLE, SAMPLE_TEXT, sample_audio, word_errors
-
-CLEAN_TEXT = (
-    "It appeared that the terms would be five guineas, "
-    "but there was no mention of the length of time which that fee would cover."
-)
-
-
-def assert_well_timed(transcript):
-    words = [word for segment in transcript.segments for word in segment.words]
-    assert all(0 <= word.start <= word.end <= transcript.duration for word in words)
-    assert all(a.end <= b.start for a, b in pairwise(words))
-    assert "".join(word.word for word in words).strip() == transcript.text
+from asr.transcribe import batching, reader
+from asr.transcribe.reader import Reader
+from tests.support import CLEAN_TEXT, SAMPLE, SAMPLE_TEXT, assert_well_timed, sample_audio, word_errors, words_of
 
 
 def test_the_sample_comes_back_as_two_timed_sentences(tiny):
@@ -109,18 +96,19 @@ def test_a_doubtful_word_does_not_become_a_fluent_loop(real_data):
 def test_a_hotword_mends_a_name(tiny, real_data):
     clip = real_data / "librispeech/dev-clean/1673/143396/1673-143396-0000.flac"
     assert "Nazarenes" not in tiny.transcribe(clip).text
-    assert "Nazarenes" in tiny.transcribe(clip, hotwords=["nazarenes", "Zanzibar"]).text
+    (word,) = (w for w in words_of(tiny.transcribe(clip, hotwords=["nazarenes", "Zanzibar"])) if "Nazarenes" in w.word)
+    assert word.probability < 0.9  # the model's own, without the bonus
 
 
 def test_a_batch_that_does_not_fit_in_memory_is_split(tiny, monkeypatch):
-    encode, capacity = WindowDecoder._encode, 1
+    encode, capacity = Reader.encode, 1
 
     def limited(decoder, windows, full_window):
         if len(windows) > capacity:
             raise torch.OutOfMemoryError
         return encode(decoder, windows, full_window)
 
-    monkeypatch.setattr(WindowDecoder, "_encode", limited)
+    monkeypatch.setattr(Reader, "encode", limited)
     assert [word_errors(SAMPLE_TEXT, each.text) for each in tiny.transcribe_many([SAMPLE] * 3)] == [0, 0, 0]
     capacity = 0
     with pytest.raises(asr.AsrError, match="--beam-size"):
@@ -139,8 +127,8 @@ def test_speech_that_is_left_after_an_early_stop_is_decoded_too(tiny, monkeypatc
         def reorder(self, clips, parents, tokens):
             self.has_ended = tokenizer.piece(tokens.item()) == b"."
 
-    tokenizer, scorers = tiny._bundle.tokenizer, decoding._scorers
-    monkeypatch.setattr(decoding, "_scorers", lambda *arguments: [*scorers(*arguments), StopsAfterASentence()])
+    tokenizer, scorers = tiny._bundle.tokenizer, reader._scorers
+    monkeypatch.setattr(reader, "_scorers", lambda *arguments: [*scorers(*arguments), StopsAfterASentence()])
     transcript = tiny.transcribe(SAMPLE, beam_size=1)
     assert word_errors(SAMPLE_TEXT, transcript.text) == 0
     assert len({segment.avg_logprob for segment in transcript.segments}) == 2

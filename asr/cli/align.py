@@ -1,0 +1,45 @@
+"""`asr align`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from asr.cli.console import audio_progress, say
+from asr.cli.outputs import Outputs, add_output_flags
+from asr.cli.shared import add_model_flags, decoding_options, load_recognizer, recording_of, single_input
+from asr.errors import AsrError, UsageError
+from asr.files import read_text
+from asr.transcribe.formats import timestamp
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("align", help="time a text that you already have, and check it against the audio")
+    parser.add_argument("audio", metavar="AUDIO", help="a file, or - for standard input")
+    parser.add_argument("text", type=Path, metavar="TEXT_FILE", help="plain text, or SRT or VTT subtitles")
+    add_output_flags(parser, "ctm")
+    add_model_flags(parser)
+    parser.set_defaults(run=run)
+
+
+def run(flags: argparse.Namespace) -> int:
+    from asr.text.pairing import written_words
+
+    options, outputs, source = decoding_options(flags), Outputs(flags, with_words=True), single_input(flags.audio)
+    try:
+        written = written_words(read_text(flags.text))
+    except UsageError as error:
+        raise AsrError(f"{flags.text}: {error}") from error
+    if any(path.exists() and path.samefile(flags.text) for path in outputs.paths(source)):
+        raise UsageError(f"{flags.text}: an output would replace it; choose another --output-dir")
+    recognizer = load_recognizer(flags)
+
+    from asr.transcribe.aligning import align
+    from asr.transcribe.recognizer import reader_of
+
+    recording = recording_of(source.path)
+    with audio_progress([recording]) as progress:
+        transcript = align(reader_of(recognizer, options), recording, written, progress)
+    for each in transcript.disagreements:
+        say(f"{flags.text}:{each.line}: at {timestamp(each.start)}, {each}")
+    outputs.deliver(source, transcript)
+    return 0

@@ -1,0 +1,129 @@
+"""Runs the model on a batch of windows: the encoder, the language, and a search or a given text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from asr.align.forced import first_frames
+from asr.align.pauses import Span
+from asr.align.timing import TokenTimes, by_attention, by_ctc
+from asr.audio.windows import Window
+from asr.checkpoint.bundle import Bundle
+from asr.model.memory import Memory
+from asr.search.beam import beam_search
+from asr.search.ctc_prefix import CtcPrefix
+from asr.search.guard import Guard
+from asr.search.hotwords import Bonus, Copy
+from asr.search.lattice import Hypothesis, Lattice
+from asr.search.sampling import sample
+from asr.search.scorers import Scorer, Suppression
+from asr.text.piece_tokenizer import BLANK
+from asr.text.trie import Trie
+from asr.transcribe.language import choose_language, listen
+from asr.transcribe.options import Options
+
+_TOKENS_PER_SECOND = 30  # scripts that Whisper spells byte by byte come close to this
+
+
+@dataclass(frozen=True)
+class Reading:
+    window: Window
+    hypothesis: Hypothesis
+    times: TokenTimes
+    language: str | None
+    no_speech: float = 0.0
+    language_change: Span | None = None
+
+
+class Reader:
+    """Serves one request, and so one thread."""
+
+    def __init__(self, bundle: Bundle, device: torch.device, options: Options) -> None:
+        self.bundle, self.device, self.options = bundle, device, options
+        self.model, self.tokenizer = bundle.model, bundle.tokenizer
+        self.language = self.tokenizer.check_language(options.language)
+        self.prompt(self.language)  # refuses what the model cannot do, before any work
+        self.scorers = _scorers(bundle, options)
+        # A translation keeps no order.
+        self.follows_audio = options.task == "transcribe" and bundle.defaults.guard
+
+    def prompt(self, language: str | None) -> list[int]:
+        return self.tokenizer.prompt(language, self.options.task, self.options.initial_prompt or "")
+
+    def token_limit(self, window: Window, prompt_length: int) -> int:
+        return min(self.model.decoder.positions.limit - prompt_length, 16 + int(_TOKENS_PER_SECOND * window.seconds))
+
+    @torch.inference_mode()
+    def search(self, windows: Sequence[Window], known: Sequence[list[str]], plainly: bool = False) -> list[Reading]:
+        """`known` has the languages met so far in each window's recording. `plainly` is greedy, on all the padding."""
+        memory = self.encode(windows, plainly or self.options.full_window)
+        state, is_open = self.model.decoder.start(memory), self.language is None and bool(self.tokenizer.languages)
+        heard = listen(self.bundle, state, windows, may_change=is_open)
+        languages = list(map(choose_language, heard, windows, known)) if is_open else [self.language for _ in windows]
+        prompts = torch.tensor(list(map(self.prompt, languages)), device=self.device)
+        limits = [self.token_limit(window, prompts.shape[1]) for window in windows]
+        stop, heads = self.tokenizer.stop, self.bundle.alignment_heads
+        guards = [Guard(windows, self.model.frame_seconds, stop)] if self.follows_audio else []
+        lattice = Lattice(self.model.decoder, memory, prompts, stop, limits, [*self.scorers, *guards], heads, state)
+        beam_size = 1 if plainly else self.options.beam_size or self.bundle.defaults.beam_size
+        if self.options.temperature or beam_size == 1:
+            hypotheses = sample(lattice, self.options.temperature)
+        else:
+            hypotheses = beam_search(lattice, beam_size)
+        parts = zip(windows, hypotheses, self.times(memory, hypotheses), languages, heard, strict=True)
+        return [Reading(*reading, each.no_speech, each.change) for *reading, each in parts]  # type: ignore[call-arg,arg-type]
+
+    @torch.inference_mode()
+    def follow(self, window: Window, tokens: list[int], language: str | None) -> Reading:
+        """The reading that has just these tokens, in one pass."""
+        decoder, prompt = self.model.decoder, self.prompt(language)
+        memory = self.encode([window], self.options.full_window)
+        sequence = torch.tensor([*prompt, *tokens, self.tokenizer.stop], device=self.device)
+        state = decoder.start(memory, sequence.new_tensor([len(tokens) + 1]))
+        hidden, attention = decoder(sequence[None, None, :-1], state, self.bundle.alignment_heads)
+        first = len(prompt) - 1
+        scores = decoder.logits(hidden[0, 0, first:]).log_softmax(-1).gather(1, sequence[first + 1 :, None])
+        attention = attention[0, 0, first:].mean(1)[:, : int(memory.frames[0])]
+        hypothesis = Hypothesis(tokens, scores[:, 0].tolist(), attention.cpu(), was_cut=False)
+        return Reading(window, hypothesis, self.times(memory, [hypothesis])[0], language)
+
+    def encode(self, windows: Sequence[Window], full_window: bool) -> Memory:
+        def encode(clips: Sequence[Tensor]) -> Memory:
+            lengths = torch.tensor([len(clip) for clip in clips], device=self.device)
+            samples = pad_sequence(list(clips), batch_first=True).to(self.device)
+            return self.model.encode(samples, lengths, full_window)
+
+        clips = [torch.from_numpy(window.samples) for window in windows]
+        if self.device.type == "cuda":
+            return encode(clips)
+        # One window already fills a CPU, and alone it needs no padding and stays in the processor's cache.
+        return Memory.join([encode([clip]) for clip in clips])
+
+    def times(self, memory: Memory, hypotheses: Sequence[Hypothesis]) -> list[TokenTimes]:
+        """By CTC where the model has it, because its alignment needs no guidance to be sound."""
+        frame_seconds, texts = self.model.frame_seconds, [hypothesis.tokens for hypothesis in hypotheses]
+        if self.model.ctc is None or not any(texts):
+            return [by_attention(each.attention, frame_seconds, self.bundle.attention_lead) for each in hypotheses]
+        tokens = pad_sequence([memory.frames.new_tensor(text) for text in texts], batch_first=True)
+        scores = self.model.ctc(memory.output).log_softmax(-1)
+        marks = first_frames(scores, memory.frames, tokens, tokens.new_tensor(list(map(len, texts))), BLANK).tolist()
+        return [
+            by_ctc(row[: len(text)], [bool(self.tokenizer.piece(token).strip()) for token in text], frame_seconds)
+            for row, text in zip(marks, texts, strict=True)
+        ]
+
+
+def _scorers(bundle: Bundle, options: Options) -> list[Scorer]:
+    model, tokenizer = bundle.model, bundle.tokenizer
+    scorers: list[Scorer] = [Suppression(tokenizer.suppressed, tokenizer.suppressed_first)]
+    if model.ctc is not None and bundle.defaults.ctc_weight:
+        scorers.append(CtcPrefix(model.ctc, bundle.defaults.ctc_weight, BLANK, tokenizer.stop))
+    if options.hotwords:
+        trie = Trie.of_phrases(options.hotwords, tokenizer)
+        if model.decoder.pointer is not None:
+            return [Copy(trie, model.decoder), *scorers]
+        scorers.append(Bonus(trie, tokenizer, model.config.vocabulary))
+    return scorers

@@ -1,0 +1,70 @@
+"""Counts a word that is said many times running.
+
+Attention cannot tell such repeats apart, so a decoder guesses their number, and is often one or two out. Where they
+are spoken apart, the level of the audio shows each one.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from asr.align.pauses import Span, even_bursts
+from asr.align.timing import TokenTimes
+from asr.align.words import WordTokens, group_words
+from asr.text.normalise import fold
+from asr.text.tokenizer import Tokenizer
+from asr.transcribe.reader import Reading
+
+_MANY = 4
+_FEWEST, _MOST = 0.55, 1.8  # of the decoder's count; at half or double, a burst is probably not one word
+_RUN_OF_A_DIGIT = re.compile(r"\W*(\d)(?:[-,. ]*\1)*\W*")  # a decoder may also write 5555 or 5-5-5-5
+
+
+def recounted(reading: Reading, tokenizer: Tokenizer) -> Reading | None:
+    """With each run of repeats as long as the audio shows. None if the audio settles no run."""
+    groups = group_words([tokenizer.piece(token) for token in reading.hypothesis.tokens])
+    runs = [(word, list(run)) for word, run in groupby(groups, key=lambda group: _repeated(group)[0])]
+    settled = None
+    for word, run in reversed(runs):  # from the end, so that the earlier tokens keep their places
+        count, starts = sum(_repeated(group)[1] for group in run), reading.times.starts
+        if count < _MANY or not word:
+            continue
+        start = starts[run[0].first] if run[0].first else 0.0
+        end = starts[run[-1].end] if run[-1] is not groups[-1] else reading.window.seconds
+        choices = even_bursts(reading.window, start, end)
+        bursts = min(choices, key=lambda bursts: abs(len(bursts) - count), default=[])
+        if _FEWEST * count <= len(bursts) <= _MOST * count:
+            settled = _with_run(settled or reading, tokenizer, run, word, bursts)
+    return settled
+
+
+def _repeated(group: WordTokens) -> tuple[str, int]:
+    """The word that a group repeats, and how often."""
+    digits = _RUN_OF_A_DIGIT.fullmatch(group.text)
+    return (digits[1], group.text.count(digits[1])) if digits else (fold(group.text), 1)
+
+
+def _with_run(
+    reading: Reading, tokenizer: Tokenizer, run: Sequence[WordTokens], word: str, bursts: Sequence[Span]
+) -> Reading:
+    hypothesis, times, first, end = reading.hypothesis, reading.times, run[0].first, run[-1].end
+    if any(_repeated(group)[1] > 1 for group in run) or len(run) < 3:
+        spellings = [tokenizer.encode(word)] * len(bursts)
+        spellings[-1] = [*spellings[-1], *hypothesis.tokens[run[-1].spoken_end : end]]
+    else:  # the first and the last keep their capital and their full stop
+        chosen = [run[0], *[run[1]] * (len(bursts) - 2), run[-1]]
+        spellings = [hypothesis.tokens[group.first : group.end] for group in chosen]
+    tokens = [token for spelling in spellings for token in spelling]
+    starts = [burst[0] for spelling, burst in zip(spellings, bursts, strict=True) for _ in spelling]
+    score = sum(hypothesis.scores[first:end]) / (end - first)
+    later = [max(start, bursts[-1][1]) for start in times.starts[end:]]
+    return replace(
+        reading,
+        hypothesis=replace(
+            hypothesis,
+            tokens=[*hypothesis.tokens[:first], *tokens, *hypothesis.tokens[end:]],
+            scores=[*hypothesis.scores[:first], *[score] * len(tokens), *hypothesis.scores[end:]],
+        ),
+        times=TokenTimes([*times.starts[:first], *starts, *later], [*times.peaks[:first], *starts, *times.peaks[end:]]),
+    )
