@@ -18,7 +18,7 @@ from benchmarks.measure import describe_machine, print_header, print_row
 
 def main() -> None:
     shipped = [name.rpartition("/")[2] for name in shipped_recipes() if name.startswith("an4/ablations/")]
-    flags = parser_for(__doc__, shipped, "runs/ablations").parse_args()
+    flags = parser_for(__doc__, shipped, 1300, "runs/ablations").parse_args()
     variants = list(dict.fromkeys(["plain", *flags.variants]))
     train_all(flags, {variant: (variant, []) for variant in variants})
 

@@ -18,9 +18,17 @@ from asr.text.normalise import fold
 from benchmarks.an4 import parser_for, train_all
 from benchmarks.measure import print_header, print_row
 
-# The same for every variant. Sinusoids beyond the training length would be new to all of them.
-SETTINGS = ["model.frontend.positions=none", "model.decoder.positions=none", "augment.join=0.7"]
-VARIANTS = ["plain", "guided-ctc", "guided-location", "guided-monotonic"]
+# The same for every variant.
+SETTINGS = [
+    # Sinusoids beyond the training length would be new to all of them.
+    "model.frontend.positions=none",
+    "model.decoder.positions=none",
+    "model.vocabulary=200",  # whole words: without positions, a decoder cannot keep its place in a spelling
+    "augment.join=0.7",  # so that a long pause is not always the end
+    "loss.ctc_weight=0.5",
+    "train.validations=10",
+]
+VARIANTS = ["plain", "guided-location"]
 
 
 def joined(manifest: Path, seconds: float) -> list[tuple[Samples, str]]:
@@ -49,7 +57,7 @@ def errors_of(folder: Path, runs: list[tuple[Samples, str]]) -> Errors:
 
 
 def main() -> None:
-    parser = parser_for(__doc__, VARIANTS, "runs/long-audio")
+    parser = parser_for(__doc__, VARIANTS, 3500, "runs/long-audio")
     parser.add_argument("--seeds", type=int, default=3)
     flags = parser.parse_args()
     pairs = [(variant, seed) for variant in flags.variants for seed in range(flags.seeds)]

@@ -100,9 +100,13 @@ class Bench:
             shares.append(f"{np.mean(hits):.1%} ({sum(hits) / len(reference):.1%} of all {len(reference)})")
         yield "Recognised words with both edges within 100 ms", shares
         yield (
-            "Time without and with word times",
+            f"Time for {reference[-1][2] / 60:.1f} min, without and with word times",
             [f"{a[1]:.0f} s, {b[1]:.0f} s" for a, b in zip(plain, timed, strict=True)],
         )
+
+        said = {"joined": [utterance.text for utterance in utterances]}
+        counts = (errors_by_utterance(said, out) for out, _ in plain)
+        yield "WER % of that file", [f"{100 * errors.sum() / words.sum():.2f}" for errors, words in counts]
 
         text, rare = " ".join(u.text for u in utterances), (self.data / "words/all_rare_words.txt").read_text().split()
         spoken = set(fold(text).split()) & set(rare)

@@ -32,7 +32,7 @@ def stall_counts(attention: Tensor) -> list[float]:
 
 
 def token_boundaries(attention: Tensor) -> list[int]:
-    """Each row's first frame on the best path. A row may get none, and the frames before the first go to nobody."""
+    """Each row's first frame on the best path. A row may get none."""
     blur = torch.hann_window(8)[None, None, 1:]  # the heads peak a few frames apart
     blurred = functional.conv1d(attention[:, None], blur, padding="same")[:, 0]
     # Some frames draw attention from every token; scaled by frame, they favour none.

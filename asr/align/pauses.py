@@ -15,7 +15,7 @@ _STEP = 0.01
 _SHORTEST_PAUSE_STEPS = 10
 _SHORTEST_BURST_STEPS, _UNEVEN_BURSTS = 10, 1.9
 _QUIET_DECIBELS = 30  # below the loudest sound within half a second
-_SKIPPED_SECONDS = 1.5  # more speech than the rest of a long word could explain
+SKIPPED_SECONDS = 1.5  # more speech than the rest of a long word could explain
 _WORD_REACH = 0.25, 0.7  # a word ends at least, and at most, this far from where it was read
 
 
@@ -35,7 +35,7 @@ def skipped_speech(window: Window, read_at: Sequence[float]) -> list[Span]:
     """Stretches of speech in which none of the tokens was read. Each begins and ends in a lull, if one is near."""
     least, most = _WORD_REACH
     gaps = [(before + least, after - least) for before, after in pairwise([-least, *read_at, window.seconds + least])]
-    gaps = [gap for gap in gaps if window.speech_seconds(*gap) >= _SKIPPED_SECONDS]
+    gaps = [gap for gap in gaps if window.speech_seconds(*gap) >= SKIPPED_SECONDS]
     lulls = np.flatnonzero(_is_quiet(window)) * _STEP if gaps else np.zeros(0)
 
     def snapped(time: float, inward: int) -> float:

@@ -12,7 +12,7 @@ from asr.align.path import token_boundaries
 from asr.align.pauses import Span
 from asr.align.words import WordTokens
 
-_MARK_REACH = 0.2  # how far a sound is taken to reach from its CTC mark, where no other mark bounds it
+_MARK_REACH = 0.2  # how far a sound is taken to reach from where it was read, if no other sound bounds it
 _NEAR, _LONG_PAUSE = 0.1, 0.3
 _ATTACK, _DECAY = 0.03, 0.06  # a word begins, and fades, below the level that ends a pause
 _SHORTEST_WORD = 0.04
@@ -30,6 +30,8 @@ def by_attention(attention: Tensor, frame_seconds: float, lead: float) -> TokenT
         min(first, last) + int(row[min(first, last) : max(end, first + 1)].argmax())
         for row, (first, end) in zip(attention.numpy(), pairwise(starts), strict=False)
     ]
+    if peaks:  # the path gives the first token everything before it too
+        starts[0] = max(0, peaks[0] - round(_MARK_REACH / frame_seconds))
     return TokenTimes(*([max(0.0, frame * frame_seconds + lead) for frame in frames] for frames in (starts, peaks)))
 
 

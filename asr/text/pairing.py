@@ -1,5 +1,6 @@
 """Pairs the words of a written text with the words that a model heard."""
 
+import html
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from asr.text.normalise import fold, scoring_words
 MAX_CHARACTERS = 10_000_000  # about 200 hours of speech
 _SOLID_RUN = 3  # so many equal words in a row do not match by chance
 _LAST_STAGE = 2
+_LONGEST_NUMBER = 20  # digits
 _UNEVEN = 3  # one side has this many more words than a different spelling could explain
 _BEFORE_OPENING = re.compile(r"(?<=[，。、；：！？」』）”])(?=[「『（《“])")
 _TIMING_LINE = re.compile(r"(\d+:)?\d\d:\d\d[.,]\d+ *--> *(\d+:)?\d\d:\d\d[.,]\d+")
@@ -73,12 +75,11 @@ def _spoken_lines(lines: list[str]) -> Iterator[tuple[int, str]]:
         yield from enumerate(lines, start=1)
         return
     is_in_cue = False
-    for number, line in enumerate(lines, start=1):
-        if _TIMING_LINE.match(line.strip()) or not line.strip():
-            is_in_cue = bool(line.strip())
-        elif is_in_cue:
-            plain = re.sub(r"</?[a-z][^<>]*>|\{\\[^{}]*\}|\u2060", "", line)
-            yield number, plain.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    for number, (line, following) in enumerate(pairwise([*lines, ""]), start=1):
+        if _TIMING_LINE.match(line.strip()) or not line:
+            is_in_cue = bool(line)
+        elif is_in_cue and not (line.strip().isdigit() and _TIMING_LINE.match(following.strip())):
+            yield number, html.unescape(re.sub(r"</?[a-z\d][^<>]*>|\{\\[^{}]*\}|\u2060", "", line))
 
 
 def _equal_runs(a: list[str], b: list[str], stage: int) -> list[tuple[int, int, int]]:
@@ -104,7 +105,9 @@ def _paired(a: list[str], b: list[str], written: range, heard: range, stage: int
         while min(next_i - i, next_j - j) > shared and a[next_i - shared - 1] == b[next_j - shared - 1]:
             shared += 1
         left, right = range(i, next_i - shared), range(j, next_j - shared)
-        if stage and left and right and is_uneven(left, right):
+        digits = sum(map(str.isdigit, "".join(a[left.start : left.stop] + b[right.start : right.stop])))
+        is_number = abs(len(left) - len(right)) <= 2 * digits <= 2 * _LONGEST_NUMBER  # spelled out on one side
+        if stage and left and right and is_uneven(left, right) and not is_number:
             yield from _around_passage(a, b, left, right)
         elif left and right and stage < _LAST_STAGE:
             yield from _paired(a, b, left, right, stage + 1)
@@ -115,7 +118,6 @@ def _paired(a: list[str], b: list[str], written: range, heard: range, stage: int
 
 
 def is_uneven(written: range, heard: range) -> bool:
-    """Five words can spell a number, so both the difference and the ratio must be large."""
     shorter, longer = sorted((len(written), len(heard)))
     return longer - shorter >= _UNEVEN and longer > 2 * shorter + 3 * (shorter > 0)
 

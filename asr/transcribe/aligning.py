@@ -18,12 +18,12 @@ from asr.text.pairing import Pair, Written, is_uneven, likeness, pair_up, split_
 from asr.transcribe.batching import Progress, transcribe_in_batches
 from asr.transcribe.decoding import WindowDecoder
 from asr.transcribe.reader import Reader
-from asr.transcribe.segments import compression_ratio, sentences, timed_words
+from asr.transcribe.segments import compression_ratio, in_milliseconds, sentences, timed_words
 from asr.transcribe.transcript import Disagreement, Segment, Transcript, Word
 
 _DOUBTFUL = -5.0  # the log-probability of a written word, below which it is reported
 _SPELLED_ALIKE = 0.6
-_SURELY_HEARD = 0.5
+_SURELY_HEARD, _CERTAINLY_HEARD = 0.5, 0.9
 
 
 @dataclass
@@ -130,8 +130,7 @@ def _in_order(slots: Sequence[_Slot], written: Sequence[Written]) -> list[Word]:
     for slot, word, limit in zip(slots, written, limits[1:], strict=True):
         start = max(previous, min(slot.word.start, limit))
         previous = max(start, min(slot.word.end, limit))
-        start, end = (math.floor(time * 1000 + 1e-6) / 1000 for time in (start, previous))
-        words.append(Word(word.text, start, end, slot.word.probability))
+        words.append(Word(word.text, in_milliseconds(start), in_milliseconds(previous), slot.word.probability))
     return words
 
 
@@ -153,7 +152,10 @@ def _disagreement(
         is_real = len(others) > 1 or others[0].probability >= _SURELY_HEARD
     else:
         is_likely = min(slot.score for slot in slots) >= _DOUBTFUL and len(pair.heard) - len(pair.written) < 2
-        is_real = not is_likely and likeness(ours, theirs) < _SPELLED_ALIKE
+        # A rare name is unlikely too. But then the model wrote something like it, and was not sure.
+        is_unsure = min((word.probability for word in others), default=1.0) < _CERTAINLY_HEARD
+        is_spelling = is_unsure and likeness(ours, theirs) >= _SPELLED_ALIKE and not any(map(str.isdigit, ours))
+        is_real = not is_likely and not is_spelling
     timed = others or [words[index] for index in pair.written]
     line = written[min(pair.written.start, len(written) - 1)].line
     start, end = round(timed[0].start, 3), round(timed[-1].end, 3)

@@ -1,15 +1,14 @@
 """Whether a reading can be trusted, on the evidence of the audio and of the model. No text is ever banned."""
 
 import math
+import zlib
 from dataclasses import replace
 
 from asr.align.path import stall_counts
-from asr.align.pauses import Span, skipped_speech
+from asr.align.pauses import SKIPPED_SECONDS, Span, skipped_speech
 from asr.align.timing import TokenTimes
-from asr.align.words import group_words
 from asr.audio.windows import Window
 from asr.transcribe.reader import Reader, Reading
-from asr.transcribe.segments import compression_ratio
 from asr.transcribe.transcript import Segment
 
 _WORDS_PER_SECOND = 7
@@ -18,36 +17,37 @@ _STALLED_TOKENS = 3.5
 _LEAST_EVIDENCE = -0.8
 
 
-def went_wrong(reading: Reading, reader: Reader) -> bool:
-    """Attention lost its place, or the text loops, or it has more words than anyone can say."""
+def went_wrong(reading: Reading, reader: Reader, may_repeat: bool = False) -> bool:
+    """Attention lost its place, or the text loops, or has more words than anyone can say, or none for plain speech."""
     hypothesis, text = reading.hypothesis, reader.tokenizer.decode(reading.hypothesis.tokens)
-    is_too_fast = len(text.split()) > 1 + _WORDS_PER_SECOND * reading.window.seconds
-    has_stalled = reader.follows_audio and max(stall_counts(hypothesis.attention[:-1]), default=0) > _STALLED_TOKENS
-    return hypothesis.was_cut or is_too_fast or has_stalled or compression_ratio(text) > _LOOP_RATIO
+    if not text.strip():
+        return reading.window.speech_seconds() >= SKIPPED_SECONDS
+    has_stalled = reader.follows_audio and max(stall_counts(hypothesis.attention[:-1])) > _STALLED_TOKENS
+    letters = bytes(ord(letter) % 251 for letter in text)  # as UTF-8, ordinary Hindi compresses like a loop
+    is_loop = not may_repeat and len(letters) / len(zlib.compress(letters)) > _LOOP_RATIO
+    return hypothesis.was_cut or has_stalled or is_loop or _is_too_fast(text, reading.window)
+
+
+def without_loop(reading: Reading, reader: Reader) -> Reading:
+    """The last resort. Cuts where attention lost its place for good, or else where an overlong text first repeats."""
+    hypothesis, times, tokens = reading.hypothesis, reading.times, reading.hypothesis.tokens
+    counts = stall_counts(hypothesis.attention[:-1]) if reader.follows_audio else []
+    if counts and counts[-1] > _STALLED_TOKENS:
+        kept = max((place + 1 for place, count in enumerate(counts) if not count), default=0)
+    elif hypothesis.was_cut or _is_too_fast(reader.tokenizer.decode(tokens), reading.window):
+        runs = [tokens[first : first + 4] for first in range(len(tokens) - 3)]
+        kept = next((place for place, run in enumerate(runs) if runs.index(run) < place), len(tokens))
+    else:
+        return reading
+    scores, attention = hypothesis.scores[: kept + 1], hypothesis.attention[: kept + 1]
+    hypothesis = replace(hypothesis, tokens=tokens[:kept], scores=scores, attention=attention)
+    return replace(reading, hypothesis=hypothesis, times=TokenTimes(times.starts[: kept + 1], times.peaks[:kept]))
 
 
 def unread_speech(reading: Reading, reader: Reader) -> list[Span]:
     """Punctuation is left out, since it is often read from the start of the next word."""
-    groups = group_words([reader.tokenizer.piece(token) for token in reading.hypothesis.tokens])
-    read_at = [peak for group in groups for peak in reading.times.peaks[group.first : group.spoken_end]]
+    read_at = [peak for word in reader.words(reading) for peak in reading.times.peaks[word.first : word.spoken_end]]
     return skipped_speech(reading.window, read_at) if read_at and reader.follows_audio else []
-
-
-def without_stalled_end(reading: Reading) -> Reading:
-    """Cut after the last token that was in step, if attention never found its place again."""
-    hypothesis, counts = reading.hypothesis, stall_counts(reading.hypothesis.attention[:-1])
-    if not counts or counts[-1] <= _STALLED_TOKENS:
-        return reading
-    kept = max((place + 1 for place, count in enumerate(counts) if not count), default=0)
-    tokens, scores, attention = (
-        hypothesis.tokens[:kept],
-        hypothesis.scores[: kept + 1],
-        hypothesis.attention[: kept + 1],
-    )
-    times = TokenTimes(reading.times.starts[: kept + 1], reading.times.peaks[:kept])
-    return replace(
-        reading, hypothesis=replace(hypothesis, tokens=tokens, scores=scores, attention=attention), times=times
-    )
 
 
 def is_spoken(segment: Segment, window: Window) -> bool:
@@ -56,3 +56,7 @@ def is_spoken(segment: Segment, window: Window) -> bool:
     by_detector = window.speech_seconds(*span, threshold=0.9) + 6 * window.speech_seconds(*span, threshold=0.99)
     confidence = sum(math.log(max(word.probability, 0.01)) for word in segment.words) / len(segment.words)
     return by_detector + confidence - 2 * segment.no_speech_prob > _LEAST_EVIDENCE
+
+
+def _is_too_fast(text: str, window: Window) -> bool:
+    return len(text.split()) > 1 + _WORDS_PER_SECOND * window.seconds

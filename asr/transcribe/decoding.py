@@ -7,13 +7,14 @@ import torch
 
 from asr.audio.windows import Window
 from asr.errors import AsrError
-from asr.transcribe.checks import is_spoken, unread_speech, went_wrong, without_stalled_end
+from asr.transcribe.checks import is_spoken, unread_speech, went_wrong, without_loop
 from asr.transcribe.job import Job
 from asr.transcribe.reader import Reader, Reading
 from asr.transcribe.repeats import recounted
 from asr.transcribe.segments import window_segments
 
 _SHORTEST_TO_SPLIT_SECONDS = 4.0
+_MOST_REREADINGS = 5  # singing or laughter can give up one word at a time
 
 Task = tuple[Job, Window]
 
@@ -33,29 +34,27 @@ class WindowDecoder:
             yield tasks[:size]
             tasks = tasks[size:]
 
-    def decode(self, tasks: Sequence[Task]) -> None:
+    def decode(self, tasks: Sequence[Task], depth: int = 0) -> None:
         """Adds each window's segments to its job."""
         readings = zip(tasks, self._search_within_memory(tasks), strict=True)
-        again = [(job, part) for (job, _), reading in readings for part in self._settle(job, reading)]
+        again = [(job, part) for (job, _), reading in readings for part in self._settle(job, reading, depth)]
         for batch in self.batches(again):
-            self.decode(batch)
+            self.decode(batch, depth + 1)
 
-    def _settle(self, job: Job, reading: Reading) -> Sequence[Window]:
+    def _settle(self, job: Job, reading: Reading, depth: int) -> Sequence[Window]:
         """Gives the job what can be trusted. Returns the parts of the window, each shorter, to be read again."""
         reader, window = self.reader, reading.window
         if reading.language_change:
             return window.split(*reading.language_change)
-        # CTC counts repeats by itself. A count from the audio explains a window that would otherwise look like a loop.
-        counted = None if reader.bundle.defaults.ctc_weight else recounted(reading, reader.tokenizer)
-        if counted and not reading.hypothesis.was_cut:
-            reading = counted
-        elif went_wrong(reading, reader):
-            if window.seconds > _SHORTEST_TO_SPLIT_SECONDS:
-                return window.split(window.seconds / 3, 2 * window.seconds / 3)
+        counted = None if reader.bundle.defaults.ctc_weight else recounted(reading, reader)  # CTC counts by itself
+        if not went_wrong(reading, reader, may_repeat=counted is not None):
+            reading = counted or reading
+        elif window.seconds > _SHORTEST_TO_SPLIT_SECONDS:
+            return window.split(window.seconds / 3, 2 * window.seconds / 3)
+        else:
             # On a doubtful word or two, a fluent invention can have the best mean score. Greedy rarely finds it.
-            (reading,) = reader.search([window], [job.languages], plainly=True)
-            reading = without_stalled_end(reading) if reader.follows_audio else reading
-        skipped = unread_speech(reading, reader)
+            reading = without_loop(reader.search([window], [job.languages], plainly=True)[0], reader)
+        skipped = unread_speech(reading, reader) if depth < _MOST_REREADINGS else []
         for start, end in skipped:
             # A jump makes the words on both sides of it doubtful. A decoder seldom jumps at the start of a window.
             if start > 0 and end < window.seconds - 0.01:

@@ -1,5 +1,6 @@
 """Which language each window is in, and where that changes, from decoder steps on the start token."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -44,14 +45,27 @@ def listen(bundle: Bundle, state: DecoderState, windows: Sequence[Window], may_c
     ]
 
 
-def choose_language(heard: Heard, window: Window, known: list[str]) -> str:
-    """One of a recording's `known` languages, unless all are ruled out: accents and short windows mislead."""
-    chance = heard.languages.__getitem__
-    likeliest = max(heard.languages, key=chance)
-    is_clear = chance(likeliest) >= _LIKELY and window.speech_seconds() >= _LEAST_SPEECH_SECONDS
-    if not known or (is_clear and max(map(chance, known)) < _RULED_OUT):
-        known.append(likeliest)
-    return max(known, key=chance)
+class Languages:
+    """What one recording has held so far. Accents, noise and short windows mislead, so it is slow to change."""
+
+    def __init__(self) -> None:
+        self._seconds = defaultdict[str, float](float)  # of clear speech, shared out by probability
+        self._established: list[str] = []
+
+    def choose(self, heard: Heard, window: Window) -> str:
+        chance, seconds = heard.languages.__getitem__, window.speech_seconds(threshold=0.9)
+        for code, probability in heard.languages.items():
+            self._seconds[code] += probability * (seconds + 0.01) * (1 - heard.no_speech)
+        known = [max(self._seconds, key=self._seconds.__getitem__), *self._established]
+        likeliest = max(heard.languages, key=chance)
+        is_clear = chance(likeliest) >= _LIKELY and seconds >= _LEAST_SPEECH_SECONDS
+        if (
+            is_clear
+            and likeliest not in self._established
+            and (likeliest in known or max(map(chance, known)) < _RULED_OUT)
+        ):
+            self._established.append(likeliest)
+        return max([*known, *self._established], key=chance)
 
 
 def _first_logits(bundle: Bundle, state: DecoderState) -> Tensor:

@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from asr.align.forced import first_frames
 from asr.align.pauses import Span
 from asr.align.timing import TokenTimes, by_attention, by_ctc
+from asr.align.words import WordTokens, group_words
 from asr.audio.windows import Window
 from asr.checkpoint.bundle import Bundle
 from asr.model.memory import Memory
@@ -22,7 +23,7 @@ from asr.search.sampling import sample
 from asr.search.scorers import Scorer, Suppression
 from asr.text.piece_tokenizer import BLANK
 from asr.text.trie import Trie
-from asr.transcribe.language import choose_language, listen
+from asr.transcribe.language import Languages, listen
 from asr.transcribe.options import Options
 
 _TOKENS_PER_SECOND = 30  # scripts that Whisper spells byte by byte come close to this
@@ -53,16 +54,19 @@ class Reader:
     def prompt(self, language: str | None) -> list[int]:
         return self.tokenizer.prompt(language, self.options.task, self.options.initial_prompt or "")
 
+    def words(self, reading: Reading) -> list[WordTokens]:
+        return group_words([self.tokenizer.piece(token) for token in reading.hypothesis.tokens])
+
     def token_limit(self, window: Window, prompt_length: int) -> int:
         return min(self.model.decoder.positions.limit - prompt_length, 16 + int(_TOKENS_PER_SECOND * window.seconds))
 
     @torch.inference_mode()
-    def search(self, windows: Sequence[Window], known: Sequence[list[str]], plainly: bool = False) -> list[Reading]:
+    def search(self, windows: Sequence[Window], known: Sequence[Languages], plainly: bool = False) -> list[Reading]:
         """`known` has the languages met so far in each window's recording. `plainly` is greedy, on all the padding."""
         memory = self.encode(windows, plainly or self.options.full_window)
         state, is_open = self.model.decoder.start(memory), self.language is None and bool(self.tokenizer.languages)
         heard = listen(self.bundle, state, windows, may_change=is_open)
-        languages = list(map(choose_language, heard, windows, known)) if is_open else [self.language for _ in windows]
+        languages = list(map(Languages.choose, known, heard, windows)) if is_open else [self.language for _ in windows]
         prompts = torch.tensor(list(map(self.prompt, languages)), device=self.device)
         limits = [self.token_limit(window, prompts.shape[1]) for window in windows]
         stop, heads = self.tokenizer.stop, self.bundle.alignment_heads

@@ -11,19 +11,20 @@ from itertools import groupby
 
 from asr.align.pauses import Span, even_bursts
 from asr.align.timing import TokenTimes
-from asr.align.words import WordTokens, group_words
+from asr.align.words import WordTokens
 from asr.text.normalise import fold
 from asr.text.tokenizer import Tokenizer
-from asr.transcribe.reader import Reading
+from asr.transcribe.reader import Reader, Reading
 
 _MANY = 4
 _FEWEST, _MOST = 0.55, 1.8  # of the decoder's count; at half or double, a burst is probably not one word
-_RUN_OF_A_DIGIT = re.compile(r"\W*(\d)(?:[-,. ]*\1)*\W*")  # a decoder may also write 5555 or 5-5-5-5
+# A decoder may also write 5-5-5-5 or 55555. But 5555, 5,555 and $55.55 are probably said as numbers.
+_RUN_OF_A_DIGIT = re.compile(r"\s*(\d)(?:(?:-\1)+|\1{4,}|(?:,?\1){6,})?[.,!?]*")
 
 
-def recounted(reading: Reading, tokenizer: Tokenizer) -> Reading | None:
+def recounted(reading: Reading, reader: Reader) -> Reading | None:
     """With each run of repeats as long as the audio shows. None if the audio settles no run."""
-    groups = group_words([tokenizer.piece(token) for token in reading.hypothesis.tokens])
+    groups = reader.words(reading)
     runs = [(word, list(run)) for word, run in groupby(groups, key=lambda group: _repeated(group)[0])]
     settled = None
     for word, run in reversed(runs):  # from the end, so that the earlier tokens keep their places
@@ -35,7 +36,7 @@ def recounted(reading: Reading, tokenizer: Tokenizer) -> Reading | None:
         choices = even_bursts(reading.window, start, end)
         bursts = min(choices, key=lambda bursts: abs(len(bursts) - count), default=[])
         if _FEWEST * count <= len(bursts) <= _MOST * count:
-            settled = _with_run(settled or reading, tokenizer, run, word, bursts)
+            settled = _with_run(settled or reading, reader.tokenizer, run, word, bursts)
     return settled
 
 

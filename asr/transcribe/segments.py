@@ -9,7 +9,8 @@ import numpy as np
 
 from asr.align.pauses import Span, find_pauses
 from asr.align.timing import word_times
-from asr.align.words import WordTokens, group_words
+from asr.align.words import WordTokens
+from asr.audio.windows import FRAME_SECONDS
 from asr.text.normalise import UNSPACED
 from asr.text.punctuation import ends_clause, ends_sentence
 from asr.transcribe.reader import Reader, Reading
@@ -24,14 +25,20 @@ def compression_ratio(text: str) -> float:
     return len(text.encode()) / len(zlib.compress(text.encode()))
 
 
+def in_milliseconds(seconds: float) -> float:
+    """Rounded down, so that no time passes the end of the recording."""
+    return math.floor(seconds * 1000 + 1e-6) / 1000
+
+
 def timed_words(reading: Reading, groups: Sequence[WordTokens], skipped: Sequence[Span] = ()) -> list[Word]:
-    """On the recording's clock. No word covers any of the `skipped` speech."""
+    """On the recording's clock. No word reaches into speech that was `skipped` at either end of the window."""
     window, words = reading.window, list[Word]()
     times = word_times(groups, reading.times.starts, find_pauses(window, skipped), window.seconds)
+    earliest = max((end + FRAME_SECONDS for start, end in skipped if start <= 0), default=0.0)
+    latest = min((start - FRAME_SECONDS for start, _ in skipped if start > 0), default=window.seconds)
     for group, span in zip(groups, times, strict=True):
         probability = float(np.exp(reading.hypothesis.scores[group.first : group.spoken_end]).mean())
-        # Rounded down, so that no time passes the end of the recording.
-        start, end = (math.floor((window.start + time) * 1000 + 1e-6) / 1000 for time in span)
+        start, end = (in_milliseconds(window.start + min(max(time, earliest), latest)) for time in span)
         # Fine-tuned models often begin without a space, which would join this window's first word to the last one's.
         text = group.text if words or group.text[0].isspace() or UNSPACED.search(group.text) else f" {group.text}"
         words.append(Word(text, start, end, round(min(probability, 1.0), 4)))
@@ -41,7 +48,7 @@ def timed_words(reading: Reading, groups: Sequence[WordTokens], skipped: Sequenc
 def window_segments(reading: Reading, reader: Reader, skipped: Sequence[Span]) -> list[Segment]:
     """The segments are not numbered yet."""
     hypothesis, tokenizer = reading.hypothesis, reader.tokenizer
-    groups = group_words([tokenizer.piece(token) for token in hypothesis.tokens])
+    groups = reader.words(reading)
     words, ratio = timed_words(reading, groups, skipped), compression_ratio(tokenizer.decode(hypothesis.tokens))
     return [
         Segment(

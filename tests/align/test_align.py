@@ -7,7 +7,7 @@ import torch
 from asr.align.forced import first_frames, token_spans
 from asr.align.path import stall_counts, token_boundaries
 from asr.align.pauses import even_bursts, find_pauses, skipped_speech
-from asr.align.timing import by_ctc, word_times
+from asr.align.timing import by_attention, by_ctc, word_times
 from asr.align.words import group_words
 from asr.audio.windows import Window
 
@@ -45,6 +45,14 @@ def test_a_word_does_not_cover_the_pause_beside_it_but_keeps_a_closure_inside_it
     words = group_words([b" uptake", b",", b" then"])
     times = word_times(words, [0.0, 1.3, 1.6, 3.1], find_pauses(window), window.seconds)
     assert np.ravel(times) == pytest.approx([0.5, 1.22, 2.22, 2.62], abs=0.09)
+
+
+def test_the_first_word_is_not_drawn_to_a_noise_before_it():
+    window = window_of((0.5, 0), (0.3, 1), (1.7, 0), (0.3, 1), (0.3, 1), (0.4, 0))
+    starts = by_attention(torch.eye(175)[[130, 148, 165]], 0.02, 0.0).starts
+    assert word_times(group_words([b" so", b" then"]), starts, find_pauses(window), 3.5)[0][0] == pytest.approx(
+        2.5, abs=0.06
+    )
 
 
 def test_ctc_times_ignore_where_a_bare_space_is_marked():

@@ -8,8 +8,14 @@ import pytest
 import soundfile
 
 from asr.audio.recording import Recording
+from asr.audio.windows import Window, cut_windows
+from asr.transcribe.checks import without_loop
 from asr.transcribe.formats import FORMATS, Layout
+from asr.transcribe.language import Heard, Languages
+from asr.transcribe.options import Options
 from asr.transcribe.reader import Reader
+from asr.transcribe.recognizer import reader_of
+from asr.transcribe.repeats import recounted
 from benchmarks.trust import matched
 from benchmarks.trust_audio import read_ctm
 from tests.support import CLEAN_TEXT, SAMPLE, SAMPLE_TEXT, assert_well_timed, sample_audio, word_errors, words_of
@@ -110,3 +116,32 @@ def test_the_channels_of_a_piped_call_are_kept_apart_though_they_talk_at_once(ti
     assert [line[:8] for line in FORMATS["txt"](transcript, Layout()).splitlines()] == ["[2] The ", "[1] Nobo"]
     assert FORMATS["ctm"](transcript, Layout()).splitlines()[-1].startswith("audio 2 ")
     assert tiny.transcribe(SAMPLE, separate_channels=True).segments[0].channel is None
+
+
+@pytest.mark.parametrize(("text", "count"), [("5-5-5-5-5", 4), ("55555.", 4), ("$99.99", None), ("1111", None)])
+def test_digits_are_recounted_but_a_price_or_a_year_is_not(tiny, text, count):
+    reader, once = reader_of(tiny, Options()), np.pad(sample_audio()[35000:42500], (0, 4000))
+    (window,) = cut_windows([np.tile(once, 4)], 30)
+    counted = recounted(reader.follow(window, reader.tokenizer.encode(text), "en"), reader)
+    assert (counted and len(reader.words(counted))) == count
+
+
+def test_a_loop_in_a_translation_is_cut_too(tiny):
+    reader = reader_of(tiny, Options(task="translate"))
+    (window,) = cut_windows([sample_audio()[:35000]], 30)
+    reading = reader.follow(window, reader.tokenizer.encode("Well" + " it left the station" * 9), "en")
+    assert reader.tokenizer.decode(without_loop(reading, reader).hypothesis.tokens) == " Well it left the station"
+
+
+def test_noise_and_doubt_do_not_decide_a_recordings_language_and_clear_speech_does():
+    languages = Languages()
+
+    def choose(speech_seconds, **chances):
+        return languages.choose(Heard(0.0, chances), Window(0, None, np.ones(int(speech_seconds / 0.032))))
+
+    assert choose(0, en=0.6, de=0.3, es=0.1) == "en"
+    assert choose(20, en=0.25, de=0.75, es=0.0) == "de"
+    assert choose(20, en=0.0, de=0.99, es=0.0) == "de"
+    assert choose(5, en=0.85, de=0.15, es=0.0) == "de"
+    assert choose(5, en=0.0, de=0.01, es=0.99) == "es"
+    assert choose(1, en=0.5, de=0.2, es=0.3) == "es"
