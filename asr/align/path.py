@@ -5,11 +5,13 @@ What a token adds to the best path is its progress: about a half when it reads n
 attention stands still, runs backward or rests on the padding.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-_LEAST_PROGRESS = 0.08  # low, because a script that is spelled byte by byte has many tokens for each sound
+_LEAST_PROGRESS = 0.08
 
 
 def extended(best: Tensor, attention: Tensor) -> Tensor:
@@ -18,16 +20,21 @@ def extended(best: Tensor, attention: Tensor) -> Tensor:
     return sums + (best - sums).cummax(-1).values
 
 
-def stalled(before: Tensor, progress: Tensor) -> Tensor:
+def token_weight(piece: bytes) -> float:
+    """How much progress a token owes. Scripts that are spelled byte by byte have many tokens for each sound."""
+    return 1.0 if piece.isascii() else min(1.0, len(piece) / 8)
+
+
+def stalled(before: Tensor, progress: Tensor, weight: Tensor | float) -> Tensor:
     """A running count of the tokens that made no progress. Tokens that make plenty work it off again."""
-    return (before + 1 - progress / _LEAST_PROGRESS).clamp(min=0)
+    return (before + weight - progress / _LEAST_PROGRESS).clamp(min=0)
 
 
-def stall_counts(attention: Tensor) -> list[float]:
-    """That count at each row of `attention` [U, T]."""
+def stall_counts(attention: Tensor, pieces: Sequence[bytes]) -> list[float]:
+    """That count at each of the tokens, which are the first rows of `attention` [U, T]."""
     counts = [torch.zeros(())]
-    for progress in _best_paths(attention)[:, -1].diff():
-        counts.append(stalled(counts[-1], progress))
+    for piece, progress in zip(pieces, _best_paths(attention)[:, -1].diff(), strict=False):
+        counts.append(stalled(counts[-1], progress, token_weight(piece)))
     return torch.stack(counts).tolist()[1:]
 
 

@@ -46,6 +46,9 @@ def by_ctc(marks: Sequence[int], is_sound: Sequence[bool], frame_seconds: float)
 def word_times(words: Sequence[WordTokens], starts: Sequence[float], pauses: Sequence[Span], end: float) -> list[Span]:
     """Each word lasts until the next begins, unless a pause lies at or near that join. Then neither covers it."""
     joins = np.minimum([*(starts[word.first] for word in words), starts[-1]], end)
+    # A word that the path gave no frames takes a few from the words before it.
+    steps = _SHORTEST_WORD * np.arange(len(joins))
+    joins = np.maximum(np.minimum.accumulate((joins - steps)[::-1])[::-1] + steps, 0)
     # Punctuation is read somewhere in the join, which so reaches back to it.
     earliest = np.array([joins[0], *(starts[word.spoken_end] for word in words)])
     at_join = defaultdict(list)

@@ -16,7 +16,7 @@ from asr.text.normalise import fold, scoring_words
 MAX_CHARACTERS = 10_000_000  # about 200 hours of speech
 _SOLID_RUN = 3  # so many equal words in a row do not match by chance
 _LAST_STAGE = 2
-_LONGEST_NUMBER = 20  # digits
+_LETTERS_TO_A_DIGIT = 5
 _UNEVEN = 3  # one side has this many more words than a different spelling could explain
 _BEFORE_OPENING = re.compile(r"(?<=[，。、；：！？」』）”])(?=[「『（《“])")
 _TIMING_LINE = re.compile(r"(\d+:)?\d\d:\d\d[.,]\d+ *--> *(\d+:)?\d\d:\d\d[.,]\d+")
@@ -105,9 +105,9 @@ def _paired(a: list[str], b: list[str], written: range, heard: range, stage: int
         while min(next_i - i, next_j - j) > shared and a[next_i - shared - 1] == b[next_j - shared - 1]:
             shared += 1
         left, right = range(i, next_i - shared), range(j, next_j - shared)
-        digits = sum(map(str.isdigit, "".join(a[left.start : left.stop] + b[right.start : right.stop])))
-        is_number = abs(len(left) - len(right)) <= 2 * digits <= 2 * _LONGEST_NUMBER  # spelled out on one side
-        if stage and left and right and is_uneven(left, right) and not is_number:
+        # By their letters too: many words can spell one number, or one word with hyphens.
+        shorter, longer = sorted((_size(a[left.start : left.stop]), _size(b[right.start : right.stop])))
+        if stage and left and right and is_uneven(left, right) and longer > 2 * shorter:
             yield from _around_passage(a, b, left, right)
         elif left and right and stage < _LAST_STAGE:
             yield from _paired(a, b, left, right, stage + 1)
@@ -115,6 +115,10 @@ def _paired(a: list[str], b: list[str], written: range, heard: range, stage: int
             yield Pair(left, right)
         for back in range(shared, 0, -1):
             yield Pair(range(next_i - back, next_i - back + 1), range(next_j - back, next_j - back + 1), True)
+
+
+def _size(words: list[str]) -> int:
+    return sum(_LETTERS_TO_A_DIGIT if character.isdigit() else 1 for word in words for character in word)
 
 
 def is_uneven(written: range, heard: range) -> bool:

@@ -22,7 +22,7 @@ def went_wrong(reading: Reading, reader: Reader, may_repeat: bool = False) -> bo
     hypothesis, text = reading.hypothesis, reader.tokenizer.decode(reading.hypothesis.tokens)
     if not text.strip():
         return reading.window.speech_seconds() >= SKIPPED_SECONDS
-    has_stalled = reader.follows_audio and max(stall_counts(hypothesis.attention[:-1])) > _STALLED_TOKENS
+    has_stalled = max(_stall_counts(reading, reader), default=0) > _STALLED_TOKENS
     letters = bytes(ord(letter) % 251 for letter in text)  # as UTF-8, ordinary Hindi compresses like a loop
     is_loop = not may_repeat and len(letters) / len(zlib.compress(letters)) > _LOOP_RATIO
     return hypothesis.was_cut or has_stalled or is_loop or _is_too_fast(text, reading.window)
@@ -31,7 +31,7 @@ def went_wrong(reading: Reading, reader: Reader, may_repeat: bool = False) -> bo
 def without_loop(reading: Reading, reader: Reader) -> Reading:
     """The last resort. Cuts where attention lost its place for good, or else where an overlong text first repeats."""
     hypothesis, times, tokens = reading.hypothesis, reading.times, reading.hypothesis.tokens
-    counts = stall_counts(hypothesis.attention[:-1]) if reader.follows_audio else []
+    counts = _stall_counts(reading, reader)
     if counts and counts[-1] > _STALLED_TOKENS:
         kept = max((place + 1 for place, count in enumerate(counts) if not count), default=0)
     elif hypothesis.was_cut or _is_too_fast(reader.tokenizer.decode(tokens), reading.window):
@@ -56,6 +56,11 @@ def is_spoken(segment: Segment, window: Window) -> bool:
     by_detector = window.speech_seconds(*span, threshold=0.9) + 6 * window.speech_seconds(*span, threshold=0.99)
     confidence = sum(math.log(max(word.probability, 0.01)) for word in segment.words) / len(segment.words)
     return by_detector + confidence - 2 * segment.no_speech_prob > _LEAST_EVIDENCE
+
+
+def _stall_counts(reading: Reading, reader: Reader) -> list[float]:
+    pieces = [reader.tokenizer.piece(token) for token in reading.hypothesis.tokens]
+    return stall_counts(reading.hypothesis.attention, pieces) if reader.follows_audio else []
 
 
 def _is_too_fast(text: str, window: Window) -> bool:

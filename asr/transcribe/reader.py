@@ -70,7 +70,7 @@ class Reader:
         prompts = torch.tensor(list(map(self.prompt, languages)), device=self.device)
         limits = [self.token_limit(window, prompts.shape[1]) for window in windows]
         stop, heads = self.tokenizer.stop, self.bundle.alignment_heads
-        guards = [Guard(windows, self.model.frame_seconds, stop)] if self.follows_audio else []
+        guards = [Guard(windows, self.model.frame_seconds, self.tokenizer)] if self.follows_audio else []
         lattice = Lattice(self.model.decoder, memory, prompts, stop, limits, [*self.scorers, *guards], heads, state)
         beam_size = 1 if plainly else self.options.beam_size or self.bundle.defaults.beam_size
         if self.options.temperature or beam_size == 1:

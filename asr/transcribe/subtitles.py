@@ -95,7 +95,7 @@ def _break_cost(word: Word, pause: float) -> float:
     if ends_sentence(word.word):
         return 0.0
     # The short words of most languages lean on the word after them.
-    by_text = 1.0 if ends_clause(word.word) else 4.0 + (len(word.word.strip()) <= 3)
+    by_text = 1.0 if ends_clause(word.word) else 4.0 + 2 * (len(word.word.strip()) <= 3)
     return by_text * max(0.1, 1 - 2 * pause)
 
 

@@ -27,9 +27,10 @@ def test_the_path_follows_attention_in_order_despite_a_stray_peak():
 
 
 def test_tokens_that_stand_still_or_turn_back_are_counted_and_real_repeats_are_not():
-    def counts(*places):
-        return stall_counts(torch.eye(10)[list(places)])
+    def counts(*places, piece=b" no"):
+        return stall_counts(torch.eye(10)[list(places)], [piece] * len(places))
 
+    assert counts(0, 0, 0, 2, piece="क".encode()[:2]) == [0, 0.25, 0.5, 0]
     assert counts(0, 2, 4, 6) == [0, 0, 0, 0]
     assert counts(0, 2, 2, 2, 4) == [0, 0, 1, 2, 0]
     assert counts(0, 2, 4, 0, 2, 4) == [0, 0, 0, 1, 2, 3]

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import torch
 
@@ -7,12 +9,13 @@ from asr.search.scorers import Step
 from tests.support import random_memory
 
 STOP, WORD = range(2)
+TOKENIZER = SimpleNamespace(stop=STOP, piece=lambda _: b" word")
 
 
 def charges(places, speech_seconds=10.0):
     """What the guard adds to (stop, word) at each step, for attention at these frames of 0.1 s."""
     speech = (np.arange(313) * 0.032 < speech_seconds).astype(np.float32)
-    guard, rows = Guard([Window(0.0, np.zeros(160_000, np.float32), speech)], 0.1, STOP), []
+    guard, rows = Guard([Window(0.0, np.zeros(160_000, np.float32), speech)], 0.1, TOKENIZER), []
     guard.start(random_memory([100]))
     for place in places:
         rows.append(guard.score(torch.zeros(1, 1, 2), Step(None, torch.eye(100)[place][None, None]))[0, 0])
@@ -37,7 +40,7 @@ def test_stopping_is_held_while_speech_is_left_even_if_attention_jumps_to_the_en
 
 def test_each_beam_and_clip_keeps_its_own_path():
     windows = [Window(0.0, np.zeros(16000, np.float32), np.zeros(32, np.float32))] * 2
-    guard = Guard(windows, 0.1, STOP)
+    guard = Guard(windows, 0.1, TOKENIZER)
     guard.start(random_memory([3, 10]))
     guard.score(torch.zeros(2, 1, 2), Step(None, torch.eye(10)[[1, 1]][:, None]))
     guard.reorder(torch.tensor([1]), torch.tensor([[0, 0]]), torch.tensor([[WORD, WORD]]))

@@ -43,3 +43,6 @@ def test_only_the_text_of_subtitles_counts():
 def test_a_number_pairs_with_all_the_words_that_spell_it():
     spelled = "two hundred and fifty thousand dollars"
     assert differences(f"it cost us {spelled} in the end", "it cost us $250,000 in the end") == [(spelled, "$250,000")]
+    assert differences("it is a y l e s b o r o", "it is A-Y-L-E-S-B-O-R-O") == [
+        ("a y l e s b o r o", "A-Y-L-E-S-B-O-R-O")
+    ]
