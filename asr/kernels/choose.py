@@ -78,7 +78,9 @@ def _record_path(precision: str) -> Path:
     with suppress(OSError), open("/proc/cpuinfo") as lines:
         processor += next((line for line in lines if line.startswith(("flags", "Features"))), "")
     caps = [os.environ.get(name) for name in ("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA")]
-    machine = hashlib.sha256(repr((processor, caps, torch.__version__)).encode()).hexdigest()[:16]
+    machine = hashlib.sha256(repr((processor, caps, torch.__version__, torch.get_num_threads())).encode()).hexdigest()[
+        :16
+    ]
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(home) / "lockstep" / f"kernels-{machine}-{precision}.json"
 
@@ -105,11 +107,16 @@ def _time_candidates(linears: list[str]) -> Kernels:
             stored = product.cached(keys, values)
             return lambda: product(queries, *stored, bias)
 
-        names = ["fp32-fused", "fp32-plain", "bf16-fused", "bf16-plain"]
+        # Emulated bf16 can win a timing on a busy machine, and the choice would outlast the load.
+        names = ["fp32-fused", "fp32-plain", *(["bf16-fused", "bf16-plain"] if _computes_in_bf16() else [])]
         return _fastest(names, trial, trial(names[0])())
 
     linear = _fastest(linears, linear_trial, many_rows @ weight.T)
     return Kernels(linear, fastest_product(1, 600), fastest_product(8, 5))
+
+
+def _computes_in_bf16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def _fastest(names: Iterable[str], trial: Callable[[str], Callable[[], Tensor]], expected: Tensor) -> str:
