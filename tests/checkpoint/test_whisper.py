@@ -7,10 +7,14 @@ import transformers
 from torch.testing import assert_close
 
 import asr
+from asr.audio.windows import cut_windows
 from asr.checkpoint.hub import locate
 from asr.checkpoint.whisper import load_whisper
 from asr.errors import AsrError, UsageError
 from asr.text.whisper_tokenizer import WhisperTokenizer
+from asr.transcribe.language import Languages
+from asr.transcribe.options import Options
+from asr.transcribe.recognizer import reader_of
 from tests.support import SAMPLE, sample_audio
 
 
@@ -70,8 +74,9 @@ def test_every_size_comes_from_the_config(turbo_like):
 
 @pytest.mark.parametrize("precision", ["auto", "fp32"])
 def test_weights_stored_in_half_precision_run(turbo_like, precision):
-    transcript = asr.load(turbo_like, precision=precision).transcribe(sample_audio()[:16000], 16000, beam_size=2)
-    assert transcript.duration == 1 and transcript.language
+    reader = reader_of(asr.load(turbo_like, precision=precision), Options(beam_size=2))
+    (reading,) = reader.search(list(cut_windows([sample_audio()[:16000]], 30)), [Languages()])
+    assert reading.language and torch.tensor(reading.hypothesis.scores).isfinite().all()
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,8 @@ TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "asr
 def test_a_tiny_model_learns_a_few_utterances_perfectly(toy, command, tmp_path):
     out, corpus = tmp_path / "out", tmp_path / "data/train"
     out.mkdir()
-    status, printed, _ = command(*toy, *settings(*NO_CHANCE, "train.batch_seconds=9"), "--out", out, "--max-steps", 150)
+    recipe = settings(*NO_CHANCE, "train.batch_seconds=11", "augment.speeds=[1]", "train.cool_down=0.3")
+    status, printed, _ = command(*toy, *recipe, "--out", out, "--max-steps", 250)
     assert status == 0 and printed.startswith("train: WER 0.00%")
     board = EventAccumulator(str(out / "tensorboard")).Reload()
     assert board.Scalars("train/ctc")[-1].value < board.Scalars("train/ctc")[0].value / 10

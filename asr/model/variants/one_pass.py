@@ -61,8 +61,8 @@ class PredictedLengthDecoder(OnePassDecoder):
 
 
 class CutAtStopDecoder(OnePassDecoder):
-    """A slot for every other frame, which is far too many. Nothing after the first stop token is read."""
+    """A slot for every frame, since fast speech has nearly as many letters. The first stop token ends the text."""
 
     def slots(self, memory: Memory, lengths: Tensor | None) -> Tensor:
-        slots = memory.frames // 2 + 2
+        slots = memory.frames + 1
         return slots if lengths is None else torch.maximum(slots, lengths)
