@@ -8,12 +8,14 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from asr.data.corpus import read_corpus
+from asr.data.utterance import Utterance
 from asr.text.error_rates import Errors, bootstrap_interval, count_errors, word_edits
 from asr.text.normalise import fold, whisper_english
 from benchmarks import trust_audio
@@ -87,10 +89,16 @@ class Bench:
             rates = [f"{100 * errors.sum() / words.sum():.2f}" for errors in (ours, peer)]
             yield f"WER %, {name}", [f"{rates[0]} (against the peer: {low:+.2f} to {high:+.2f})", rates[1]]
 
-    def long_file(self) -> Iterator[Row]:
+    @cached_property
+    def joined(self) -> tuple[Path, list[Utterance], list[Timed], list[tuple[Path, float]]]:
+        """One long file: its folder, its utterances, its words, and each system's plain run on it."""
         utterances, audio = sorted(self.unseen, key=lambda utterance: utterance.id), self.folder()
         reference = trust_audio.write_timed(utterances, self.times, audio / "joined.flac")
-        plain, timed = self.run(audio, *ENGLISH), self.run(audio, *ENGLISH, "--word-timestamps")
+        return audio, utterances, reference, self.run(audio, *ENGLISH)
+
+    def word_times(self) -> Iterator[Row]:
+        audio, utterances, reference, plain = self.joined
+        timed = self.run(audio, *ENGLISH, "--word-timestamps")
         shares = []
         for out, _ in timed:
             segments = json.loads((out / "joined.json").read_text(encoding="utf-8"))["segments"]
@@ -108,6 +116,8 @@ class Bench:
         counts = (errors_by_utterance(said, out) for out, _ in plain)
         yield "WER % of that file", [f"{100 * errors.sum() / words.sum():.2f}" for errors, words in counts]
 
+    def hotwords(self) -> Iterator[Row]:
+        audio, utterances, _, plain = self.joined
         text, rare = " ".join(u.text for u in utterances), (self.data / "words/all_rare_words.txt").read_text().split()
         spoken = set(fold(text).split()) & set(rare)
         listed = [*sorted(spoken), *random.Random(0).sample([word for word in rare if word not in spoken], 500)]
@@ -147,7 +157,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["invention", "hard_speech", "long_file", "repetition", "languages"]
+    parts = ["invention", "hard_speech", "word_times", "hotwords", "repetition", "languages"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds librispeech/dev-clean, words, nonspeech and fleurs")
     parser.add_argument("--model", default="base")

@@ -39,16 +39,18 @@ def stall_counts(attention: Tensor, pieces: Sequence[bytes]) -> list[float]:
 
 
 def token_boundaries(attention: Tensor) -> list[int]:
-    """Each row's first frame on the best path. A row may get none."""
+    """Each row's first frame on the best path. The last row is the stop token's, and any row may get no frames."""
     blur = torch.hann_window(8)[None, None, 1:]  # the heads peak a few frames apart
     blurred = functional.conv1d(attention[:, None], blur, padding="same")[:, 0]
     # Some frames draw attention from every token; scaled by frame, they favour none.
     gains = (blurred / (blurred.norm(dim=0) + 1e-3)).double()
+    # The stop token looks at silence anywhere. Lest it win a long one before the words, a copy of it goes first.
+    gains = torch.cat([gains[-1:], gains])
     entries = (_best_paths(gains)[:-1] - functional.pad(gains.cumsum(-1), (1, 0))).numpy()
     starts = [attention.shape[1]]
     for entry in entries[::-1]:
         starts.append(int(entry[: starts[-1] + 1].argmax()))
-    return starts[:0:-1]
+    return starts[-2:0:-1]
 
 
 def _best_paths(attention: Tensor) -> Tensor:

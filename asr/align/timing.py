@@ -30,7 +30,7 @@ def by_attention(attention: Tensor, frame_seconds: float, lead: float) -> TokenT
         min(first, last) + int(row[min(first, last) : max(end, first + 1)].argmax())
         for row, (first, end) in zip(attention.numpy(), pairwise(starts), strict=False)
     ]
-    if peaks:  # the path gives the first token everything before it too
+    if peaks:  # the path may give the first token much of what comes before it
         starts[0] = max(0, peaks[0] - round(_MARK_REACH / frame_seconds))
     return TokenTimes(*([max(0.0, frame * frame_seconds + lead) for frame in frames] for frames in (starts, peaks)))
 

@@ -26,6 +26,12 @@ def test_the_path_follows_attention_in_order_despite_a_stray_peak():
     assert token_boundaries(attention)[1:] == [20, 45]
 
 
+def test_a_lone_word_after_a_long_silence_keeps_its_place():
+    attention = torch.zeros(2, 200)
+    attention[0, 150:170], attention[1, :140], attention[1, 170:] = 0.05, 0.005, 0.01
+    assert token_boundaries(attention) == pytest.approx([147, 170], abs=4)
+
+
 def test_tokens_that_stand_still_or_turn_back_are_counted_and_real_repeats_are_not():
     def counts(*places, piece=b" no"):
         return stall_counts(torch.eye(10)[list(places)], [piece] * len(places))
