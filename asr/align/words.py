@@ -25,7 +25,7 @@ def group_words(pieces: Sequence[bytes]) -> list[WordTokens]:
         if (decoder.getstate()[0] and end < len(pieces)) or not text.strip():
             continue  # a character spans tokens, or there is only a space so far
         is_spoken = any(unicodedata.category(character)[0] != "P" for character in text.strip())
-        if words and not _begins_word(words[-1].text, text):
+        if words and not begins_word(words[-1].text, text):
             last = words.pop()
             words.append(WordTokens(last.text + text, last.first, end if is_spoken else last.spoken_end, end))
         else:
@@ -34,7 +34,7 @@ def group_words(pieces: Sequence[bytes]) -> list[WordTokens]:
     return words
 
 
-def _begins_word(before: str, text: str) -> bool:
+def begins_word(before: str, text: str) -> bool:
     if text[0].isspace():
         return True
     is_letter = unicodedata.category(text[0])[0] in "LN"

@@ -44,6 +44,12 @@ def read_blocks(file: IO[bytes], start: float, warn: Warn) -> Iterator[Block]:
     yield from _gathered(_decode_with_ffmpeg(file, start, warn))
 
 
+def stream_blocks(pipe: Any) -> Iterator[Block]:
+    """From something that can only be read, with as little as possible held back to probe it."""
+    with _opened(pipe, {"probesize": "2048", "analyzeduration": "1", "max_size": "2048"}) as container:
+        yield from (block for _, block in _frames(container, []))
+
+
 def declared_seconds(file: IO[bytes]) -> float | None:
     """The length that the header states, if it states one."""
     sound = _open_lossless(file)
@@ -77,13 +83,16 @@ class _Nameless:
 
 
 def _open_container(file: IO[bytes]) -> Any:
+    file.seek(0)
+    return _opened(_Nameless(file), {})
+
+
+def _opened(source: Any, options: dict[str, str]) -> Any:
     import av
 
-    file.seek(0)
     try:
         # With no protocol allowed, a playlist posing as audio cannot open other files or addresses.
-        options = {"protocol_whitelist": "none"}
-        container = av.open(_Nameless(file), "r", options=options, metadata_errors="ignore")
+        container = av.open(source, "r", options=options | {"protocol_whitelist": "none"}, metadata_errors="ignore")
     except (av.FFmpegError, OSError, ValueError) as error:
         raise AsrError("not audio or video, or too damaged to read") from error
     if not container.streams.audio:

@@ -47,7 +47,7 @@ class Recording:
         """All channels mixed, or one of them, counted from 1. Each call starts again from the beginning."""
         remaining = None if self._seconds is None else round(self._seconds * SAMPLE_RATE)
         with self._naming_errors():
-            for block in resampled(self._raw_blocks(), channel):
+            for block in _resampled(self._raw_blocks(), channel):
                 yield block[:remaining]
                 if remaining is not None and (remaining := remaining - len(block)) <= 0:
                     return
@@ -113,8 +113,11 @@ def levelled(samples: Samples) -> Samples:
     if not len(samples):
         return samples
     centred = samples - samples.mean()
-    peak = max(float(np.abs(centred).max()), 1e-9)
-    return centred * np.float32(min(min(max(peak, _QUIETEST_PEAK), 1.0) / peak, _MAX_GAIN))
+    return centred * level_gain(float(np.abs(centred).max()))
+
+
+def level_gain(peak: float) -> np.float32:
+    return np.float32(min(min(max(peak, _QUIETEST_PEAK), 1.0) / max(peak, 1e-9), _MAX_GAIN))
 
 
 def _is_pipe(path: Path) -> bool:
@@ -139,25 +142,39 @@ def as_block(samples: Any, rate: Any) -> Block:
     return Block(array.astype(np.float32, copy=False), round(float(rate)))
 
 
-def resampled(blocks: Iterator[Block], channel: int | None = None) -> Iterator[Samples]:
-    nothing = np.zeros(0, np.float32)
-    stream, stream_rate = None, SAMPLE_RATE
-    for samples, rate in blocks:
+class Resampler:
+    """Blocks of any rate, which may change, to mono at 16 kHz: all channels mixed, or one, counted from 1."""
+
+    def __init__(self, channel: int | None = None) -> None:
+        self._channel, self._rate = channel, SAMPLE_RATE
+        self._stream: soxr.ResampleStream | None = None
+
+    def push(self, block: Block) -> Samples:
+        (samples, rate), channel = block, self._channel
         if not MIN_RATE <= rate <= MAX_RATE:
             raise AsrError(f"its sample rate of {rate} Hz is outside the limits of {MIN_RATE} to {MAX_RATE} Hz")
         if not np.isfinite(samples).all():
             raise AsrError("holds samples that are NaN or infinite")
-        if rate != stream_rate:
-            if stream is not None:
-                yield stream.resample_chunk(nothing, last=True)
-            stream, stream_rate = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1), rate
-        mono = _mixed_down(samples) if channel is None else samples[:, channel - 1 : channel].sum(axis=1)
-        yield mono if stream is None else stream.resample_chunk(mono)
-    if stream is not None:
-        yield stream.resample_chunk(nothing, last=True)
+        rest = self.flush() if rate != self._rate else np.zeros(0, np.float32)
+        if rate != self._rate:
+            self._stream, self._rate = soxr.ResampleStream(rate, SAMPLE_RATE, 1), rate
+        mono = mixed_down(samples) if channel is None else samples[:, channel - 1 : channel].sum(axis=1)
+        return np.concatenate([rest, mono if self._stream is None else self._stream.resample_chunk(mono)])
+
+    def flush(self) -> Samples:
+        stream, nothing = self._stream, np.zeros(0, np.float32)
+        self._stream, self._rate = None, SAMPLE_RATE
+        return nothing if stream is None else stream.resample_chunk(nothing, last=True)
 
 
-def _mixed_down(samples: Samples) -> Samples:
+def _resampled(blocks: Iterator[Block], channel: int | None) -> Iterator[Samples]:
+    resampler = Resampler(channel)
+    yield from map(resampler.push, blocks)
+    if len(rest := resampler.flush()):
+        yield rest
+
+
+def mixed_down(samples: Samples) -> Samples:
     """The mean of the channels, after turning over any that would cancel the loudest."""
     if samples.shape[1] == 1 or not len(samples):
         return np.ascontiguousarray(samples[:, 0])

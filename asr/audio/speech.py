@@ -34,7 +34,8 @@ class SpeechDetector:
     """Keeps the detector's state from one block of a recording to the next."""
 
     def __init__(self) -> None:
-        self._state = [_NO_STATE, _NO_STATE]
+        self._state = self._fresh_state = [_NO_STATE, _NO_STATE]
+        self._fresh_age = 0
         self._heard_ago = 2 * _FRESH_FRAMES  # frames since clear speech
         self._context = np.zeros(_CONTEXT_SAMPLES, np.float32)
 
@@ -51,8 +52,12 @@ class SpeechDetector:
         for first in range(0, len(frames), _FRESH_FRAMES):
             part = slice(first, first + _FRESH_FRAMES)
             self._heard_ago += len(speech[part])
-            if self._heard_ago <= 2 * _FRESH_FRAMES and speech[part].max() < _CERTAIN:
-                np.maximum(speech[part], _run(frames[part], _NO_STATE, _NO_STATE)[0], out=speech[part])
+            is_asked = self._heard_ago <= 2 * _FRESH_FRAMES and speech[part].max() < _CERTAIN
+            if not is_asked or self._fresh_age >= _FRESH_FRAMES:  # a live stream's blocks are far shorter
+                self._fresh_state, self._fresh_age = [_NO_STATE, _NO_STATE], 0
+            if is_asked:
+                second, *self._fresh_state = _run(frames[part], *self._fresh_state)
+                speech[part], self._fresh_age = np.maximum(speech[part], second), self._fresh_age + len(second)
             if speech[part].max() >= _CLEAR:
                 self._heard_ago = 0
         return speech

@@ -26,9 +26,9 @@ def add_machine_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="auto is this machine's fastest")
 
 
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
-    models = f"{', '.join(NAMES)}, a hub id or a folder (default: small)"
-    parser.add_argument("--model", default="small", metavar="NAME|DIR", help=models)
+def add_model_flags(parser: argparse.ArgumentParser, default_model: str = "small") -> None:
+    models = f"{', '.join(NAMES)}, a hub id or a folder (default: {default_model})"
+    parser.add_argument("--model", default=default_model, metavar="NAME|DIR", help=models)
     parser.add_argument(
         "--language", metavar="L", help="a code such as en or de (default: detected, and followed if it changes)"
     )

@@ -11,6 +11,7 @@ class Tokenizer(ABC):
     stop: int
     suppressed: Sequence[int]  # never part of a transcript
     suppressed_first: Sequence[int] = ()
+    takes_context = False  # whether a prompt can hold earlier text
     no_speech: int | None = None  # predicted after `start` when nothing is said
     languages: Mapping[str, int] = {}  # predicted after `start`; empty for a model of one language
     language: str | None = None  # that one language, if it is known

@@ -24,6 +24,8 @@ _BYTES = _byte_values()
 
 
 class WhisperTokenizer(Tokenizer):
+    takes_context = True
+
     def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
         """`settings` is the checkpoint's config, overlaid with its generation config."""
         self._bpe, self._special = _read_vocabulary(folder)

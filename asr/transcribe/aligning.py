@@ -18,7 +18,7 @@ from asr.text.pairing import Pair, Written, is_uneven, likeness, pair_up, split_
 from asr.transcribe.batching import Progress, transcribe_in_batches
 from asr.transcribe.decoding import WindowDecoder
 from asr.transcribe.reader import Reader
-from asr.transcribe.segments import compression_ratio, in_milliseconds, sentences, timed_words
+from asr.transcribe.segments import in_milliseconds, plain_segment, sentences, timed_words
 from asr.transcribe.transcript import Disagreement, Segment, Transcript, Word
 
 _DOUBTFUL = -5.0  # the log-probability of a written word, below which it is reported
@@ -171,10 +171,4 @@ def _segments(reader: Reader, words: Sequence[Word], written: Sequence[Written])
         for offset, end in pairwise([*cuts, len(words)])
         for first, last in sentences(words[offset:end])
     )
-    for number, part in enumerate(ranges):
-        text = "".join(word.word for word in part)
-        score = sum(math.log(max(word.probability, 1e-4)) for word in part) / len(part)
-        tokens = [token for word in part for tokens in reader.tokenizer.spell(word.word) for token in tokens]
-        yield Segment(
-            number, part[0].start, part[-1].end, text, tokens, [*part], 0.0, score, compression_ratio(text), 0.0
-        )
+    return (plain_segment(number, part, reader.tokenizer) for number, part in enumerate(ranges))

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 from asr.align.path import stall_counts
@@ -9,7 +10,7 @@ from asr.align.pauses import SKIPPED_SECONDS, Span, skipped_speech
 from asr.align.timing import TokenTimes
 from asr.audio.windows import Window
 from asr.transcribe.reader import Reader, Reading
-from asr.transcribe.transcript import Segment
+from asr.transcribe.transcript import Word
 
 _WORDS_PER_SECOND = 7
 _LOOP_RATIO = 2.4
@@ -50,12 +51,12 @@ def unread_speech(reading: Reading, reader: Reader) -> list[Span]:
     return skipped_speech(reading.window, read_at) if read_at and reader.follows_audio else []
 
 
-def is_spoken(segment: Segment, window: Window) -> bool:
+def is_spoken(words: Sequence[Word], no_speech: float, window: Window) -> bool:
     """A sneeze can fool the detector, and the model will put words to anything. They are seldom both fooled."""
-    span = segment.start - window.start - 0.1, segment.end - window.start + 0.1
+    span = words[0].start - window.start - 0.1, words[-1].end - window.start + 0.1
     by_detector = window.speech_seconds(*span, threshold=0.9) + 6 * window.speech_seconds(*span, threshold=0.99)
-    confidence = sum(math.log(max(word.probability, 0.01)) for word in segment.words) / len(segment.words)
-    return by_detector + confidence - 2 * segment.no_speech_prob > _LEAST_EVIDENCE
+    confidence = sum(math.log(max(word.probability, 0.01)) for word in words) / len(words)
+    return by_detector + confidence - 2 * no_speech > _LEAST_EVIDENCE
 
 
 def _stall_counts(reading: Reading, reader: Reader) -> list[float]:

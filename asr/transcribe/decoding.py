@@ -59,7 +59,8 @@ class WindowDecoder:
             # A jump makes the words on both sides of it doubtful. A decoder seldom jumps at the start of a window.
             if start > 0 and end < window.seconds - 0.01:
                 return window.split(start, start)
-        job.segments += [segment for segment in window_segments(reading, reader, skipped) if is_spoken(segment, window)]
+        segments = window_segments(reading, reader, skipped)
+        job.segments += [segment for segment in segments if is_spoken(segment.words, reading.no_speech, window)]
         return [window.between(*span) for span in skipped]
 
     def _search_within_memory(self, tasks: Sequence[Task]) -> list[Reading]:

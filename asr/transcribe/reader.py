@@ -1,6 +1,6 @@
 """Runs the model on a batch of windows: the encoder, the language, and a search or a given text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -50,6 +50,7 @@ class Reader:
         self.scorers = _scorers(bundle, options)
         # A translation keeps no order.
         self.follows_audio = options.task == "transcribe" and bundle.defaults.guard
+        self.can_go_on = self.model.ctc is None  # CTC scores and times a text only from its start
 
     def prompt(self, language: str | None) -> list[int]:
         return self.tokenizer.prompt(language, self.options.task, self.options.initial_prompt or "")
@@ -60,25 +61,54 @@ class Reader:
     def token_limit(self, window: Window, prompt_length: int) -> int:
         return min(self.model.decoder.positions.limit - prompt_length, 16 + int(_TOKENS_PER_SECOND * window.seconds))
 
-    @torch.inference_mode()
     def search(self, windows: Sequence[Window], known: Sequence[Languages], plainly: bool = False) -> list[Reading]:
         """`known` has the languages met so far in each window's recording. `plainly` is greedy, on all the padding."""
-        memory = self.encode(windows, plainly or self.options.full_window)
+        beam_size = 1 if plainly else self.options.beam_size or self.bundle.defaults.beam_size
+        return self._search(windows, known, self.prompt, self.scorers, beam_size, plainly or self.options.full_window)
+
+    def go_on(self, window: Window, known: Languages, context: str, beginning: list[int]) -> Reading:
+        """The rest of a window whose text has that `beginning`, and came after `context`. It may be nothing."""
+
+        def prompt(language: str | None) -> list[int]:
+            before = f"{self.options.initial_prompt or ''}{context}" if self.tokenizer.takes_context else ""
+            return [*self.tokenizer.prompt(language, self.options.task, before), *beginning]
+
+        scorers = [
+            Suppression(self.tokenizer.suppressed) if type(each) is Suppression else each for each in self.scorers
+        ]
+        needs_beam = self.options.hotwords or not self.can_go_on
+        beam_size = self.options.beam_size or (self.bundle.defaults.beam_size if needs_beam else 1)
+        return self._search([window], [known], prompt, scorers, beam_size, self.options.full_window, False)[0]
+
+    @torch.inference_mode()
+    def _search(
+        self,
+        windows: Sequence[Window],
+        known: Sequence[Languages],
+        prompt: Callable[[str | None], list[int]],
+        scorers: Sequence[Scorer],
+        beam_size: int,
+        full_window: bool,
+        may_split: bool = True,
+    ) -> list[Reading]:
+        memory = self.encode(windows, full_window)
         state, is_open = self.model.decoder.start(memory), self.language is None and bool(self.tokenizer.languages)
-        heard = listen(self.bundle, state, windows, may_change=is_open)
-        languages = list(map(Languages.choose, known, heard, windows)) if is_open else [self.language for _ in windows]
-        prompts = torch.tensor(list(map(self.prompt, languages)), device=self.device)
+        heard = listen(self.bundle, state, windows, may_change=is_open and may_split)
+        languages = [*map(Languages.choose, known, heard, windows)] if is_open else [self.language for _ in windows]
+        prompts = torch.tensor(list(map(prompt, languages)), device=self.device)
         limits = [self.token_limit(window, prompts.shape[1]) for window in windows]
         stop, heads = self.tokenizer.stop, self.bundle.alignment_heads
         guards = [Guard(windows, self.model.frame_seconds, self.tokenizer)] if self.follows_audio else []
-        lattice = Lattice(self.model.decoder, memory, prompts, stop, limits, [*self.scorers, *guards], heads, state)
-        beam_size = 1 if plainly else self.options.beam_size or self.bundle.defaults.beam_size
+        lattice = Lattice(self.model.decoder, memory, prompts, stop, limits, [*scorers, *guards], heads, state)
         if self.options.temperature or beam_size == 1:
             hypotheses = sample(lattice, self.options.temperature)
         else:
             hypotheses = beam_search(lattice, beam_size)
         parts = zip(windows, hypotheses, self.times(memory, hypotheses), languages, heard, strict=True)
-        return [Reading(*reading, each.no_speech, each.change) for *reading, each in parts]  # type: ignore[call-arg,arg-type]
+        return [
+            Reading(window, hypothesis, times, language, each.no_speech, each.change)
+            for window, hypothesis, times, language, each in parts
+        ]
 
     @torch.inference_mode()
     def follow(self, window: Window, tokens: list[int], language: str | None) -> Reading:

@@ -21,6 +21,7 @@ from asr.transcribe.calibration import attention_lead
 from asr.transcribe.decoding import WindowDecoder
 from asr.transcribe.options import PRECISIONS, Options
 from asr.transcribe.reader import Reader
+from asr.transcribe.stream import Stream
 from asr.transcribe.transcript import Transcript
 
 
@@ -59,6 +60,12 @@ class Recognizer:
         if not isinstance(text, str) or options.get("separate_channels") or options.get("task") == "translate":
             raise UsageError("align takes one string, in the language that is spoken, for all channels together")
         return align(reader_of(self, Options(**options)), Recording(audio), written_words(text))
+
+    def stream(self, *, realtime: bool = True, **options: Any) -> Stream:
+        """For live audio. Without `realtime` it never counts as behind, so the same chunks give the same words."""
+        if options.get("separate_channels") or options.get("task") == "translate":
+            raise UsageError("a stream transcribes all channels together, and cannot translate")
+        return Stream(reader_of(self, Options(**options)), realtime)
 
 
 def load(

@@ -13,6 +13,7 @@ from asr.align.words import WordTokens
 from asr.audio.windows import FRAME_SECONDS
 from asr.text.normalise import UNSPACED
 from asr.text.punctuation import ends_clause, ends_sentence
+from asr.text.tokenizer import Tokenizer
 from asr.transcribe.reader import Reader, Reading
 from asr.transcribe.transcript import Segment, Word
 
@@ -67,6 +68,14 @@ def window_segments(reading: Reading, reader: Reader, skipped: Sequence[Span]) -
         )
         for first, last in sentences(words)
     ]
+
+
+def plain_segment(number: int, words: Sequence[Word], tokenizer: Tokenizer) -> Segment:
+    """Of words that come from no single reading."""
+    text = "".join(word.word for word in words)
+    tokens = [token for word in words for part in tokenizer.spell(word.word) for token in part]
+    score = sum(math.log(max(word.probability, 1e-4)) for word in words) / len(words)
+    return Segment(number, words[0].start, words[-1].end, text, tokens, [*words], 0, score, compression_ratio(text), 0)
 
 
 def sentences(words: Sequence[Word]) -> Iterator[tuple[int, int]]:

@@ -1,0 +1,58 @@
+"""Reads a pipe as it fills, and never leaves its writer waiting: a recorder that is kept waiting drops audio."""
+
+import os
+import queue
+import threading
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+
+from asr.audio.containers import Block, stream_blocks
+from asr.audio.recording import Recording
+from asr.errors import AsrError
+
+_PIECE_BYTES = 4096
+_MOST_WAITING_BYTES = 256 << 20  # past this the writer must wait after all
+
+
+class Pipe:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._pieces, self._held = queue.Queue[bytes](_MOST_WAITING_BYTES // _PIECE_BYTES), b""
+        self._has_ended = False
+        threading.Thread(target=self._drain, args=[file.fileno()], daemon=True).start()
+
+    def read(self, size: int = _PIECE_BYTES) -> bytes:
+        """What is there, once anything is."""
+        self._wait_for(1)
+        piece, self._held = self._held[:size], self._held[size:]
+        return piece
+
+    def blocks(self, raw_rate: int | None) -> Iterator[Block]:
+        """With a `raw_rate`, the pipe holds bare 16-bit mono samples."""
+        self._wait_for(8)
+        if raw_rate:
+            while self._wait_for(2):
+                yield Block(
+                    np.frombuffer(self.read(len(self._held) & ~1), "<i2")[:, None] / np.float32(2**15), raw_rate
+                )
+        elif not self._held or self._held[4:8] == b"ftyp":  # an MP4's index may lie at its end
+            yield from (Block(block[:, None], 16_000) for block in Recording(self, name="stdin").blocks())
+        else:
+            try:
+                yield from stream_blocks(self)
+            except AsrError as error:
+                raise AsrError(f"stdin: {error}; for bare samples, use --raw-rate") from error
+
+    def _wait_for(self, size: int) -> bool:
+        while len(self._held) < size and not self._has_ended:
+            self._held += (piece := self._pieces.get())
+            self._has_ended = not piece
+        return len(self._held) >= size
+
+    def _drain(self, descriptor: int) -> None:
+        try:
+            while piece := os.read(descriptor, _PIECE_BYTES):
+                self._pieces.put(piece)
+        finally:
+            self._pieces.put(b"")
