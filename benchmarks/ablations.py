@@ -32,11 +32,12 @@ def main() -> None:
         errors[variant] = np.array([100 * item.errors.word_errors for item in evaluation.scored])
         words, differences = [item.errors.words for item in evaluation.scored], errors[variant] - errors["plain"]
         low, high = bootstrap_interval(differences, words)
+        difference = f"{differences.sum() / sum(words):+.1f} ({low:+.1f} to {high:+.1f})"
+        verdict = "better" if high < 0 else "worse" if low > 0 else "noise"
         print_row(
             variant,
             "{:.1f} ({:.1f} to {:.1f})".format(*(100 * rate for rate in (summary["wer"], *summary["wer_interval"]))),
-            f"{differences.sum() / sum(words):+.1f} ({low:+.1f} to {high:+.1f})",
-            "better" if high < 0 else "worse" if low > 0 else "noise",
+            *(("", "") if variant == "plain" else (difference, verdict)),
             f"{json.loads((flags.work / variant / 'results.json').read_text())['alignment']:.2f}",
             f"{summary['seconds'] / seconds:.0f}",
         )
