@@ -8,6 +8,7 @@ from typing import IO
 
 import numpy as np
 
+from asr.audio import SAMPLE_RATE
 from asr.audio.containers import Block, stream_blocks
 from asr.audio.recording import Recording
 from asr.errors import AsrError
@@ -37,7 +38,7 @@ class Pipe:
                     np.frombuffer(self.read(len(self._held) & ~1), "<i2")[:, None] / np.float32(2**15), raw_rate
                 )
         elif not self._held or self._held[4:8] == b"ftyp":  # an MP4's index may lie at its end
-            yield from (Block(block[:, None], 16_000) for block in Recording(self, name="stdin").blocks())
+            yield from (Block(block[:, None], SAMPLE_RATE) for block in Recording(self, name="stdin").blocks())
         else:
             try:
                 yield from stream_blocks(self)

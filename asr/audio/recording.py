@@ -155,8 +155,9 @@ class Resampler:
             raise AsrError(f"its sample rate of {rate} Hz is outside the limits of {MIN_RATE} to {MAX_RATE} Hz")
         if not np.isfinite(samples).all():
             raise AsrError("holds samples that are NaN or infinite")
-        rest = self.flush() if rate != self._rate else np.zeros(0, np.float32)
+        rest = np.zeros(0, np.float32)
         if rate != self._rate:
+            rest = self.flush()
             self._stream, self._rate = soxr.ResampleStream(rate, SAMPLE_RATE, 1), rate
         mono = mixed_down(samples) if channel is None else samples[:, channel - 1 : channel].sum(axis=1)
         return np.concatenate([rest, mono if self._stream is None else self._stream.resample_chunk(mono)])

@@ -30,6 +30,7 @@ def register(commands: Any) -> None:
 
 
 def run(flags: argparse.Namespace) -> int:
+    from asr.audio import SAMPLE_RATE
     from asr.audio.containers import Block
     from asr.audio.pipe import Pipe
     from asr.audio.recording import MAX_RATE, MIN_RATE
@@ -43,7 +44,7 @@ def run(flags: argparse.Namespace) -> int:
     blocks = (
         Pipe(sys.stdin.buffer).blocks(flags.raw_rate)
         if is_pipe
-        else (Block(b[:, None], 16_000) for b in recording.blocks())
+        else (Block(b[:, None], SAMPLE_RATE) for b in recording.blocks())
     )
     stream = load_recognizer(flags).stream(realtime=is_pipe, **vars(options))
     printer, received, was_behind = _Printer(flags.jsonl), 0.0, False

@@ -143,10 +143,12 @@ def _disagreement(
     words: Sequence[Word],
 ) -> Disagreement | None:
     """The model mishears too, so a difference counts only if the audio speaks against the written words."""
+    if pair.is_equal:
+        return None
     others = [heard[index].word for index in pair.heard]
     ours, theirs = "".join(written[index].text for index in pair.written), "".join(word.word for word in others)
     forms = {reader.tokenizer.normalise(text, slots[0].language).replace(" ", "") for text in (ours, theirs)}
-    if pair.is_equal or len(forms) == 1:
+    if len(forms) == 1:
         return None
     if not pair.written:
         is_real = len(others) > 1 or others[0].probability >= _SURELY_HEARD

@@ -50,7 +50,7 @@ def _with_run(
     reading: Reading, tokenizer: Tokenizer, run: Sequence[WordTokens], word: str, bursts: Sequence[Span]
 ) -> Reading:
     hypothesis, times, first, end = reading.hypothesis, reading.times, run[0].first, run[-1].end
-    if any(_repeated(group)[1] > 1 for group in run) or len(run) < 3:
+    if any(_repeated(group)[1] > 1 for group in run):
         spellings = [tokenizer.encode(word)] * len(bursts)
         spellings[-1] = [*spellings[-1], *hypothesis.tokens[run[-1].spoken_end : end]]
     else:  # the first and the last keep their capital and their full stop

@@ -32,7 +32,7 @@ class CueLimits:
             raise UsageError("a cue's longest time must be from 0.1 to 60 s, and no less than its shortest")
 
     def seconds_to_read(self, characters: int) -> float:
-        return min(self.max_seconds, max(self.min_seconds, characters / self.reading_speed))
+        return max(self.min_seconds, characters / self.reading_speed)
 
 
 class Cue(NamedTuple):
