@@ -1,8 +1,11 @@
-"""The live stream on joined dev-clean: lag on the audio's clock, WER beside the file's, and compute."""
+"""The live stream on joined dev-clean: lag, WER and compute beside LocalAgreement, and how it holds up for an hour."""
 
 import argparse
+import os
 import tempfile
 import time
+from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -10,50 +13,107 @@ import numpy as np
 import asr
 from asr.audio import SAMPLE_RATE
 from asr.audio.recording import Recording
+from asr.cli.process import tune_process
 from asr.data.corpus import read_corpus
 from asr.text.error_rates import count_errors
 from asr.text.normalise import whisper_english
+from benchmarks.local_agreement import Commit, LocalAgreement
 from benchmarks.measure import describe_machine, print_header, print_row
+from benchmarks.peer import converted_model
 from benchmarks.trust import matched
-from benchmarks.trust_audio import read_ctm, write_timed
+from benchmarks.trust_audio import Timed, read_ctm, write_timed
 
 _CHUNK = SAMPLE_RATE // 10
 
 
+class Speech:
+    """Utterances in order, over and over, joined in stretches."""
+
+    def __init__(self, data: Path) -> None:
+        self._times = read_ctm(data / "words/dev-clean.ctm")
+        self._utterances = cycle(u for u in read_corpus(data / "librispeech/dev-clean", []) if u.id in self._times)
+
+    def take(self, minutes: float) -> tuple[np.ndarray, list[Timed], str]:
+        chosen, seconds = [], 0.0
+        while seconds < 60 * minutes:
+            chosen.append(next(self._utterances))
+            seconds += chosen[-1].recording().declared_seconds()
+        with tempfile.TemporaryDirectory() as scratch:
+            words = write_timed(chosen, self._times, Path(scratch, "joined.flac"))
+            return Recording(Path(scratch, "joined.flac")).read(), words, " ".join(u.text for u in chosen)
+
+
+class Feeder:
+    def __init__(self, recognizer: asr.Recognizer, at_real_speed: bool) -> None:
+        self._stream, self._waits = recognizer.stream(language="en", realtime=at_real_speed), at_real_speed
+        self.busy_seconds = 0.0
+
+    def commits(self, audio: np.ndarray, is_last: bool = True) -> Iterator[Commit]:
+        origin = time.perf_counter()
+        for first in range(0, len(audio), _CHUNK):
+            received = min(first + _CHUNK, len(audio)) / SAMPLE_RATE
+            time.sleep(max(0.0, origin + received - time.perf_counter()) * self._waits)
+            began = time.perf_counter()
+            words = self._stream.feed(audio[first : first + _CHUNK]).words
+            words += self._stream.finish().words if is_last and first + _CHUNK >= len(audio) else []
+            self.busy_seconds += time.perf_counter() - began
+            yield from (Commit(word.word, received, time.perf_counter() - origin) for word in words)
+
+
+def lag(reference: list[Timed], commits: list[Commit], clock: str) -> str:
+    pairs = matched(reference, [commit.word for commit in commits])
+    lags = [getattr(commits[index], clock) - end for (_, _, end), index in pairs]
+    return "{:.2f} s, {:.2f} s".format(*np.percentile(lags, [50, 95]))
+
+
+def wer(said: str, heard: str) -> str:
+    return f"{100 * count_errors(whisper_english(said), whisper_english(heard)).wer:.2f}"
+
+
+def compare(recognizer: asr.Recognizer, flags: argparse.Namespace) -> None:
+    audio, reference, said = Speech(flags.data).take(flags.minutes)
+    seconds = len(audio) / SAMPLE_RATE
+    print_header(f"{seconds / 60:.1f} min", "Lag on the audio's clock", "Lag by wall clock", "WER %", "Compute")
+    print_row("The file", "", "", wer(said, recognizer.transcribe(audio, SAMPLE_RATE, language="en").text), "")
+    systems = {
+        "unpaced": lambda: Feeder(recognizer, at_real_speed=False),
+        "paced": lambda: Feeder(recognizer, at_real_speed=True),
+        "peer": lambda: LocalAgreement(converted_model(flags.model, flags.work), flags.threads),
+    }
+    for name in (name for name in systems if name in flags.parts):
+        system = systems[name]()
+        commits = list(system.commits(audio))
+        lags = lag(reference, commits, "received"), "" if name == "unpaced" else lag(reference, commits, "shown")
+        heard = "".join(commit.word for commit in commits)
+        print_row(name, *lags, wer(said, heard), f"{system.busy_seconds / seconds:.2f}")
+
+
+def hour(recognizer: asr.Recognizer, data: Path) -> None:
+    print_header("Minute", "Lag on the audio's clock", "WER %", "Resident MB")
+    speech, feeder = Speech(data), Feeder(recognizer, at_real_speed=False)
+    for minute in range(10, 61, 10):
+        audio, reference, said = speech.take(10)
+        commits = list(feeder.commits(audio, is_last=minute == 60))
+        resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+        print_row(minute, lag(reference, commits, "received"), wer(said, "".join(c.word for c in commits)), resident)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser, parts = argparse.ArgumentParser(description=__doc__), ["unpaced", "paced", "peer", "hour"]
     parser.add_argument("data", type=Path, help="holds librispeech/dev-clean and words/dev-clean.ctm")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--model", default="base")
     parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"), help="keeps the peer's converted model")
     flags = parser.parse_args()
-    times, chosen, seconds = read_ctm(flags.data / "words/dev-clean.ctm"), [], 0.0
-    for utterance in read_corpus(flags.data / "librispeech/dev-clean", []):
-        if utterance.id in times and seconds < 60 * flags.minutes:
-            chosen.append(utterance)
-            seconds += utterance.recording().declared_seconds()
-    with tempfile.TemporaryDirectory() as scratch:
-        reference = write_timed(chosen, times, Path(scratch, "joined.flac"))
-        audio = Recording(Path(scratch, "joined.flac")).read()
-
-    recognizer, committed = asr.load(flags.model, device="cpu", threads=2), []
-    stream, began = recognizer.stream(language="en", realtime=False), time.perf_counter()
-    for first in range(0, len(audio), _CHUNK):
-        update = stream.feed(audio[first : first + _CHUNK])
-        committed += [(word.word, (first + _CHUNK) / SAMPLE_RATE) for word in update.words]
-    committed += [(word.word, seconds) for word in stream.finish().words]
-    share = (time.perf_counter() - began) / seconds
-
-    lags = [committed[index][1] - end for (_, _, end), index in matched(reference, [word for word, _ in committed])]
-    said = whisper_english(" ".join(utterance.text for utterance in chosen))
-    texts = stream.transcript.text, recognizer.transcribe(audio, SAMPLE_RATE, language="en").text
-    print(describe_machine("torch"), end="\n\n")
-    print_header("Audio", "Lag: median, 95th percentile", "WER %: live, file", "Share of real time")
-    print_row(
-        f"{seconds / 60:.1f} min",
-        "{:.2f} s, {:.2f} s".format(*np.percentile(lags, [50, 95])),
-        ", ".join(f"{100 * count_errors(said, whisper_english(text)).wer:.2f}" for text in texts),
-        f"{share:.2f}",
-    )
+    tune_process()
+    recognizer = asr.load(flags.model, device="cpu", threads=flags.threads)
+    print(describe_machine("torch", "faster-whisper"), end="\n\n")
+    if flags.parts != ["hour"]:
+        compare(recognizer, flags)
+    if "hour" in flags.parts:
+        hour(recognizer, flags.data)
 
 
 if __name__ == "__main__":

@@ -24,14 +24,15 @@ from asr.transcribe.reader import Reader, Reading
 from asr.transcribe.segments import plain_segment, sentences, timed_words
 from asr.transcribe.transcript import Transcript, Word
 
-_STEP, _LARGEST_STEP = 0.6, 8.0  # seconds, as all of these are
-_MARGIN = 0.3  # between the end of a word and the end of the audio, before it is committed
-_ENDING_PAUSE = 0.35  # commits every word before it
+_STEP, _LARGEST_STEP = 0.7, 8.0  # seconds, as all of these are
+_MARGIN = 0.4  # between the end of a word and the end of the audio, before it is committed
+_ENDING_PAUSE = 0.6  # commits every word before it; a shorter one would put full stops inside sentences
 _IDLE, _LEAD_IN = 1.5, 0.3  # after so long without speech, only this much is kept
 _SHORTEST_BUFFER, _LONGEST_BUFFER, _FULL_BUFFER = 3.0, 5.5, 20.0
 _BEHIND = 1.0
 _FIRST_SPEECH = 1.5
 _CONTEXT_WORDS = 16
+_OPENING = " ."  # as if a sentence had just ended: a scrap of speech alone is often read without capitals, and that sticks
 
 
 @dataclass(frozen=True)
@@ -139,12 +140,12 @@ class Stream:
         window = Window(buffer.start, levelled(buffer.samples), unread.astype(np.float32))
         earlier = self._words[-len(self._in_buffer) - _CONTEXT_WORDS : -len(self._in_buffer) or None]
         beginning = [token for each in self._in_buffer for token in each.tokens] if reader.can_go_on else []
-        context = "".join(word.word for word in earlier)
+        context = "".join(word.word for word in earlier) or _OPENING
         reading = without_loop(reader.go_on(window, self._languages, context, beginning), reader)
         times, groups = reading.times, reader.words(reading)
         if beginning:  # the new tokens compete only for the new frames
             attention, frame_seconds = reading.hypothesis.attention, reader.model.frame_seconds
-            is_new = torch.arange(attention.shape[1]) * frame_seconds >= done - _MARGIN
+            is_new = torch.arange(attention.shape[1]) * frame_seconds >= done - _LEAD_IN
             times = by_attention(attention * is_new, frame_seconds, reader.bundle.attention_lead)
         else:  # the decoder says any committed words again
             groups = [group for group in groups if max(times.peaks[group.first : group.spoken_end]) >= done]
