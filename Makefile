@@ -3,17 +3,27 @@ AUDIO ?= asr/sample.flac
 export AUDIO
 BIN := .venv/bin
 
-.PHONY: transcribe test benchmark cuda
+.PHONY: app transcribe test chromium benchmark cuda
+
+app: .venv/installed
+	@$(BIN)/python app.py $(ARGS)
 
 transcribe: .venv/installed
 	@$(BIN)/asr transcribe "$$AUDIO" $(ARGS)
 
-test: .venv/installed-test
+test: .venv/installed-test chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# The browser tests take ASR_TEST_CHROMIUM, or the chromium on PATH, or else Playwright's own.
+chromium: .venv/installed-test
+	@[ -n "$$ASR_TEST_CHROMIUM" ] || command -v chromium >/dev/null \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -q && apt-get install -qy --no-install-recommends chromium \
+			&& chromium --version; } \
+		|| $(BIN)/playwright install --no-shell chromium
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m benchmarks.speed "$(DATA)" $(ARGS)

@@ -16,6 +16,14 @@ class UsageError(AsrError):
     exit_status = 2
 
 
+class OverLimit(AsrError):
+    """A request to the server is larger than a stated limit."""
+
+
+class Busy(AsrError):
+    """The server already has as many requests or streams as it takes."""
+
+
 class Interrupted(AsrError):
     """A signal stopped the work, which was saved first."""
 

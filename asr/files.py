@@ -88,6 +88,10 @@ def check_writable(folder: Path) -> None:
         raise UsageError(f"{folder}: cannot be used as a folder for output: {cause(error)}") from error
 
 
+def is_occupied(folder: Path) -> bool:
+    return os.path.isdir(folder) and any(not name.startswith(".") for name in os.listdir(folder))
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="replace", newline="\n")

@@ -9,11 +9,14 @@ from pathlib import Path
 
 def converted_model(size: str, work: Path) -> Path:
     folder = work / f"faster-whisper-{size}"
-    if not (folder / "model.bin").exists():
-        converter = Path(sys.executable).with_name("ct2-transformers-converter")
-        copied = ["--copy_files", "tokenizer.json", "preprocessor_config.json"]
-        options = ["--model", f"openai/whisper-{size}", "--output_dir", str(folder), "--quantization", "int8"]
-        subprocess.run([converter, *options, "--force", *copied], check=True, capture_output=True)
+    return folder if (folder / "model.bin").exists() else convert(f"openai/whisper-{size}", folder)
+
+
+def convert(model: str | Path, folder: Path) -> Path:
+    converter = Path(sys.executable).with_name("ct2-transformers-converter")
+    copied = ["--copy_files", "tokenizer.json", "preprocessor_config.json"]
+    options = ["--model", model, "--output_dir", folder, "--quantization", "int8"]
+    subprocess.run([converter, *options, "--force", *copied], check=True, capture_output=True)
     return folder
 
 

@@ -24,7 +24,10 @@ _VERSIONS = {"model": 1, "checkpoint": 1, "snapshot": 1}
 
 
 def save_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
-    metadata = {"lockstep": json.dumps({"kind": kind, "version": _VERSIONS[kind], **header})}
+    write_tensors(path, tensors, {"lockstep": json.dumps({"kind": kind, "version": _VERSIONS[kind], **header})})
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
     with replacing(path) as scratch:
         try:
             save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, scratch, metadata)

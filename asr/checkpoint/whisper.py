@@ -16,6 +16,8 @@ from asr.model.config import ModelConfig
 from asr.schema import parse
 from asr.text.whisper_tokenizer import WhisperTokenizer
 
+OWN_KEY, OWN_VERSION = "lockstep", 1  # in the config of a checkpoint that was written here
+
 
 def load_whisper(folder: Path) -> Bundle:
     settings = read_json(folder / "config.json")
@@ -23,12 +25,16 @@ def load_whisper(folder: Path) -> Bundle:
         raise AsrError(f"{folder}: holds a model of type {settings.get('model_type')!r}, not Whisper")
     if (folder / "generation_config.json").exists():
         settings |= {k: v for k, v in read_json(folder / "generation_config.json").items() if v is not None}
+    own = settings.get(OWN_KEY) or {"version": OWN_VERSION, "beam_size": DecodingDefaults.beam_size}
+    if not isinstance(own, dict) or own.get("version") != OWN_VERSION:
+        raise AsrError(f"{folder}: its format version needs a newer Lockstep")
     try:
-        config = _config(settings)
+        config = whisper_config(settings)
         tokenizer = WhisperTokenizer(folder, settings)
         model = assemble(config, _converted(_read_weights(folder), config), folder)
         window = settings["max_source_positions"] * model.frame_seconds
-        defaults = parse(DecodingDefaults, {"alignment_heads": settings.get("alignment_heads", ())})
+        heads = settings.get("alignment_heads", ())
+        defaults = parse(DecodingDefaults, {"alignment_heads": heads, "beam_size": own["beam_size"]})
         # Heads that were chosen for a deeper teacher say nothing about these layers.
         are_its_own = max((layer for layer, _ in defaults.alignment_heads), default=1e9) < config.decoder.layers
         return Bundle(model, tokenizer, replace(defaults, max_seconds=window, guard=are_its_own))
@@ -71,7 +77,7 @@ def key_map(config: ModelConfig) -> dict[str, list[str]]:
     return names
 
 
-def _config(settings: dict[str, Any]) -> ModelConfig:
+def whisper_config(settings: dict[str, Any]) -> ModelConfig:
     def stack(name: str) -> dict[str, Any]:
         keys = {"layers": "layers", "heads": "attention_heads", "feed_forward": "ffn_dim"}
         return {ours: settings[f"{name}_{theirs}"] for ours, theirs in keys.items()}

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from asr.cli import align, evaluate, live, train, transcribe
+from asr.cli import align, app, evaluate, export, live, train, transcribe
 from asr.cli.console import say
 from asr.cli.process import tune_process
 from asr.errors import AsrError, UsageError
@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0 when all went well, 1 when an input failed, and 2 for wrong use."""
     parser = _Parser(prog="asr", description="Lockstep speech recognition.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (transcribe, align, live, evaluate, train):
+    for command in (transcribe, align, live, app, evaluate, train, export):
         command.register(commands)
     logger = logging.getLogger("asr")
     logger.handlers, logger.propagate = [_Messages()], False

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,13 +23,18 @@ MAX_THREADS = 1024
 
 def add_machine_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N")
-    parser.add_argument("--threads", type=_thread_count, metavar="N", help="CPU threads (default: one for each core)")
+    threads = "CPU threads (default: one for each core)"
+    parser.add_argument("--threads", type=whole_number(1, MAX_THREADS), metavar="N", help=threads)
     parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="auto is this machine's fastest")
 
 
 def add_model_flags(parser: argparse.ArgumentParser, default_model: str = "small") -> None:
     models = f"{', '.join(NAMES)}, a hub id or a folder (default: {default_model})"
     parser.add_argument("--model", default=default_model, metavar="NAME|DIR", help=models)
+    add_decoding_flags(parser)
+
+
+def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--language", metavar="L", help="a code such as en or de (default: detected, and followed if it changes)"
     )
@@ -70,7 +76,10 @@ def recording_of(path: str) -> "Recording":
     return Recording(sys.stdin.buffer, name="stdin") if path == STDIN else Recording(path)
 
 
-def _thread_count(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
-        raise argparse.ArgumentTypeError(f"must be from 1 to {MAX_THREADS}")
-    return int(text)
+def whole_number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"must be from {least} to {most}")
+        return int(text)
+
+    return parse

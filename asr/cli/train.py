@@ -1,11 +1,12 @@
 """`asr train`."""
 
 import argparse
+import json
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from asr.cli.shared import add_machine_flags
+from asr.cli.shared import add_machine_flags, whole_number
 from asr.errors import AsrError, cause
 from asr.train.cluster import Cluster
 from asr.train.recipe_files import load_recipe
@@ -16,15 +17,18 @@ def register(commands: Any) -> None:
     parser.add_argument("recipe", metavar="RECIPE", help="a TOML file, or a name such as an4/transformer")
     parser.add_argument("--data", type=Path, required=True, metavar="DIR", help="holds the recipe's splits")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="new or empty, or this run's own")
-    parser.add_argument("--max-steps", type=_step_count, metavar="N", help="the run's length; schedules scale to it")
+    parser.add_argument("--max-steps", type=whole_number(1, 10**9), metavar="N", help="the run's length")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a key of the recipe")
+    parser.add_argument("--model", metavar="NAME|DIR", help="for fine-tuning: the checkpoint to start from")
+    parser.add_argument("--language", metavar="L", help="for fine-tuning: the corpus's (default: detected)")
     add_machine_flags(parser)
     parser.set_defaults(run=run)
 
 
 def run(flags: argparse.Namespace) -> int:
-    length = [f"train.steps={flags.max_steps}"] if flags.max_steps else []
-    recipe = load_recipe(flags.recipe, [*flags.set, *length])
+    keys = {"train.steps": flags.max_steps, "finetune.model": flags.model, "finetune.language": flags.language}
+    own = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in keys.items() if value]
+    recipe = load_recipe(flags.recipe, [*flags.set, *own])
 
     try:
         import_module("torchaudio")
@@ -39,11 +43,8 @@ def run(flags: argparse.Namespace) -> int:
     results = train(recipe, flags.data, flags.out, flags.device, flags.precision)
     if Cluster.from_environment().is_leader:
         for name, summary in results["scores"].items():
-            print(f"{name}: {describe(summary)}")
+            if before := results.get("before", {}).get(name):
+                print(f"{name}, before: {describe(before)}\n{name}, after:  {describe(summary)}")
+            else:
+                print(f"{name}: {describe(summary)}")
     return 0
-
-
-def _step_count(text: str) -> int:
-    if not (text.isdecimal() and int(text)):
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)

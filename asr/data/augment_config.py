@@ -13,6 +13,7 @@ class AugmentConfig:
     speeds: Annotated[tuple[Speed, ...], Range(bool, "a list of at least one speed")] = (0.9, 1.0, 1.1)
     gain_db: Weight = 6.0
     join: Share = 0.0
+    join_seconds: Weight = 0.0  # the most that clips are joined up to; 0 for the length of the longest clip
     frequency_masks: Natural = 2
     frequency_mask_bins: Natural = 27
     time_masks_per_second: Weight = 0.5

@@ -53,14 +53,15 @@ class Labelled:
     clips: Sequence[Clip]
     tokens: Sequence[Sequence[int]]
     tokenizer: Tokenizer
+    prefix: Sequence[int] = ()  # between the start token and each example's text
 
     def label_count(self, examples: Sequence[Example]) -> int:
-        return sum(1 + sum(len(self.tokens[clip]) for clip in example.clips) for example in examples)
+        return sum(len(self._transcript(example)) + 1 for example in examples)
 
     def batch(self, examples: Sequence[Example]) -> Batch:
         start, stop = self.tokenizer.start, self.tokenizer.stop
         audio = [np.concatenate([self.clips[clip].samples() for clip in example.clips]) for example in examples]
-        transcripts = [[token for clip in example.clips for token in self.tokens[clip]] for example in examples]
+        transcripts = list(map(self._transcript, examples))
         rows = [torch.tensor([start, *tokens, stop]) for tokens in transcripts]
         sequences = pad_sequence(rows, batch_first=True, padding_value=stop)
         return Batch(
@@ -72,6 +73,9 @@ class Labelled:
             transcripts=transcripts,
             speeds=[example.speed for example in examples],
         )
+
+    def _transcript(self, example: Example) -> list[int]:
+        return [*self.prefix, *(token for clip in example.clips for token in self.tokens[clip])]
 
 
 def on_device(values: Tensor | Sequence[int], device: torch.device) -> Tensor:

@@ -1,5 +1,6 @@
 """Which clips make each step's global batch. It follows from the seed alone, so all processes and resumes agree."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
@@ -20,12 +21,19 @@ class Plan:
     batch_seconds: float
     seed: int
     speeds: Sequence[float] = (1.0,)
-    join: float = 0.0  # the chance that a clip is followed by another, while the two are no longer than the longest
+    join: float = 0.0  # the chance that a clip is followed by another
+    join_seconds: float = 0.0  # while together they are no longer than this, or if it is 0 than the longest clip
+    window_seconds: float = math.inf  # an example that would pass this is played at the highest speed
+
+    @property
+    def longest(self) -> float:
+        """Of an example, before its speed is changed."""
+        return max(max(self.seconds), self.join_seconds * bool(self.join))
 
     def epoch(self, number: int) -> list[list[Example]]:
         """Every clip once, in batches of like lengths, in random order."""
         random = np.random.default_rng([self.seed, number])
-        groups, longest = list[tuple[tuple[int, ...], float]](), max(self.seconds)
+        groups, longest = list[tuple[tuple[int, ...], float]](), self.join_seconds or max(self.seconds)
         for clip, draw in zip(
             random.permutation(len(self.seconds)).tolist(), random.random(len(self.seconds)), strict=True
         ):
@@ -34,9 +42,10 @@ class Plan:
             else:
                 groups.append(((clip,), self.seconds[clip]))
         speeds = random.choice(self.speeds, len(groups)).tolist()
-        examples = [
-            Example(clips, speed, length / speed) for (clips, length), speed in zip(groups, speeds, strict=True)
-        ]
+        examples = []
+        for (clips, length), drawn in zip(groups, speeds, strict=True):
+            speed = drawn if length / drawn < self.window_seconds else max(self.speeds)
+            examples.append(Example(clips, speed, length / speed))
         # A little noise in the order, so that a clip meets other neighbours in each epoch.
         order = np.argsort([example.seconds for example in examples] * random.uniform(0.97, 1.03, len(examples)))
         batches = pack([examples[index] for index in order], self.batch_seconds)

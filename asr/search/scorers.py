@@ -1,6 +1,6 @@
 """Scorers adjust the decoder's log-probabilities during a search. Shapes: B clips, K beams, V vocabulary, T frames."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -49,3 +49,14 @@ class Suppression(Scorer):
 
     def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
         self._now = self._later
+
+
+class Pause(Scorer):
+    """Changes no score. It lets the caller wait, or give up, between two steps."""
+
+    def __init__(self, pause: Callable[[], None]) -> None:
+        self._pause = pause
+
+    def score(self, scores: Tensor, step: Step) -> Tensor:
+        self._pause()
+        return scores

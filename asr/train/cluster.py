@@ -1,7 +1,7 @@
 """The processes that `torchrun` started, or this one alone."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from asr.errors import AsrError
 
 T = TypeVar("T")
+R = TypeVar("R")
 _PATIENCE = timedelta(hours=48)  # the others wait while the leader downloads a corpus
 
 
@@ -66,6 +67,11 @@ class Cluster:
         values: list[Any] = [None] * self.size
         distributed.all_gather_object(values, value)
         return values
+
+    def spread(self, work: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:
+        """Each process does `work` on its share, and all get a result for every item, in order."""
+        shares = self.gather(list(work(self.share(items))))
+        return [shares[index % self.size][index // self.size] for index in range(len(items))]
 
     def by_leader(self, work: Callable[[], T]) -> T:
         """The leader does `work` while the others wait. All get its result, or its error."""

@@ -71,9 +71,9 @@ def evaluate(
     progress: Progress = lambda _: None,
 ) -> Evaluation:
     """Each process decodes its share, and all get the whole result."""
-    recordings = (utterance.recording() for utterance in cluster.share(utterances))
-    shares = cluster.gather(list(transcribe_each(recognizer, recordings, options, progress)))
-    results = [shares[index % cluster.size][index // cluster.size] for index in range(len(utterances))]
+    results = cluster.spread(
+        lambda share: transcribe_each(recognizer, map(Utterance.recording, share), options, progress), utterances
+    )
     # One normaliser for the corpus, so that a clip whose language is misjudged does not change its own reference.
     languages = Counter(result.language for result in results if isinstance(result, Transcript) and result.language)
     language = max(languages, key=languages.__getitem__, default=None)

@@ -25,7 +25,7 @@ class Optimiser:
 
     def __init__(self, model: nn.Module, config: TrainConfig, steps: int, cluster: Cluster, scale_loss: bool) -> None:
         self._config, self._steps, self._cluster, self._scale_loss = config, steps, cluster, scale_loss
-        self._parameters = dict(model.named_parameters())
+        self._parameters = {name: each for name, each in model.named_parameters() if each.requires_grad}
         parameters = list(self._parameters.values())
         self.gradients = parameters[0].new_zeros(sum(parameter.numel() for parameter in parameters))
         for parameter, part in zip(parameters, self.gradients.split([p.numel() for p in parameters]), strict=True):

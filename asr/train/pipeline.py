@@ -1,48 +1,41 @@
-"""From a corpus to a scored model: check the data, learn a vocabulary, train, average, save and score."""
+"""From a corpus to a scored model: check the data, make or load a model, train, average, save and score."""
 
 import json
 import logging
 import math
-import random
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
-from asr.audio.filterbank import NormalisedFilterbank
-from asr.checkpoint.bundle import Bundle, DecodingDefaults
-from asr.checkpoint.stored import save_model
 from asr.data.batch import Labelled
 from asr.data.plan import Plan
 from asr.errors import AsrError, UsageError
 from asr.files import write_text
 from asr.kernels.choose import choose_device, half_precision
 from asr.model.transformer import Transformer
-from asr.text.piece_tokenizer import PieceTokenizer
 from asr.train.cluster import Cluster
 from asr.train.evaluation import evaluate
 from asr.train.objectives.criterion import Criterion
+from asr.train.origins.origin import Origin
+from asr.train.origins.pretrained import Pretrained
+from asr.train.origins.scratch import Scratch
 from asr.train.recipe import Recipe
 from asr.train.run_folder import RunFolder
-from asr.train.splits import Splits, download_missing, label, read_splits, settle, training_text
+from asr.train.splits import Splits, download_missing, label, read_splits, settle, token_limit
 from asr.train.stepper import Stepper
 from asr.train.trainer import Trainer
 from asr.train.validation import Validator
 from asr.transcribe.options import Options
 from asr.transcribe.recognizer import load
 
-_CLIPS_FOR_STATISTICS = 500
-_ALIGNMENT_TO_GUARD = 0.7
-
 logger = logging.getLogger(__name__)
 
 
 class Prepared(NamedTuple):
     splits: Splits
-    tokenizer: PieceTokenizer
+    origin: Origin
     model: Transformer
     train: Labelled
     dev: Labelled
@@ -59,11 +52,13 @@ def train(recipe: Recipe, data: Path, out: Path, device_name: str = "auto", prec
     with cluster.connected(device), ExitStack() as stack:
         cluster.by_leader(lambda: folder.check(recipe))
         cluster.by_leader(lambda: stack.enter_context(folder.locked()))
-        prepared = prepare(recipe, data, folder, cluster)
+        prepared = prepare(recipe, data, folder, cluster, str(device))
         model, config = prepared.model.to(device), recipe.train
         steps = config.steps or math.ceil(config.epochs * len(prepared.plan.epoch(0)))
-        size = sum(parameter.numel() for parameter in model.parameters()) / 1e6
-        logger.info("%.1f M parameters, %d steps, %s on %d x %s", size, steps, precision, cluster.size, device.type)
+        size = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad) / 1e6
+        logger.info(
+            "%.1f M parameters to train, %d steps, %s on %d x %s", size, steps, precision, cluster.size, device.type
+        )
 
         stepper = Stepper(Criterion(model, recipe, prepared.train), config, steps, precision, cluster)
         validator = Validator(stepper, prepared.dev, cluster)
@@ -71,68 +66,62 @@ def train(recipe: Recipe, data: Path, out: Path, device_name: str = "auto", prec
         trainer.run(prepared.train, prepared.plan)
 
         cluster.gather(None)  # the leader has written its last snapshot
-        averaged, heads = trainer.take_best_weights(), validator.best_heads()
-        longest = max(1.0, math.ceil(max(prepared.plan.seconds) / min(1.0, *recipe.augment.speeds)))
-        alignment, decode = sum(heads.values()) / len(heads), recipe.decode
-        can_guard = alignment >= _ALIGNMENT_TO_GUARD
-        defaults = DecodingDefaults(decode.beam_size, decode.ctc_weight, longest, tuple(heads), can_guard)
-        cluster.by_leader(lambda: save_model(out, Bundle(model, prepared.tokenizer, defaults)))
+        averaged = trainer.take_best_weights()
+        own_results = prepared.origin.save(out, validator, prepared.plan)
         logger.info("saved the model, from steps %s; scoring it", ", ".join(map(str, averaged)))
         results = {
             "steps": steps,
             "skipped_steps": trainer.skipped,
             "averaged_steps": averaged,
-            "alignment": alignment,
+            **own_results,
             "training": trainer.spent,
             "validation": trainer.history,
-            "scores": _score(out, prepared.splits, device, cluster),
+            "scores": _score(out, prepared, device, cluster),
         }
         cluster.by_leader(lambda: write_text(out / "results.json", json.dumps(results, indent=2) + "\n"))
         return results
 
 
-def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster) -> Prepared:
+def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster, device: str = "cpu") -> Prepared:
     """Everything before the first step. A corpus with faults leaves `folder` as it was."""
     cluster.by_leader(lambda: download_missing(recipe.data, data))
     logger.info("checking %s", data)
     faults: list[str] = []
     splits = read_splits(recipe.data, data, faults)
     fingerprint = splits.fingerprint()
-
-    def vocabulary() -> bytes:
-        folder.check(recipe, fingerprint)
-        texts = [training_text(clip, recipe.data) for clip in splits.train]
-        return folder.vocabulary() or PieceTokenizer.train(texts, recipe.model.vocabulary).serialized
-
-    tokenizer = PieceTokenizer(cluster.by_leader(vocabulary))
+    cluster.by_leader(lambda: folder.check(recipe, fingerprint))
+    given = recipe, splits, cluster.by_leader(lambda: folder.derived(recipe)), cluster
     torch.manual_seed(recipe.train.seed)  # so every process starts from the same weights
-    model = Transformer(replace(recipe.model, vocabulary=tokenizer.size))
-    train, dev = (label(clips, tokenizer, model, recipe, faults) for clips in (splits.train, splits.dev))
+    origin = Pretrained(*given, device) if recipe.finetune.model else Scratch(*given)
+    model, tokenizer = origin.model, origin.tokenizer
+    train, dev = (label(clips, origin.text, tokenizer, model, recipe, faults) for clips in (splits.train, splits.dev))
     settle(faults, recipe.data)
     if not train.clips or not dev.clips:
         raise AsrError(f"{data}: too few usable utterances to train on and to validate with")
-    cluster.by_leader(lambda: folder.begin(recipe, fingerprint, tokenizer.serialized))
-
-    seconds = [clip.seconds for clip in train.clips]
-    sizes = len(seconds), sum(seconds) / 3600, len(dev.clips), tokenizer.size
+    sizes = len(train.clips), sum(clip.seconds for clip in train.clips) / 3600, len(dev.clips), model.config.vocabulary
     logger.info("%d utterances (%.1f h) to train on, %d to validate with, %d pieces", *sizes)
-    assert isinstance(model.filterbank, NormalisedFilterbank)
-    model.filterbank.fit(_sample_of_audio(train))
-    plan = Plan(seconds, recipe.train.batch_seconds, recipe.train.seed, recipe.augment.speeds, recipe.augment.join)
-    return Prepared(splits, tokenizer, model, train, dev, plan)
+    train, dev = origin.adapt(train, dev)
+    cluster.by_leader(lambda: folder.begin(recipe, fingerprint, origin.derived))
+    return Prepared(splits, origin, model, train, dev, _plan(recipe, train, model))
 
 
-def _sample_of_audio(data: Labelled) -> Iterator[torch.Tensor]:
-    for clip in random.Random(0).sample(data.clips, min(len(data.clips), _CLIPS_FOR_STATISTICS)):
-        with suppress(AsrError):  # the step that needs this clip will say so, or skip it
-            yield torch.from_numpy(clip.samples())
+def _plan(recipe: Recipe, train: Labelled, model: Transformer) -> Plan:
+    seconds, augment = [clip.seconds for clip in train.clips], recipe.augment
+    # Joined clips must fit the decoder too, and some scripts take many tokens a second.
+    densest = max(len(tokens) / max(length, 0.1) for tokens, length in zip(train.tokens, seconds, strict=True))
+    fitting = token_limit(model, train.tokenizer) / max(densest, 1.0)
+    join_seconds = min(augment.join_seconds or max(seconds), fitting)
+    window = getattr(model.config.frontend, "frames", math.inf) * model.frame_seconds
+    return Plan(
+        seconds, recipe.train.batch_seconds, recipe.train.seed, augment.speeds, augment.join, join_seconds, window
+    )
 
 
-def _score(out: Path, splits: Splits, device: torch.device, cluster: Cluster) -> dict[str, Any]:
+def _score(out: Path, prepared: Prepared, device: torch.device, cluster: Cluster) -> dict[str, Any]:
     """With the saved model, loaded as a user would load it."""
     recognizer, scores = load(out, device=str(device)), {}
-    for name, utterances in splits.scored.items():
-        evaluation = evaluate(recognizer, utterances, Options(), cluster)
+    for name, utterances in prepared.splits.scored.items():
+        evaluation = evaluate(recognizer, utterances, Options(language=prepared.origin.language), cluster)
         for failure in evaluation.failures:
             logger.warning("%s", failure)
         if evaluation.scored:

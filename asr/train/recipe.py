@@ -1,7 +1,7 @@
-"""Every setting of a training run, with its default. docs/training.md explains each one. Imports no torch."""
+"""Every setting of a training run, with its default. docs/recipes.md explains each one. Imports no torch."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from asr.data.augment_config import AugmentConfig
 from asr.errors import UsageError
@@ -27,6 +27,16 @@ class DataConfig:
     skip_bad: bool = False
     keep_punctuation: bool = False
     cache_hours: Weight = 8.0
+
+
+@dataclass(frozen=True)
+class FinetuneConfig:
+    model: str = ""  # empty to train from scratch
+    language: str = ""  # empty to detect it
+    weights: Literal["all", "encoder", "lora"] = "all"
+    rank: Annotated[int, Range(lambda value: 1 <= value <= 1024, "from 1 to 1024")] = 32
+    distil: Weight = 0.0
+    keep: Probability = 0.0  # the share of the starting weights in the saved model
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,7 @@ class Recipe:
     version: Annotated[int, Range(lambda value: value == RECIPE_VERSION, f"{RECIPE_VERSION} in this Lockstep")] = 1
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
+    finetune: FinetuneConfig = FinetuneConfig()
     augment: AugmentConfig = AugmentConfig()
     loss: LossConfig = LossConfig()
     train: TrainConfig = TrainConfig()
@@ -69,11 +80,25 @@ class Recipe:
         guide = loss.guidance if isinstance(loss.guidance, Guide) else Guide(heads=1)
         named_layers = (*guide.layers, *getattr(decoder.attention, "layers", ()))
         is_one_pass = decoder.generation != "autoregressive"
+        is_tuning, extras = bool(self.finetune.model), {loss.guidance.kind, loss.sampling.kind, loss.error_rate.kind}
         refusals = {
+            "--language and [finetune] are for fine-tuning: use a recipe such as finetune/base": (
+                not is_tuning and self.finetune != FinetuneConfig()
+            ),
+            "a model to fine-tune brings its own shape, so use a recipe without [model], such as finetune/base": (
+                is_tuning and model != ModelConfig()
+            ),
+            "fine-tuning takes no CTC weights, loss.guidance, loss.sampling or loss.error_rate": (
+                is_tuning and (loss.ctc_weight or self.decode.ctc_weight or extras != {"none"})
+            ),
+            "Whisper takes 30 s at most, so data.max_seconds and augment.join_seconds must not be more, and "
+            "augment.speeds must hold one of at least 1": is_tuning
+            and (max(self.data.max_seconds, self.augment.join_seconds) > 30 or max(self.augment.speeds) < 1),
             'model.frontend "whisper" is for Whisper\'s own weights, and cannot be trained from scratch': (
                 model.frontend.kind == "whisper"
             ),
-            "loss.ctc_weight must be above 0 exactly when model.ctc is true": model.ctc != bool(loss.ctc_weight),
+            "loss.ctc_weight must be above 0 exactly when model.ctc is true": not is_tuning
+            and model.ctc != bool(loss.ctc_weight),
             "decode.ctc_weight must be 0 when model.ctc is false": self.decode.ctc_weight and not model.ctc,
             "data.dev is empty, so data.hold_out must be above 0": not (self.data.dev or self.data.hold_out),
             "train.warm_up and train.cool_down add up to more than the run": (

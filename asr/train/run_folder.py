@@ -1,7 +1,6 @@
 """The `--out` folder: which run it holds, that run's checkpoint, and snapshots of its best weights."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -13,7 +12,7 @@ from torch import Tensor
 
 from asr.checkpoint.stored import MODEL_FILE, load_tensors, save_tensors
 from asr.errors import AsrError, UsageError, cause
-from asr.files import check_writable, read_json, replacing, write_text
+from asr.files import check_writable, is_occupied, read_json, replacing, write_text
 from asr.schema import parse
 from asr.train.recipe import Recipe
 
@@ -22,19 +21,20 @@ _RUN_VERSION = 1
 _FREE_KEYS = {
     *(f"train.{key}" for key in ("steps", "epochs", "save_every", "device_seconds", "workers")),
     *("data.mirror", "data.download", "data.skip_bad", "data.test", "decode.beam_size", "decode.ctc_weight"),
+    "finetune.keep",
 }
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._description, self._vocabulary = path / "run.json", path / "vocabulary.model"
+        self._description = path / "run.json"
         self._checkpoint, self._snapshots = path / "checkpoint.safetensors", path / "best"
 
     def check(self, recipe: Recipe, fingerprint: str | None = None) -> None:
         """Refuses a folder that holds anything but this run."""
         if not self._description.exists():
-            if self.path.is_dir() and any(not name.startswith(".") for name in os.listdir(self.path)):
+            if is_occupied(self.path):
                 raise UsageError(f"{self.path}: is not empty, and holds no training run; choose another --out")
             return
         if not self._checkpoint.exists() and not (self.path / MODEL_FILE).exists():
@@ -62,17 +62,18 @@ class RunFolder:
                 leftover.unlink()
             yield
 
-    def vocabulary(self) -> bytes | None:
+    def derived(self, recipe: Recipe) -> bytes | None:
+        """What the run worked out from its data before its first step, if it has taken one."""
         try:
-            return self._vocabulary.read_bytes() if self._checkpoint.exists() else None
+            return self._derived(recipe).read_bytes() if self._checkpoint.exists() else None
         except OSError as error:
-            raise AsrError(f"{self._vocabulary}: {cause(error)}") from error
+            raise AsrError(f"{self._derived(recipe)}: {cause(error)}") from error
 
-    def begin(self, recipe: Recipe, fingerprint: str, vocabulary: bytes) -> None:
+    def begin(self, recipe: Recipe, fingerprint: str, derived: bytes) -> None:
         description = {"version": _RUN_VERSION, "recipe": asdict(recipe), "data": fingerprint}
         write_text(self._description, json.dumps(description, indent=2) + "\n")
-        with replacing(self._vocabulary) as scratch:
-            scratch.write_bytes(vocabulary)
+        with replacing(self._derived(recipe)) as scratch:
+            scratch.write_bytes(derived)
 
     def save_checkpoint(self, parts: Mapping[str, Mapping[str, Tensor]], header: Mapping[str, Any]) -> None:
         tensors = {f"{part}:{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
@@ -101,6 +102,9 @@ class RunFolder:
             for name, tensor in load_tensors(self._snapshot(step), "snapshot")[0].items():
                 sums[name] = sums.get(name, 0) + tensor.double()
         return {name: (total / len(steps)).float() for name, total in sums.items()}
+
+    def _derived(self, recipe: Recipe) -> Path:
+        return self.path / ("start.json" if recipe.finetune.model else "vocabulary.model")
 
     def _snapshot(self, step: int) -> Path:
         return self._snapshots / f"step-{step}.safetensors"

@@ -5,7 +5,7 @@ import logging
 import math
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -18,7 +18,6 @@ from asr.data.librispeech import fetch_subset
 from asr.data.utterance import Utterance, refuse
 from asr.errors import AsrError, UsageError
 from asr.model.transformer import Transformer
-from asr.text.normalise import fold
 from asr.text.tokenizer import Tokenizer
 from asr.train.recipe import DataConfig, Recipe
 
@@ -96,18 +95,19 @@ def hold_out(clips: Sequence[Clip], share: float) -> tuple[list[Clip], list[Clip
     return [clip for i, clip in enumerate(clips) if i not in held], [clips[index] for index in sorted(held)]
 
 
-def training_text(clip: Clip, config: DataConfig) -> str:
-    return clip.utterance.text if config.keep_punctuation else fold(clip.utterance.text)
-
-
 def label(
-    clips: Sequence[Clip], tokenizer: Tokenizer, model: Transformer, recipe: Recipe, faults: list[str]
+    clips: Sequence[Clip],
+    text: Callable[[str], str],
+    tokenizer: Tokenizer,
+    model: Transformer,
+    recipe: Recipe,
+    faults: list[str],
 ) -> Labelled:
     """The clips with their tokens, without those whose text the model cannot emit in the time."""
     kept, transcripts = [], []
-    limit, fastest = min(MAX_TOKENS, model.decoder.positions.limit - 1), max(1.0, *recipe.augment.speeds)
+    limit, fastest = token_limit(model, tokenizer), max(1.0, *recipe.augment.speeds)
     for clip in clips:
-        tokens = tokenizer.encode(training_text(clip, recipe.data))
+        tokens = tokenizer.encode(text(clip.utterance.text)) if clip.utterance.text.strip() else []
         frames = model.encoded_frames(math.floor(clip.seconds * SAMPLE_RATE / fastest))
         needed = len(tokens) + sum(a == b for a, b in pairwise(tokens))  # a blank must part two equal tokens
         if len(tokens) > limit:
@@ -119,6 +119,10 @@ def label(
             kept.append(clip)
             transcripts.append(tokens)
     return Labelled(kept, transcripts, tokenizer)
+
+
+def token_limit(model: Transformer, tokenizer: Tokenizer) -> int:
+    return min(MAX_TOKENS, model.decoder.positions.limit - len(tokenizer.prompt(None, "transcribe", "")))
 
 
 def settle(faults: list[str], config: DataConfig) -> None:

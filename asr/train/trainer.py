@@ -39,7 +39,7 @@ class Trainer:
         self.spent = {"seconds": 0.0, "audio_seconds": 0.0, "waiting_seconds": 0.0}  # over all its resumes
         if (checkpoint := folder.load_checkpoint()) is not None:
             parts, header = checkpoint
-            self._model.load_state_dict(parts["model"])
+            self._model.load_state_dict(parts["model"], strict=False)
             stepper.optimiser.restore(parts["optimiser"])
             self.step, self.history, self.spent = header["step"], header["history"], header["spent"]
             if self.step > stepper.steps:
@@ -97,12 +97,12 @@ class Trainer:
         """Loads the mean of the best snapshots, or the single best if the dev set prefers it. Returns their steps."""
         best = self._best_steps()
         merits = []
-        for steps in (best[:1], best):
-            self._model.load_state_dict(self._folder.average_snapshots(steps))
+        for steps in (best[:1], best) if len(best) > 1 else ():
+            self._model.load_state_dict(self._folder.average_snapshots(steps), strict=False)
             merits.append(self._validator.losses()["cross_entropy"])
-        if not merits[1] <= merits[0]:  # also when the mean gives NaN
+        if not (merits and merits[1] <= merits[0]):  # also when the mean gives NaN
             best = best[:1]
-            self._model.load_state_dict(self._folder.average_snapshots(best))
+            self._model.load_state_dict(self._folder.average_snapshots(best), strict=False)
         return sorted(best)
 
     def _report(self, monitor: Monitor) -> None:
@@ -122,7 +122,7 @@ class Trainer:
         if self._cluster.is_leader:
             monitor.validation(self.step, means, self._validator.attention_picture())
             if self.step in self._best_steps():
-                self._folder.save_snapshot(self.step, self._model.state_dict())
+                self._folder.save_snapshot(self.step, self._changing_weights())
         self._save(monitor)
 
     def _best_steps(self) -> list[int]:
@@ -132,10 +132,14 @@ class Trainer:
 
     def _save(self, monitor: Monitor) -> None:
         if self._cluster.is_leader:
-            parts = {"model": self._model.state_dict(), "optimiser": self._stepper.optimiser.state()}
+            parts = {"model": self._changing_weights(), "optimiser": self._stepper.optimiser.state()}
             header = {"step": self.step, "history": self.history, "spent": self._spent_so_far(monitor)}
             self._folder.save_checkpoint(parts, header)
             self._folder.keep_snapshots(self._best_steps())  # only now, when no checkpoint names the others
+
+    def _changing_weights(self) -> dict[str, torch.Tensor]:
+        frozen = {name for name, parameter in self._model.named_parameters() if not parameter.requires_grad}
+        return {name: tensor for name, tensor in self._model.state_dict().items() if name not in frozen}
 
     def _spent_so_far(self, monitor: Monitor) -> dict[str, float]:
         return {name: before + getattr(monitor, name) for name, before in self.spent.items()}

@@ -50,7 +50,7 @@ def as_ctm(transcript: Transcript, layout: Layout) -> str:
     """NIST's: a row for each word, without its punctuation, by channel and then by time."""
     name = re.sub(r"\s|^;", "_", layout.name)  # a space would start a field, and semicolons a comment
     return "".join(
-        f"{name} {segment.channel or 1} {word.start:.3f} {word.end - word.start:.3f} {_bare(word.word)} "
+        f"{name} {segment.channel or 1} {word.start:.3f} {word.end - word.start:.3f} {bare_word(word.word)} "
         f"{word.probability:.3f}\n"
         for segment in sorted(transcript.segments, key=lambda segment: segment.channel or 1)
         for word in segment.words
@@ -94,7 +94,7 @@ def _one_line(segment: Segment) -> str:
     return ("" if segment.channel is None else f"[{segment.channel}] ") + " ".join(segment.text.split())
 
 
-def _bare(word: str) -> str:
+def bare_word(word: str) -> str:
     marks = "".join(c for c in word if unicodedata.category(c)[0] in "PZ" and c not in "%#&@")
     return "_".join((word.strip(marks) or word).split())
 

@@ -20,7 +20,7 @@ from asr.search.guard import Guard
 from asr.search.hotwords import Bonus, Copy
 from asr.search.lattice import Hypothesis, Lattice
 from asr.search.sampling import sample
-from asr.search.scorers import Scorer, Suppression
+from asr.search.scorers import Pause, Scorer, Suppression
 from asr.text.piece_tokenizer import BLANK
 from asr.text.trie import Trie
 from asr.transcribe.language import Languages, listen
@@ -40,14 +40,16 @@ class Reading:
 
 
 class Reader:
-    """Serves one request, and so one thread."""
+    """Serves one request, and so one thread. `pause` is called between small pieces of work, and may wait or raise."""
 
-    def __init__(self, bundle: Bundle, device: torch.device, options: Options) -> None:
-        self.bundle, self.device, self.options = bundle, device, options
+    def __init__(
+        self, bundle: Bundle, device: torch.device, options: Options, pause: Callable[[], None] = lambda: None
+    ) -> None:
+        self.bundle, self.device, self.options, self._pause = bundle, device, options, pause
         self.model, self.tokenizer = bundle.model, bundle.tokenizer
         self.language = self.tokenizer.check_language(options.language)
         self.prompt(self.language)  # refuses what the model cannot do, before any work
-        self.scorers = _scorers(bundle, options)
+        self.scorers = [*_scorers(bundle, options), Pause(pause)]
         # A translation keeps no order.
         self.follows_audio = options.task == "transcribe" and bundle.defaults.guard
         self.can_go_on = self.model.ctc is None  # CTC scores and times a text only from its start
@@ -76,7 +78,7 @@ class Reader:
         scorers = [
             Suppression(self.tokenizer.suppressed) if type(each) is Suppression else each for each in self.scorers
         ]
-        needs_beam = self.options.hotwords or not self.can_go_on
+        needs_beam = self.options.hotwords or not beginning  # with no words to go on from, the first is often a guess
         beam_size = self.options.beam_size or (self.bundle.defaults.beam_size if needs_beam else 1)
         return self._search([window], [known], prompt, scorers, beam_size, self.options.full_window, False)[0]
 
@@ -126,6 +128,7 @@ class Reader:
 
     def encode(self, windows: Sequence[Window], full_window: bool) -> Memory:
         def encode(clips: Sequence[Tensor]) -> Memory:
+            self._pause()
             lengths = torch.tensor([len(clip) for clip in clips], device=self.device)
             samples = pad_sequence(list(clips), batch_first=True).to(self.device)
             return self.model.encode(samples, lengths, full_window)

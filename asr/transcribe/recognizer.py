@@ -1,7 +1,7 @@
 """The public entry: a loaded model that turns audio into transcripts."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -94,8 +94,8 @@ def transcribe_each(
     return transcribe_in_batches(WindowDecoder(reader_of(recognizer, options)), recordings, progress)
 
 
-def reader_of(recognizer: Recognizer, options: Options) -> Reader:
-    return Reader(recognizer._bundle, recognizer._device, options)
+def reader_of(recognizer: Recognizer, options: Options, pause: Callable[[], None] = lambda: None) -> Reader:
+    return Reader(recognizer._bundle, recognizer._device, options, pause)
 
 
 def normalise(recognizer: Recognizer, text: str, language: str | None) -> str:

@@ -32,7 +32,9 @@ _SHORTEST_BUFFER, _LONGEST_BUFFER, _FULL_BUFFER = 3.0, 5.5, 20.0
 _BEHIND = 1.0
 _FIRST_SPEECH = 1.5
 _CONTEXT_WORDS = 16
-_OPENING = " ."  # as if a sentence had just ended: a scrap of speech alone is often read without capitals, and that sticks
+_OPENING = (
+    " ."  # as if a sentence had just ended: a scrap of speech alone is often read without capitals, and that sticks
+)
 
 
 @dataclass(frozen=True)

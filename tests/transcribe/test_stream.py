@@ -9,6 +9,9 @@ import soundfile
 import soxr
 
 import asr
+from asr.audio.recording import Recording
+from asr.text.error_rates import count_errors
+from asr.text.normalise import fold
 from asr.transcribe import stream as streaming
 from asr.transcribe.reader import Reader
 from tests.support import SAMPLE, SAMPLE_TEXT, assert_well_timed, sample_audio, word_errors, words_of
@@ -93,3 +96,22 @@ def test_a_pipe_gives_words_before_it_closes(flags, tmp_path):
         rows = [first, *map(json.loads, process.stdout)]
     assert process.returncode == 0 and first["end"] <= first["committed_at"] <= 3
     assert word_errors(SAMPLE_TEXT, "".join(row["word"] for row in rows)) <= 2
+
+
+def test_streams_share_a_model_and_each_has_its_own_hotwords(tiny):
+    audio = sample_audio()[:56000]
+    plain, hinted = tiny.stream(realtime=False), tiny.stream(realtime=False, hotwords=["mourning train"])
+    for first in range(0, len(audio), 4000):
+        for stream in (plain, hinted):
+            stream.feed(audio[first : first + 4000])
+    texts = [(stream.finish(), stream.transcript.text.lower())[1] for stream in (plain, hinted)]
+    assert "morning" in texts[0] and "mourning" in texts[1]
+
+
+def test_another_language_is_detected_and_written(tiny, real_data):
+    clip = real_data / "fleurs/fleurs-es-001.ogg"
+    stream = tiny.stream(realtime=False)
+    fed(stream, Recording(clip).read(), 4000)
+    stream.finish()
+    errors = count_errors(fold(clip.with_suffix(".txt").read_text()), fold(stream.transcript.text))
+    assert stream.transcript.language == "es" and errors.wer < 0.4

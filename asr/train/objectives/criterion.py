@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from itertools import product
 
+import torch
+
 from asr.data.augment import Augmenter
 from asr.data.batch import Batch, Labelled, on_device
 from asr.model.decoder import Head
+from asr.model.memory import leading
 from asr.model.transformer import Transformer
 from asr.model.variants.one_pass import PredictedLengthDecoder
 from asr.train.objectives.config import (
@@ -20,6 +23,7 @@ from asr.train.objectives.config import (
     TwoPassSampling,
 )
 from asr.train.objectives.copying import Copying
+from asr.train.objectives.distillation import Distillation
 from asr.train.objectives.error_rate import MixerObjective, MwerObjective
 from asr.train.objectives.forward import Forward, Inputs, Objective, Term
 from asr.train.objectives.guidance import CtcGuidance, DiagonalGuidance
@@ -34,6 +38,8 @@ class Criterion:
         self.device = next(model.parameters()).device
         self._augmenter = Augmenter(recipe.augment).to(self.device)
         self._objectives = _objectives(recipe.loss, model, data)
+        if recipe.finetune.distil:
+            self._objectives.append(Distillation(recipe.finetune.distil, model))
         self._inputs = _inputs(recipe.loss)
         self._heads = [head for objective in self._objectives for head in objective.heads]
 
@@ -44,7 +50,9 @@ class Criterion:
             batch = self._augmenter.waveforms(batch)
         features, frames = model.filterbank(batch.samples, on_device(batch.sample_counts, self.device))
         if model.training:
-            features = self._augmenter.features(features)
+            # Whisper's last frame stands for all its padding, so it must not be masked.
+            is_real = leading(frames, features.shape[2])[:, None]
+            features = torch.where(is_real, self._augmenter.features(features), features)
         inputs = self._inputs if model.training else Inputs()
         return Forward(model, batch, model.encoder(features, frames), progress, heads or self._heads, inputs)
 

@@ -1,0 +1,14 @@
+"""What a server takes. Imports no torch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    upload_megabytes: int = 2048
+    streams: int = 4
+    requests: int = 32  # arriving, waiting or running
+    hours: float = 12  # of one recording or one stream
+    backlog_seconds: float = 600  # of a stream's audio that is not yet decoded
+    idle_seconds: float = 60  # for which a stream or an upload may send nothing
+    text_bytes: int = 8 << 20  # in one field or message

@@ -1,0 +1,134 @@
+"""Decides whose work runs. Live streams come first, then short recordings, which are batched, then long ones.
+
+Each of the three has one thread. A later kind gives way between two decoder steps, but keeps a share of the time.
+"""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from asr.errors import AsrError
+from asr.serve.upload import Upload
+from asr.transcribe.batching import Progress, transcribe_in_batches
+from asr.transcribe.decoding import WindowDecoder
+from asr.transcribe.options import Options
+from asr.transcribe.reader import Reader
+from asr.transcribe.recognizer import Recognizer, reader_of
+from asr.transcribe.transcript import Transcript
+
+_LIVE, _SHORT, _LONG = range(3)
+_GATHERING_SECONDS = 0.05
+_PATIENCE = 6  # work waits at most this many times as long as it last ran
+
+T = TypeVar("T")
+Work = Callable[[Reader, Upload, Progress], Any]
+
+
+@dataclass(eq=False)
+class Task:
+    recognizer: Recognizer
+    options: Options
+    upload: Upload  # closed when the task ends
+    work: Work | None = None  # None transcribes, which is the work that can be batched
+    is_brief: bool = False  # whatever the recording's length
+    result: Future = field(default_factory=Future)
+    done_seconds: float = 0.0
+    is_abandoned: bool = False
+
+    def abandon(self) -> None:
+        self.is_abandoned = True
+        self.result.cancel()
+
+    def shares_batch(self, other: "Task") -> bool:
+        return not (self.work or other.work) and (self.recognizer, self.options) == (other.recognizer, other.options)
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        self._threads = [ThreadPoolExecutor(1) for _ in (_LIVE, _SHORT, _LONG)]
+        self._waiting: dict[int, list[Task]] = {_SHORT: [], _LONG: []}
+        self._working, self._changed, self._is_closed = Counter[int](), threading.Condition(), False
+
+    def live(self, step: Callable[[], T]) -> Future[T]:
+        def run() -> T:
+            with self._turn(_LIVE):
+                return step()
+
+        return self._threads[_LIVE].submit(run)
+
+    def submit(self, task: Task) -> None:
+        rank = _SHORT if task.is_brief or task.upload.is_short else _LONG
+        task.result.add_done_callback(lambda _: task.upload.file.close())
+        with self._changed:
+            self._waiting[rank].append(task)
+        self._threads[rank].submit(self._run_next, rank)
+
+    def close(self) -> None:
+        self._is_closed = True
+        for thread in self._threads:
+            thread.shutdown(cancel_futures=True)
+
+    def _run_next(self, rank: int) -> None:
+        if not self._waiting[rank]:  # an earlier batch took it
+            return
+        time.sleep(_GATHERING_SECONDS)
+        with self._changed:
+            first, *others = self._waiting[rank]
+            taken = [first, *(task for task in others if rank == _SHORT and first.shares_batch(task))]
+            self._waiting[rank] = [task for task in others if task not in taken]
+        tasks = [task for task in taken if task.result.set_running_or_notify_cancel()]
+        try:
+            with self._turn(rank):
+                for task, result in zip(tasks, self._results(tasks, rank) if tasks else (), strict=True):
+                    _settle(task, result)
+        except Exception as error:  # raised again by whoever waits for each result
+            for task in (task for task in tasks if not task.result.done()):
+                task.result.set_exception(error)
+
+    def _results(self, tasks: Sequence[Task], rank: int) -> Iterator[Any]:
+        first, resumed = tasks[0], time.monotonic()
+
+        def pause() -> None:
+            nonlocal resumed
+            if self._is_closed or all(task.is_abandoned for task in tasks):
+                raise CancelledError
+            with self._changed:
+                patience = _PATIENCE * (time.monotonic() - resumed)
+                self._changed.wait_for(lambda: not any(self._working[ahead] for ahead in range(rank)), patience)
+            resumed = time.monotonic()
+
+        def progress(seconds: float) -> None:
+            for task in tasks:
+                task.done_seconds += seconds / len(tasks)
+            pause()
+
+        reader = reader_of(first.recognizer, first.options, pause)
+        if first.work:
+            return iter([first.work(reader, first.upload, progress)])
+        return transcribe_in_batches(WindowDecoder(reader), [task.upload.recording() for task in tasks], progress)
+
+    @contextmanager
+    def _turn(self, rank: int) -> Iterator[None]:
+        self._working[rank] += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._working[rank] -= 1
+                self._changed.notify_all()
+
+
+def _settle(task: Task, result: Any) -> None:
+    try:
+        if isinstance(result, AsrError):
+            raise result
+        if isinstance(result, Transcript):
+            task.upload.check_length(result.duration)
+        task.result.set_result(result)
+    except AsrError as error:
+        task.result.set_exception(error)

@@ -1,0 +1,1 @@
+"""Where the model of a run comes from, and how it is saved."""

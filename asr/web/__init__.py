@@ -1,0 +1,1 @@
+"""The app: its page and its routes."""

@@ -1,0 +1,134 @@
+"""The Live tab's WebSocket.
+
+The page sends its settings as JSON, then chunks, then any text to stop. A chunk is its number in 32 bits and then
+16-bit mono samples, all little-endian. The server sends updates, and last the transcript with its count of samples.
+"""
+
+import asyncio
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from asr.audio.recording import MAX_RATE, MIN_RATE
+from asr.errors import AsrError, OverLimit, UsageError
+from asr.serve.limits import Limits
+from asr.transcribe.stream import Stream
+from asr.web.service import Service, for_page, text_field
+
+_BEHIND_SECONDS, _LARGEST_FEED_SECONDS = 2.0, 8
+
+
+class _Inbox:
+    """Takes chunks as they come, however slow the decoding is."""
+
+    def __init__(self, socket: WebSocket, rate: int, limits: Limits) -> None:
+        self._socket, self.rate, self._limits = socket, rate, limits
+        self._held, self._arrived = bytearray(), asyncio.Event()
+        self.samples, self.has_ended, self.is_gone = 0, False, False
+        self.fault: str | None = None
+
+    @property
+    def backlog_seconds(self) -> float:
+        return len(self._held) / 2 / self.rate
+
+    async def fill(self) -> None:
+        try:
+            number = 0
+            while (chunk := (await _next_message(self._socket, self._limits)).get("bytes")) is not None:
+                self._add(number, chunk)
+                number += 1
+        except AsrError as error:
+            self.fault = str(error)
+        except WebSocketDisconnect:
+            self.is_gone = True
+        finally:
+            self.has_ended = True
+            self._arrived.set()
+
+    async def take(self) -> np.ndarray:
+        """Whatever has gathered, so a slow machine takes larger steps. Empty at the end."""
+        while not (self._held or self.has_ended):
+            self._arrived.clear()
+            await self._arrived.wait()
+        size = 2 * self.rate * _LARGEST_FEED_SECONDS
+        samples = np.frombuffer(self._held[:size], "<i2")
+        del self._held[:size]
+        return samples
+
+    def _add(self, number: int, chunk: bytes) -> None:
+        if len(chunk) < 4 or len(chunk) % 2 or int.from_bytes(chunk[:4], "little") != number:
+            raise AsrError(f"chunk {number} of the audio is missing or damaged")
+        self._held += chunk[4:]
+        self.samples += len(chunk) // 2 - 2
+        self._arrived.set()
+        if self.samples > 3600 * self._limits.hours * self.rate:
+            raise OverLimit(f"the stream reached the limit of {self._limits.hours:g} hours")
+        if self.backlog_seconds > self._limits.backlog_seconds:
+            raise OverLimit(f"decoding fell over {self._limits.backlog_seconds:g} s behind; choose a smaller model")
+
+
+async def caption(service: Service, socket: WebSocket) -> None:
+    await socket.accept()
+    with suppress(WebSocketDisconnect):
+        try:
+            with service.place("streams"):
+                last = await _serve(service, socket)
+        except AsrError as error:
+            last = {"error": str(error)}
+        await socket.send_json(last)
+        await socket.close()
+
+
+async def _serve(service: Service, socket: WebSocket) -> dict[str, Any]:
+    settings = _settings((await _next_message(socket, service.limits)).get("text"))
+    inbox = _Inbox(socket, settings["rate"], service.limits)
+    filling = asyncio.create_task(inbox.fill())
+    try:
+        recognizer = await asyncio.to_thread(service.shelf.get, text_field(settings, "model"))
+        options = vars(service.page_options(settings))
+        stream = await asyncio.to_thread(partial(recognizer.stream, realtime=False, **options))
+        await socket.send_json({"words": [], "tentative": "", "is_behind": False})
+        await _decode(service, socket, inbox, stream)
+    finally:
+        filling.cancel()
+    result = await asyncio.to_thread(lambda: for_page(stream.transcript, "live"))
+    return {"result": result, "samples": inbox.samples, "error": inbox.fault}
+
+
+async def _decode(service: Service, socket: WebSocket, inbox: _Inbox, stream: Stream) -> None:
+    shown, is_last = ("", False), False
+    while not is_last:
+        samples = await inbox.take()
+        if inbox.is_gone:
+            raise WebSocketDisconnect
+        is_last = not len(samples)
+        step = stream.finish if is_last else partial(stream.feed, samples, inbox.rate)
+        update = await asyncio.wrap_future(service.scheduler.live(step))
+        is_behind = max(inbox.backlog_seconds, len(samples) / inbox.rate) > _BEHIND_SECONDS
+        if not inbox.is_gone and (update.words or shown != (update.tentative, is_behind)):
+            await socket.send_json(asdict(update) | {"is_behind": is_behind, "is_closing": inbox.fault is not None})
+            shown = update.tentative, is_behind
+
+
+async def _next_message(socket: WebSocket, limits: Limits) -> Any:
+    try:
+        async with asyncio.timeout(limits.idle_seconds):
+            message = await socket.receive()
+    except TimeoutError as error:
+        raise AsrError(f"no audio arrived for {limits.idle_seconds:g} s") from error
+    if message["type"] == "websocket.disconnect":
+        raise WebSocketDisconnect
+    return message
+
+
+def _settings(text: str | None) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        match json.loads(text or ""):
+            case {"rate": int(rate)} as settings if MIN_RATE <= rate <= MAX_RATE:
+                return settings
+    raise UsageError(f"the first message must be a JSON object with a rate from {MIN_RATE} to {MAX_RATE}")

@@ -1,0 +1,23 @@
+"""Every refusal, on every route, in the shape of OpenAI's errors."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from asr.errors import Busy, OverLimit
+
+_KINDS = {401: "invalid_api_key", 404: "not_found", 413: "too_large", 429: "rate_limit_exceeded"}
+
+
+def refusal(status: int, message: str, param: str | None = None) -> JSONResponse:
+    kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+    headers = {401: {"WWW-Authenticate": 'Basic realm="Lockstep", charset="UTF-8"'}, 429: {"Retry-After": "5"}}
+    error = {"message": message, "type": kind, "param": param, "code": _KINDS.get(status)}
+    return JSONResponse({"error": error}, status, headers.get(status))
+
+
+async def refuse(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, HTTPException):
+        return refusal(error.status_code, error.detail)
+    status = 429 if isinstance(error, Busy) else 413 if isinstance(error, OverLimit) else 400
+    return refusal(status, str(error), getattr(error, "name", None))

@@ -1,0 +1,59 @@
+"""Puts the page and the routes behind the guard, and serves them."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from starlette.exceptions import HTTPException
+from starlette.responses import FileResponse
+from starlette.routing import Mount, Route, Router, WebSocketRoute
+from starlette.staticfiles import StaticFiles
+
+from asr.errors import AsrError
+from asr.transcribe.calibration import SAMPLE
+from asr.web.file_routes import file_routes
+from asr.web.guard import Guard, is_loopback
+from asr.web.live_socket import caption
+from asr.web.openai_routes import openai_routes
+from asr.web.page import STATIC, mount_page
+from asr.web.refusals import refuse
+from asr.web.service import Service
+
+
+def build_server(
+    service: Service, listener: socket.socket, password: str | None, tls: tuple[Path, Path] | None = None
+) -> uvicorn.Server:
+    """`tls` is a certificate and its key. Start it with `run([listener])`."""
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        await asyncio.to_thread(service.scheduler.close)
+
+    routes = [
+        *file_routes(service),
+        WebSocketRoute("/lockstep/live", partial(caption, service)),
+        Route("/lockstep/sample.flac", lambda _: FileResponse(SAMPLE, media_type="audio/flac")),
+        Mount("/lockstep", StaticFiles(directory=STATIC)),
+        Mount("/v1", Router(openai_routes(service), redirect_slashes=False)),
+    ]
+    handlers = {AsrError: refuse, HTTPException: refuse}
+    app = FastAPI(routes=routes, lifespan=lifespan, exception_handlers=handlers, openapi_url=None)  # type: ignore[arg-type]
+    mount_page(app, service)
+    certificate, key = map(str, tls) if tls else (None, None)
+    return uvicorn.Server(
+        uvicorn.Config(
+            Guard(app, service, password, is_loopback(listener.getsockname()[0])),
+            log_level="warning",
+            ws_max_size=service.limits.text_bytes,
+            ws_per_message_deflate=False,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+            timeout_graceful_shutdown=3,
+        )
+    )

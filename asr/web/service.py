@@ -1,0 +1,97 @@
+"""What every route shares: the models, the scheduler, the limits, and how a request's fields are read."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import PureWindowsPath
+from typing import Any
+
+from starlette.datastructures import FormData, UploadFile
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from asr.errors import Busy, UsageError, cause
+from asr.serve.limits import Limits
+from asr.serve.scheduler import Scheduler, Task
+from asr.serve.shelf import Shelf
+from asr.serve.upload import Upload
+from asr.transcribe.formats import FORMATS, Layout
+from asr.transcribe.options import Options
+from asr.transcribe.transcript import Transcript
+
+
+class BadField(UsageError):
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
+@dataclass
+class Service:
+    shelf: Shelf
+    defaults: Options
+    limits: Limits
+    scheduler: Scheduler = field(default_factory=Scheduler)
+    _in_use: Counter[str] = field(default_factory=Counter)
+
+    @contextmanager
+    def place(self, kind: str) -> Iterator[None]:
+        """One of the limited `streams` or `requests`."""
+        if self._in_use[kind] >= (limit := getattr(self.limits, kind)):
+            raise Busy(f"the server is at its limit of {kind} ({limit} at once); try again in a moment")
+        self._in_use[kind] += 1
+        try:
+            yield
+        finally:
+            self._in_use[kind] -= 1
+
+    async def form(self, request: Request) -> FormData:
+        try:
+            return await request.form(max_files=1, max_fields=64, max_part_size=self.limits.text_bytes)
+        except OSError as error:
+            raise HTTPException(507, f"the server cannot hold the upload: {cause(error)}") from error
+        except ValueError as error:
+            raise UsageError("the request is not a valid multipart form") from error
+
+    async def upload(self, form: FormData) -> Upload:
+        part = form.get("file")
+        if not isinstance(part, UploadFile):
+            raise BadField("file", "send the recording as the part called file, in a multipart form")
+        name = PureWindowsPath(part.filename or "").name[:200] or "audio"
+        return await asyncio.to_thread(Upload, part.file, name, self.limits.hours)
+
+    def submit(self, request: Request, task: Task) -> None:
+        """A visitor who hangs up cancels the task."""
+        self.scheduler.submit(task)
+        request.scope["exits"].callback(task.abandon)
+
+    def page_options(self, fields: Mapping[str, Any]) -> Options:
+        hotwords = [line.strip() for line in text_field(fields, "hotwords").splitlines() if line.strip()]
+        return replace(self.defaults, language=text_field(fields, "language") or None, hotwords=hotwords)
+
+
+def text_field(fields: Mapping[str, Any], name: str) -> str:
+    if not isinstance(value := fields.get(name) or "", str):
+        raise BadField(name, f"{name} must be text")
+    return value.encode(errors="replace").decode()
+
+
+def number_field(fields: Mapping[str, Any], name: str) -> float:
+    try:
+        return float(text_field(fields, name) or 0)
+    except ValueError as error:
+        raise BadField(name, f"{name} must be a number") from error
+
+
+def for_page(transcript: Transcript, name: str) -> dict[str, Any]:
+    """With the text of every format, so that the server keeps nothing for a later download."""
+    return {
+        "language": transcript.language,
+        "duration": transcript.duration,
+        "segments": [{"language": s.language, "words": [*map(vars, s.words)]} for s in transcript.segments],
+        "warnings": transcript.warnings,
+        "disagreements": [{"start": each.start, "text": str(each)} for each in transcript.disagreements],
+        "files": {form: write(transcript, Layout(PureWindowsPath(name).stem)) for form, write in FORMATS.items()},
+    }
