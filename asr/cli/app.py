@@ -69,7 +69,6 @@ def run(flags: argparse.Namespace) -> int:
         if not is_loopback(host) and not tls:
             say("warning: without --tls-cert, nothing is encrypted, and other machines' browsers refuse the microphone")
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in flags.host else flags.host)
-        listener.listen()
         say(f"open {'https' if tls else 'http'}://{shown}:{port} (Ctrl-C stops it)")
         with suppress(KeyboardInterrupt):
             server.run([listener])
@@ -82,6 +81,7 @@ def _listener(host: str, port: int) -> socket.socket:
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
     try:
         listener.bind((host or "127.0.0.1", port))
+        listener.listen()
     except (OSError, UnicodeError, TypeError) as error:
         listener.close()
         raise UsageError(f"cannot listen on {host}:{port}: {cause(error)}; choose another --host or --port") from error

@@ -6,64 +6,87 @@ A model that is trained on text in capitals soon writes nothing else.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from asr.text.pairing import pair_up, split_line
 from asr.text.punctuation import ends_sentence
 
 _MARKS = ",.;:!?…，。、；：！？।؟،"
 _PUNCTUATED = re.compile(rf"[{_MARKS}](?![A-Za-z\d])")
-_PARTS = re.compile(rf"""\s*["“«„]*([¿¡]?)(.*?)["”»]*([{_MARKS}]*)["”»]*""", re.DOTALL)
+_PARTS = re.compile(rf"""\s*["“«„¿¡]*(.*?)["”»]*([{_MARKS}]*)["”»]*""", re.DOTALL)
+_DOTTED_I = str.maketrans("Iİ", "ıi")
 
 
-def is_unstyled(text: str) -> bool:
-    """In capitals, or with neither capitals nor punctuation. One capital, as in "I" or "5 A", shows nothing."""
-    is_shouted = text.isupper() and sum(map(str.isupper, text)) > 1
+class _Word(NamedTuple):
+    text: str  # in lower case, with its leading space
+    spelling: str | None  # as it was heard, if that was inside a sentence
+    marks: str  # heard after it
+
+
+def unstyled(texts: Sequence[str]) -> set[str]:
+    """Those in capitals, or with neither capitals nor punctuation, if they are most. A few, as "ILS", are meant."""
+    plain = [text for text in texts if _is_unstyled(text)]
+    return set(plain) if 2 * len(plain) > len(texts) else set()
+
+
+def restyled(texts: Sequence[str], heard: Sequence[str], language: str | None = None) -> list[str]:
+    """`heard` is the model's reading of each text's audio. Together, the texts show which words are names."""
+    matches = [list(_matched(_lower(text, language), reading)) for text, reading in zip(texts, heard, strict=True)]
+    spellings = defaultdict[str, Counter[str]](Counter)
+    for word in (word for words in matches for word in words[1:]):
+        if word.spelling:
+            spellings[word.text.strip()][word.spelling] += 1
+    usual = {word: counts.most_common(1)[0][0] for word, counts in spellings.items()}
+    return [_joined(words, usual, language) for words in matches]
+
+
+def _is_unstyled(text: str) -> bool:
+    is_shouted = text.isupper() and 2 * sum(map(str.isupper, text)) > sum(map(str.isalpha, text))
     return is_shouted or (text == text.lower() and bool(text.strip()) and not _PUNCTUATED.search(text))
 
 
-def restyled(texts: Sequence[str], heard: Sequence[str]) -> list[str]:
-    """`heard` is the model's reading of each text's audio. Together, the texts show which words are names."""
-    matches = [list(_matched(text.lower(), reading)) for text, reading in zip(texts, heard, strict=True)]
-    spellings = defaultdict[str, Counter[str]](Counter)
-    for words in matches:
-        for word, spelling, _ in words[1:]:
-            if spelling:
-                spellings[word.strip()][spelling] += 1
-    usual = {word: counts.most_common(1)[0][0] for word, counts in spellings.items()}
-    return [_joined(words, usual) for words in matches]
-
-
-def _matched(text: str, reading: str) -> Iterator[tuple[str, str | None, str]]:
-    """Each word; its spelling, if it was heard inside a sentence; and the punctuation that was heard after it."""
+def _matched(text: str, reading: str) -> Iterator[_Word]:
     written, heard = split_line(text), split_line(reading)
     parts = [match.groups() for word in heard if (match := _PARTS.fullmatch(word))]
     for pair in pair_up(written, heard):
         is_one_for_one = len(pair.written) == len(pair.heard)
         for place, index in enumerate(pair.written):
             word, spelling, marks = written[index], None, ""
-            if is_one_for_one and (other := pair.heard[place]) and not ends_sentence(heard[other - 1]):
-                spelling = _in_case_of(word.strip(), parts[other][1])
             if pair.heard and (is_one_for_one or index == pair.written[-1]):
-                marks = parts[pair.heard[place] if is_one_for_one else pair.heard[-1]][2]
-            if index == len(written) - 1:
-                marks = parts[-1][2] if parts else ""
-            elif pair.heard and pair.heard[-1] == len(heard) - 1 and index == pair.written[-1]:
-                marks = ""  # the reading ended early
-            yield word, spelling, "" if word[-1] in _MARKS or _PUNCTUATED.search(text) else marks.replace("...", "")
+                other = pair.heard[place if is_one_for_one else -1]
+                if is_one_for_one and other and not ends_sentence(heard[other - 1]):
+                    spelling = _in_case_of(word.strip(), parts[other][0])
+                marks = parts[other][1] if other < len(heard) - 1 else ""  # or the reading ended early
+                marks = marks if ends_sentence(heard[other]) else marks.lstrip(".")  # as of "Mr."
+            if index == len(written) - 1 and parts:
+                marks = parts[-1][1]
+            yield _Word(
+                word, spelling, "" if word[-1] in _MARKS or _PUNCTUATED.search(text) else marks.replace("...", "")
+            )
 
 
 def _in_case_of(word: str, other: str) -> str | None:
     if other.lower() == word:
         return other
-    # A name is usually misheard as another name. "I" is the one capital that says nothing.
-    return word.capitalize() if other.istitle() and len(other) > 2 and word[:1] == other[:1].lower() else None
+    # A name is usually misheard as another name.
+    is_name = other.istitle() and len(other) > 2 and word[:1] == other[:1].lower()
+    return other[0] + word[1:] if is_name else None
 
 
-def _joined(words: Sequence[tuple[str, str | None, str]], usual: dict[str, str]) -> str:
+def _joined(words: Sequence[_Word], usual: dict[str, str], language: str | None) -> str:
     text, begins_sentence = "", True
-    for word, spelling, marks in words:
-        spelling = spelling or usual.get(word.strip(), word.strip())
-        spelling = spelling[:1].upper() + spelling[1:] if begins_sentence else spelling
+    for word, heard_as, marks in words:
+        spelling = heard_as or usual.get(word.strip(), word.strip())
+        if begins_sentence:
+            spelling = ("İ" if spelling[0] == "i" and _dots_its_i(language) else spelling[0].title()) + spelling[1:]
         text += " " * word[0].isspace() + spelling + marks
         begins_sentence = ends_sentence(spelling + marks)
     return text.strip()
+
+
+def _lower(text: str, language: str | None) -> str:
+    return (text.translate(_DOTTED_I) if _dots_its_i(language) else text).lower()
+
+
+def _dots_its_i(language: str | None) -> bool:
+    return language in ("tr", "az")

@@ -54,7 +54,7 @@ def train(recipe: Recipe, data: Path, out: Path, device_name: str = "auto", prec
         cluster.by_leader(lambda: stack.enter_context(folder.locked()))
         prepared = prepare(recipe, data, folder, cluster, str(device))
         model, config = prepared.model.to(device), recipe.train
-        steps = config.steps or math.ceil(config.epochs * len(prepared.plan.epoch(0)))
+        steps = config.steps or max(config.least_steps, math.ceil(config.epochs * len(prepared.plan.epoch(0))))
         size = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad) / 1e6
         logger.info(
             "%.1f M parameters to train, %d steps, %s on %d x %s", size, steps, precision, cluster.size, device.type

@@ -35,6 +35,7 @@ class FinetuneConfig:
     language: str = ""  # empty to detect it
     weights: Literal["all", "encoder", "lora"] = "all"
     rank: Annotated[int, Range(lambda value: 1 <= value <= 1024, "from 1 to 1024")] = 32
+    restyle: bool = True
     distil: Weight = 0.0
     keep: Probability = 0.0  # the share of the starting weights in the saved model
 
@@ -43,6 +44,7 @@ class FinetuneConfig:
 class TrainConfig:
     epochs: Positive = 70.0
     steps: Natural = 0  # if not 0, the length of the run in place of `epochs`
+    least_steps: Natural = 0  # that `epochs` may come to
     batch_seconds: Positive = 1000.0  # of padded audio in one step, over all devices
     device_seconds: Positive = 500.0  # in one forward pass
     peak_rate: Positive = 2e-3

@@ -19,7 +19,7 @@ from asr.train.recipe import Recipe
 _RUN_VERSION = 1
 # These may change on a resume. A longer run goes on from where the shorter one ended.
 _FREE_KEYS = {
-    *(f"train.{key}" for key in ("steps", "epochs", "save_every", "device_seconds", "workers")),
+    *(f"train.{key}" for key in ("steps", "epochs", "least_steps", "save_every", "device_seconds", "workers")),
     *("data.mirror", "data.download", "data.skip_bad", "data.test", "decode.beam_size", "decode.ctc_weight"),
     "finetune.keep",
 }

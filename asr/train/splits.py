@@ -85,9 +85,10 @@ def hold_out(clips: Sequence[Clip], share: float) -> tuple[list[Clip], list[Clip
     speakers = defaultdict(list)
     for index, clip in enumerate(clips):
         speakers[clip.utterance.speaker or index].append(index)
-    # A speaker who has much of the corpus is too valuable to leave out. If all do, take single utterances.
+    # A speaker who has much of the corpus is too valuable to leave out. If too few remain, take single utterances.
     groups = [group for group in speakers.values() if len(group) <= max(0.34 * len(clips), wanted)]
-    groups = groups or [[index] for index in range(len(clips))]
+    if sum(map(len, groups)) < wanted:
+        groups = [[index] for index in range(len(clips))]
     random.Random(0).shuffle(groups)
     held: set[int] = set()
     while groups and len(held) < wanted:

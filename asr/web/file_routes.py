@@ -16,6 +16,7 @@ from asr.serve.scheduler import Task, Work
 from asr.text.pairing import written_words
 from asr.transcribe.aligning import align
 from asr.transcribe.transcript import Transcript
+from asr.web.refusals import UNEXPECTED
 from asr.web.service import Service, for_page, number_field, text_field
 
 _SECONDS_BETWEEN_REPORTS = 0.3
@@ -40,7 +41,7 @@ def file_routes(service: Service) -> list[Route]:
         return StreamingResponse(upload.as_wav(), media_type="audio/wav")
 
     async def run(request: Request, form: FormData, work: Work | None, is_brief: bool = False) -> Response:
-        recognizer = await asyncio.to_thread(service.shelf.get, text_field(form, "model"))
+        recognizer = await service.model(text_field(form, "model"))
         task = Task(recognizer, service.page_options(form), await service.upload(form), work, is_brief)
         service.submit(request, task)
         return StreamingResponse((json.dumps(row) + "\n" async for row in _reports(task)), media_type="text/plain")
@@ -58,5 +59,8 @@ async def _reports(task: Task) -> AsyncIterator[dict[str, Any]]:
     except AsrError as error:
         yield {"error": str(error)}
         return
+    except Exception:
+        yield {"error": UNEXPECTED}
+        raise
     is_transcript = isinstance(result, Transcript)
     yield {"result": await asyncio.to_thread(for_page, result, task.upload.name) if is_transcript else result}

@@ -57,6 +57,8 @@ class Guard:
                     return await self._app(scope, self._limited(receive), self._with_headers(scope, send))
             except ClientDisconnect:
                 return
+            except asyncio.CancelledError:  # the server is stopping, and would print this
+                return
             except Busy as error:
                 refused = refusal(429, str(error))
             await refused(scope, receive, send)

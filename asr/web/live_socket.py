@@ -37,18 +37,20 @@ class _Inbox:
         return len(self._held) / 2 / self.rate
 
     async def fill(self) -> None:
-        try:
-            number = 0
-            while (chunk := (await _next_message(self._socket, self._limits)).get("bytes")) is not None:
-                self._add(number, chunk)
-                number += 1
-        except AsrError as error:
-            self.fault = str(error)
-        except WebSocketDisconnect:
-            self.is_gone = True
-        finally:
-            self.has_ended = True
-            self._arrived.set()
+        with suppress(WebSocketDisconnect):
+            try:
+                number = 0
+                while (chunk := (await _next_message(self._socket, self._limits)).get("bytes")) is not None:
+                    self._add(number, chunk)
+                    number += 1
+            except AsrError as error:
+                self.fault = str(error)
+            self._end()
+            # A socket that is not read misses its pings, and would be closed before a backlog is decoded.
+            while (await self._socket.receive())["type"] != "websocket.disconnect":
+                pass
+        self.is_gone = True
+        self._end()
 
     async def take(self) -> np.ndarray:
         """Whatever has gathered, so a slow machine takes larger steps. Empty at the end."""
@@ -59,6 +61,10 @@ class _Inbox:
         samples = np.frombuffer(self._held[:size], "<i2")
         del self._held[:size]
         return samples
+
+    def _end(self) -> None:
+        self.has_ended = True
+        self._arrived.set()
 
     def _add(self, number: int, chunk: bytes) -> None:
         if len(chunk) < 4 or len(chunk) % 2 or int.from_bytes(chunk[:4], "little") != number:
@@ -89,7 +95,7 @@ async def _serve(service: Service, socket: WebSocket) -> dict[str, Any]:
     inbox = _Inbox(socket, settings["rate"], service.limits)
     filling = asyncio.create_task(inbox.fill())
     try:
-        recognizer = await asyncio.to_thread(service.shelf.get, text_field(settings, "model"))
+        recognizer = await service.model(text_field(settings, "model"))
         options = vars(service.page_options(settings))
         stream = await asyncio.to_thread(partial(recognizer.stream, realtime=False, **options))
         await socket.send_json({"words": [], "tentative": "", "is_behind": False})

@@ -1,6 +1,7 @@
 """OpenAI's audio routes."""
 
 import asyncio
+import json
 import time
 from dataclasses import asdict, replace
 from functools import partial
@@ -51,7 +52,7 @@ async def _answer(service: Service, job: str, request: Request) -> Response:
     form_name, granularities = _wanted(form)
     label, options = text_field(form, "model"), _options(form, service.defaults, job)
     # Many tools have one of OpenAI's names built in, so any name that is not ours means the first model.
-    recognizer = await asyncio.to_thread(service.shelf.get, label if label in service.shelf.labels else None)
+    recognizer = await service.model(label if label in service.shelf.labels else "")
     try:
         reader_of(recognizer, Options(language=options.language))
     except UsageError as error:
@@ -64,6 +65,12 @@ async def _answer(service: Service, job: str, request: Request) -> Response:
         raise
     except AsrError as error:
         raise BadField("file", str(error)) from error
+    if text_field(form, "stream").lower() == "true":
+        events = (
+            {"type": "transcript.text.delta", "delta": transcript.text},
+            {"type": "transcript.text.done", "text": transcript.text},
+        )
+        return Response("".join(f"data: {json.dumps(event)}\n\n" for event in events), media_type="text/event-stream")
     return await asyncio.to_thread(_response, transcript, job, form_name, granularities)
 
 

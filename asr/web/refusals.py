@@ -4,8 +4,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from asr.errors import Busy, OverLimit
+from asr.errors import AsrError, Busy, OverLimit
 
+UNEXPECTED = "the server failed at this request; its log says why"
 _KINDS = {401: "invalid_api_key", 404: "not_found", 413: "too_large", 429: "rate_limit_exceeded"}
 
 
@@ -19,5 +20,7 @@ def refusal(status: int, message: str, param: str | None = None) -> JSONResponse
 async def refuse(_: Request, error: Exception) -> JSONResponse:
     if isinstance(error, HTTPException):
         return refusal(error.status_code, error.detail)
+    if not isinstance(error, AsrError):
+        return refusal(500, UNEXPECTED)
     status = 429 if isinstance(error, Busy) else 413 if isinstance(error, OverLimit) else 400
     return refusal(status, str(error), getattr(error, "name", None))

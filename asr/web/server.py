@@ -42,7 +42,7 @@ def build_server(
         Mount("/lockstep", StaticFiles(directory=STATIC)),
         Mount("/v1", Router(openai_routes(service), redirect_slashes=False)),
     ]
-    handlers = {AsrError: refuse, HTTPException: refuse}
+    handlers = dict.fromkeys((AsrError, HTTPException, Exception), refuse)
     app = FastAPI(routes=routes, lifespan=lifespan, exception_handlers=handlers, openapi_url=None)  # type: ignore[arg-type]
     mount_page(app, service)
     certificate, key = map(str, tls) if tls else (None, None)

@@ -1,7 +1,7 @@
 """What every route shares: the models, the scheduler, the limits, and how a request's fields are read."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -19,6 +19,7 @@ from asr.serve.shelf import Shelf
 from asr.serve.upload import Upload
 from asr.transcribe.formats import FORMATS, Layout
 from asr.transcribe.options import Options
+from asr.transcribe.recognizer import Recognizer
 from asr.transcribe.transcript import Transcript
 
 
@@ -35,6 +36,7 @@ class Service:
     limits: Limits
     scheduler: Scheduler = field(default_factory=Scheduler)
     _in_use: Counter[str] = field(default_factory=Counter)
+    _loading: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
     @contextmanager
     def place(self, kind: str) -> Iterator[None]:
@@ -46,6 +48,11 @@ class Service:
             yield
         finally:
             self._in_use[kind] -= 1
+
+    async def model(self, label: str) -> Recognizer:
+        """Those who wait for one model to load share one thread."""
+        async with self._loading[label if label in self.shelf.labels else ""]:
+            return await asyncio.to_thread(self.shelf.get, label)
 
     async def form(self, request: Request) -> FormData:
         try:

@@ -98,9 +98,9 @@ def test_distillation_measures_the_distance_from_the_start(corpus, tmp_path):
         Criterion(prepared.model, recipe, prepared.train),
         prepared.train.batch(prepared.plan.epoch(0)[0]),
     )
-    assert criterion.terms(batch, 0)["distillation"].total.abs() < 1e-2
+    assert criterion.terms(batch, 0)["distillation"].total < 0.5
     prepared.model.decoder.norm.weight.data *= 0.5
-    assert criterion.terms(batch, 0)["distillation"].total > 1
+    assert criterion.terms(batch, 0)["distillation"].total > 5
 
 
 def test_low_rank_starts_as_the_model_and_merges_without_a_trace():

@@ -31,6 +31,8 @@ def test_every_response_format(serve):
     assert word_errors(SAMPLE_TEXT, text) == 0 and transcribed(app, response_format="text") == f"{text}\n"
     assert transcribed(app, response_format="srt", model="any-name").startswith("1\n00:00:00,")
     assert transcribed(app, response_format="vtt", language="en", temperature=0).startswith("WEBVTT\n\n00:00:00.")
+    delta, done = transcribed(app, stream=True)
+    assert delta.delta == done.text == text
     verbose = transcribed(app, response_format="verbose_json", prompt="Trains.")
     openai.types.audio.TranscriptionVerbose.model_validate(verbose.to_dict())
     assert (verbose.language, verbose.words) == ("english", None) and 8 < verbose.duration < 9

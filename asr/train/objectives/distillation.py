@@ -5,7 +5,10 @@ from copy import deepcopy
 import torch
 
 from asr.data.batch import on_device
+from asr.kernels.choose import choose_kernels
+from asr.kernels.swap import install
 from asr.model.transformer import Transformer
+from asr.train.low_rank import merge_low_rank
 from asr.train.objectives.forward import Forward, Objective, Term
 
 
@@ -14,10 +17,12 @@ class Distillation(Objective):
 
     def __init__(self, weight: float, model: Transformer) -> None:
         self._weight, self._teacher = weight, deepcopy(model).eval().requires_grad_(False)
+        merge_low_rank(self._teacher)
+        install(self._teacher, choose_kernels(next(model.parameters()).device, "auto"))  # it needs no gradients
 
     def __call__(self, forward: Forward) -> dict[str, Term]:
         teacher, batch = self._teacher, forward.batch
-        with torch.no_grad():
+        with torch.no_grad(), torch.autocast(batch.samples.device.type, enabled=False):
             memory = teacher.encode(batch.samples, on_device(batch.sample_counts, batch.samples.device))
             hidden = teacher.decoder(batch.inputs[:, None], teacher.decoder.start(memory)).hidden[:, 0]
             taught = teacher.decoder.logits(hidden).float().log_softmax(-1)

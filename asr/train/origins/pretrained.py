@@ -6,6 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,13 @@ from asr.data.batch import Labelled
 from asr.data.clips import Clip
 from asr.data.plan import Plan
 from asr.errors import AsrError, UsageError
-from asr.text.restyle import is_unstyled, restyled
+from asr.text.restyle import restyled, unstyled
 from asr.train.cluster import Cluster
 from asr.train.evaluation import describe, evaluate
 from asr.train.low_rank import add_low_rank, merge_low_rank
 from asr.train.origins.origin import Origin
 from asr.train.recipe import Recipe
-from asr.train.splits import Splits
+from asr.train.splits import Splits, token_limit
 from asr.train.validation import Validator
 from asr.transcribe.options import Options
 from asr.transcribe.recognizer import Recognizer, load
@@ -47,6 +48,8 @@ class Pretrained(Origin):
         if self.model.config.frontend.kind != "whisper":
             raise UsageError(f"{config.model}: was trained here from scratch, and only Whisper can be fine-tuned")
         self.language = self.tokenizer.check_language(config.language or None)
+        texts = [clip.utterance.text for clip in (*splits.train, *splits.dev)]
+        self._unstyled = unstyled(texts) if config.restyle else set()
         for parameter in self.model.parameters():  # a copy, apart from the mapped file
             parameter.data = parameter.data.clone()
         if config.weights == "lora":
@@ -56,17 +59,19 @@ class Pretrained(Origin):
             self.model.encoder.stem.positions.requires_grad_(False)  # sinusoids, which Whisper never trained
 
     def text(self, transcript: str) -> str:
-        return transcript.lower() if is_unstyled(transcript) else transcript
+        return transcript.lower() if transcript in self._unstyled else transcript
 
     def adapt(self, train: Labelled, dev: Labelled) -> tuple[Labelled, Labelled]:
-        self.derived = self.derived or json.dumps(self._ask_starting_model([*train.clips, *dev.clips])).encode()
         try:
-            stored = json.loads(self.derived)
-            self.language, self._before, texts = stored["language"], stored["before"], stored["texts"]
-        except (ValueError, KeyError) as error:
+            start = json.loads(self.derived or json.dumps(self._listen([*train.clips, *dev.clips])))
+            self.language, texts, scores = start["language"], start["texts"], start["scores"]
+        except (ValueError, KeyError, TypeError) as error:
             raise AsrError("the run's start.json is damaged; choose another --out") from error
+        # The beam and the test splits may differ on a resume.
+        self._before = self._score(scores.setdefault(f"beam {self._recipe.decode.beam_size}", {}))
+        self.derived = json.dumps(start, indent=1).encode()
         prefix = self.tokenizer.prompt(self.language, "transcribe", "")[1:]
-        room = self.model.decoder.positions.limit - len(prefix) - 1
+        room = token_limit(self.model, self.tokenizer)
 
         def relabelled(data: Labelled) -> Labelled:
             styled = (self.tokenizer.encode(texts[_key(clip)]) if _key(clip) in texts else [] for clip in data.clips)
@@ -85,35 +90,43 @@ class Pretrained(Origin):
         self._cluster.by_leader(write)
         return {"language": self.language, "before": self._before}
 
-    def _ask_starting_model(self, clips: Sequence[Clip]) -> dict[str, Any]:
-        recognizer = load(self._source, device=self._device)
-        language = self.language or self._detect_language(recognizer, clips)
-        options, before = Options(language=language, beam_size=self._recipe.decode.beam_size), {}
-        for name, utterances in self._splits.scored.items():
-            logger.info("scoring the starting model on %s", name)
-            if (evaluation := evaluate(recognizer, utterances, options, self._cluster)).scored:
-                before[name] = evaluation.summary()
-                logger.info("%s, before: %s", name, describe(before[name]))
-        unstyled = [clip for clip in clips if is_unstyled(clip.utterance.text)]
-        if unstyled:
-            logger.info("giving %d transcripts the capitals and punctuation that the model hears", len(unstyled))
-        heard = [each.text for each in self._transcripts(recognizer, unstyled, language)]
-        texts = restyled([clip.utterance.text for clip in unstyled], heard)
-        return {"language": language, "before": before, "texts": dict(zip(map(_key, unstyled), texts, strict=True))}
+    @cached_property
+    def _recognizer(self) -> Recognizer:
+        return load(self._source, device=self._device)
 
-    def _detect_language(self, recognizer: Recognizer, clips: Sequence[Clip]) -> str:
+    def _listen(self, clips: Sequence[Clip]) -> dict[str, Any]:
+        language = self.language or self._detect_language(clips)
+        plain = [clip for clip in clips if clip.utterance.text in self._unstyled]
+        if plain:
+            logger.info("giving %d transcripts the capitals and punctuation that the model hears", len(plain))
+        heard = [each.text for each in self._transcripts(plain, language)]
+        texts = restyled([clip.utterance.text for clip in plain], heard, language)
+        return {"language": language, "scores": {}, "texts": dict(zip(map(_key, plain), texts, strict=True))}
+
+    def _score(self, scores: dict[str, Any]) -> dict[str, Any]:
+        """Adds the splits that `scores` lacks."""
+        options = Options(language=self.language, beam_size=self._recipe.decode.beam_size)
+        for name in [name for name in self._splits.scored if name not in scores]:
+            logger.info("scoring the starting model on %s", name)
+            if (evaluation := evaluate(self._recognizer, self._splits.scored[name], options, self._cluster)).scored:
+                scores[name] = evaluation.summary()
+                logger.info("%s, before: %s", name, describe(scores[name]))
+        vars(self).pop("_recognizer", None)  # training needs the memory
+        return scores
+
+    def _detect_language(self, clips: Sequence[Clip]) -> str:
         some = random.Random(0).sample(clips, min(len(clips), _CLIPS_FOR_LANGUAGE))
-        votes = Counter(each.language for each in self._transcripts(recognizer, some, None) if each.language)
+        votes = Counter(each.language for each in self._transcripts(some, None) if each.language)
         if not votes:
             raise UsageError("the model hears no speech to tell the language by; give --language")
         language, count = votes.most_common(1)[0]
         logger.info("the language is %s, by %d of %d clips; if it is not, give --language", language, count, len(some))
         return language
 
-    def _transcripts(self, recognizer: Recognizer, clips: Sequence[Clip], language: str | None) -> list[Transcript]:
+    def _transcripts(self, clips: Sequence[Clip], language: str | None) -> list[Transcript]:
         """Greedy, with the work shared between the processes. Audio that cannot be read gives no text."""
         return self._cluster.spread(
-            lambda share: recognizer.transcribe_many(map(_audio, share), language=language, beam_size=1), clips
+            lambda share: self._recognizer.transcribe_many(map(_audio, share), language=language, beam_size=1), clips
         )
 
 

@@ -25,6 +25,10 @@ export function clock(seconds) {
   return `${hours ? `${hours}:${padded(minutes)}` : minutes}:${padded(rest)}`;
 }
 
+// The names of the work that exists only in this page. The browser asks before leaving it.
+export const unsaved = new Set();
+addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
+
 // `files` maps an extension to a text or a blob.
 export function offerDownloads(node, stem, files) {
   for (const link of node.querySelectorAll("a")) URL.revokeObjectURL(link.href);

@@ -1,7 +1,7 @@
 // The Files tab. The recording stays in the page, and goes along with each request.
 
 import { Capture } from "./capture.js";
-import { clock, make, offerDownloads, partsOf, runTask, sampleFile, say, settings } from "./common.js";
+import { clock, make, offerDownloads, partsOf, runTask, sampleFile, say, settings, unsaved } from "./common.js";
 import { player, show, shown } from "./shown.js";
 import { TranscriptView } from "./transcript.js";
 
@@ -29,6 +29,8 @@ export function mount(root, props) {
   ui.cancel.onclick = () => running?.abort();
   ui.again.onclick = () => open(shown.file);
   ui.edit.onclick = () => setEditing(true);
+  ui.editor.oninput = () => unsaved.add("files");
+  ui.downloads.onclick = ({ target }) => target.download && !capture && unsaved.delete("files");
   ui.discard.onclick = () => setEditing(false);
   ui.retime.onclick = () => run("retime", "Timing", shown.file, { text: ui.editor.value });
   shown.addEventListener("unplayable", () => say(ui.status, "This browser cannot play the recording", true));
@@ -59,6 +61,7 @@ async function record() {
       const starting = new Capture();
       await starting.start(() => say(ui.status, `Recording, ${clock(starting.samples / starting.rate)}`), record);
       capture = starting;
+      unsaved.add("files");
     }
   } catch (error) {
     say(ui.status, error.message, true);

@@ -1,7 +1,7 @@
 // The Live tab. live_socket.py describes the messages.
 
 import { Capture } from "./capture.js";
-import { address, clock, offerDownloads, partsOf, sampleFile, say, settings } from "./common.js";
+import { address, clock, offerDownloads, partsOf, sampleFile, say, settings, unsaved } from "./common.js";
 
 const METER_DECIBELS = 60;
 const PARAGRAPH_PAUSE_SECONDS = 2;
@@ -12,7 +12,7 @@ export function mount(root) {
   const start = (file) => (session = new Session(ui, () => (session = null))).start(file);
   ui.toggle.onclick = () => (session ? session.stop() : start(null));
   ui.sample.onclick = () => session || start(sampleFile());
-  addEventListener("beforeunload", (event) => session && event.preventDefault());
+  ui.downloads.onclick = ({ target }) => target.download && !session && unsaved.delete("live");
   root.dataset.ready = "";
 }
 
@@ -34,9 +34,7 @@ class Session {
     } catch (error) {
       return this.enter("over", error.message, true);
     }
-    ui.committed.textContent = ui.tentative.textContent = "";
-    ui.sheet.classList.add("ls-begun");
-    offerDownloads(ui.downloads, "", {});
+    if (!file) unsaved.add("live");
     this.enter("listening", "Listening. The model is getting ready…");
     const url = address("live");
     url.protocol = url.protocol.replace("http", "ws");
@@ -72,6 +70,12 @@ class Session {
   receive(message) {
     if (!message.words) return (this.outcome = message);
     const { sheet, committed, tentative, status } = this.ui;
+    if (!this.wasAccepted) { // so a refusal leaves the last transcript as it was
+      this.wasAccepted = true;
+      committed.textContent = "";
+      sheet.classList.add("ls-begun");
+      offerDownloads(this.ui.downloads, "", {});
+    }
     const isAtEnd = sheet.scrollHeight - sheet.scrollTop - sheet.clientHeight < 40;
     for (const { word, start, end } of message.words) {
       const isAfterPause = this.lastEnd !== null && start - this.lastEnd > PARAGRAPH_PAUSE_SECONDS;
@@ -95,7 +99,7 @@ class Session {
     const files = text ? (result?.files ?? { txt: `${text}\n` }) : {};
     const now = new Date(Date.now() - 60000 * new Date().getTimezoneOffset());
     const stem = `live-${now.toISOString().slice(0, 19).replace(/[T:]/g, "-")}`;
-    offerDownloads(ui.downloads, stem, capture.samples ? { ...files, wav: capture.wav() } : files);
+    if (this.wasAccepted || !text) offerDownloads(ui.downloads, stem, capture.samples ? { ...files, wav: capture.wav() } : files);
     ui.tentative.textContent = "";
     ui.sheet.classList.toggle("ls-begun", Boolean(text));
     const problem = error ?? (samples === capture.samples ? null : "some audio did not reach the server");
