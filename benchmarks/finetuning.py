@@ -92,8 +92,14 @@ def exported(data: Path, out: Path) -> None:
 
 def step_speed(data: Path, steps: int = 5) -> None:
     """All weights, on the same unjoined clips and labels, from samples to the end of Adam's update."""
-    plain = ["finetune.weights=all", "finetune.distil=0", "finetune.language=en", "train.peak_rate=1e-5"]
-    clips = ["data.train=dev", "data.dev=[]", "data.test=[]", "augment.join=0", "augment.speeds=[1]"]
+    plain = [
+        "finetune.weights=all",
+        "finetune.distil=0",
+        "finetune.language=en",
+        "finetune.restyle=false",
+        "train.peak_rate=1e-5",
+    ]
+    clips = ["data.train=dev", "data.dev=[]", "data.test=[]", "augment.join=0", "augment.speeds=[1]", "augment.tempo=1"]
     recipe = load_recipe("finetune/tiny", [*plain, *clips])
     with tempfile.TemporaryDirectory() as scratch:
         prepared = prepare(recipe, data / "speechocean", RunFolder(Path(scratch)), Cluster())

@@ -5,6 +5,8 @@ import random
 import shutil
 import sys
 import tempfile
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +23,10 @@ from benchmarks.peer import converted_model
 References = dict[str, list[str]]  # a file's stem, to the text of each utterance in it
 
 
-def write_joined(utterances: list[Utterance], minutes: float, folder: Path) -> References:
+def write_joined(utterances: list[Utterance], minutes: float, folder: Path, repeat: bool = False) -> References:
     texts = []
     with soundfile.SoundFile(folder / "joined.flac", "w", SAMPLE_RATE, 1) as joined:
-        for utterance in utterances:
+        for utterance in cycle(utterances) if repeat else utterances:
             if joined.frames >= minutes * 60 * SAMPLE_RATE:
                 break
             joined.write(utterance.recording().read())
@@ -59,8 +61,8 @@ def main() -> None:
     parser.add_argument("librispeech", type=Path, help="the folder that holds the subsets")
     parser.add_argument("--subsets", nargs="+", default=["dev-clean", "dev-other"])
     parser.add_argument("--model", default="base")
-    parser.add_argument("--minutes", type=float, default=20, help="of the joined file; 0 leaves it out")
-    parser.add_argument("--clips", type=int, default=100, help="0 leaves them out")
+    parser.add_argument("--minutes", type=float, default=60, help="of the joined file, or 0; the first subset repeats")
+    parser.add_argument("--clips", type=int, default=300, help="0 leaves them out")
     parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"), help="keeps the peer's converted model")
     flags = parser.parse_args()
 
@@ -79,7 +81,8 @@ def main() -> None:
             faults: list[str] = []
             utterances = read_corpus(flags.librispeech / subset, faults)
             refuse(faults)
-            for name, write, size in (("joined", write_joined, flags.minutes), ("clips", write_clips, flags.clips)):
+            joined = partial(write_joined, repeat=subset == flags.subsets[0])
+            for name, write, size in (("joined", joined, flags.minutes), ("clips", write_clips, flags.clips)):
                 if not size:
                     continue
                 audio = Path(scratch, f"{subset}-{name}")

@@ -1,4 +1,4 @@
-"""Speed perturbation, gain and SpecAugment, all on the device that holds the batch."""
+"""Speed perturbation, gain, tempo and SpecAugment, all on the device that holds the batch."""
 
 import math
 from dataclasses import replace
@@ -36,11 +36,17 @@ class Augmenter(nn.Module):
         samples *= 10 ** (decibels / 20) * leading(on_device(counts, device), samples.shape[1])
         return replace(batch, samples=samples, sample_counts=counts, speeds=[1.0] * len(counts))
 
-    def features(self, features: Tensor) -> Tensor:
-        """[B, mels, F]. Time masks come at a rate, so that long and short clips lose the same share."""
-        config = self.config
+    def features(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """[B, mels, F], and each clip's frames. Time masks come at a rate, so all clips lose the same share."""
+        config, count = self.config, features.shape[2]
+        if config.tempo > 1:
+            size = math.ceil(count / (1 + (config.tempo - 1) * float(torch.rand(()))))
+            features = nn.functional.interpolate(features, size, mode="linear", align_corners=True)
+            frames, count = (frames * size // count).clamp(min=1), size
+        masked = features
         for _ in range(config.frequency_masks):
-            features = mask_along_axis_iid(features, config.frequency_mask_bins, 0.0, axis=1)
-        for _ in range(math.ceil(config.time_masks_per_second * features.shape[2] / FRAME_RATE)):
-            features = mask_along_axis_iid(features, config.time_mask_frames, 0.0, axis=2, p=0.2)
-        return features
+            masked = mask_along_axis_iid(masked, config.frequency_mask_bins, 0.0, axis=1)
+        for _ in range(math.ceil(config.time_masks_per_second * count / FRAME_RATE)):
+            masked = mask_along_axis_iid(masked, config.time_mask_frames, 0.0, axis=2, p=0.2)
+        # Whisper's last frame stands for all its padding, so padding is never masked.
+        return torch.where(leading(frames, count)[:, None], masked, features), frames

@@ -11,6 +11,7 @@ Speed = Annotated[float, Range(lambda value: 0.5 <= value <= 2, "from 0.5 to 2")
 @dataclass(frozen=True)
 class AugmentConfig:
     speeds: Annotated[tuple[Speed, ...], Range(bool, "a list of at least one speed")] = (0.9, 1.0, 1.1)
+    tempo: Annotated[float, Range(lambda value: 1 <= value <= 2, "from 1 to 2")] = 1.0
     gain_db: Weight = 6.0
     join: Share = 0.0
     join_seconds: Weight = 0.0  # the most that clips are joined up to; 0 for the length of the longest clip

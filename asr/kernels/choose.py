@@ -20,6 +20,8 @@ from torch import Tensor
 from asr.errors import AsrError, UsageError
 from asr.files import read_json, write_text
 from asr.kernels.swap import LINEARS, PRODUCTS, Kernels
+from asr.model.attention import merge_heads
+from asr.model.state import Rows
 
 _CPU_CANDIDATES = {
     "auto": ["fp32", "int8-packed", "int8-plain", "bf16"],
@@ -61,11 +63,14 @@ def choose_kernels(device: torch.device, precision: str) -> Kernels:
             raise UsageError("int8 is for CPUs; on CUDA use auto, fp16, bf16 or fp32")
         precision = half_precision(device) if precision == "auto" else precision
     if device.type == "cuda" or precision not in _CPU_CANDIDATES:
-        return Kernels(precision, f"{precision}-fused", f"{precision}-fused")
+        return Kernels(precision, *[f"{precision}-fused"] * 3)
     record = _record_path(precision)
     with suppress(AsrError, TypeError):
         kept = Kernels(**read_json(record))
-        if kept.linear in LINEARS and {kept.encoder_product, kept.decoder_product} <= PRODUCTS.keys():
+        if (
+            kept.linear in LINEARS
+            and {kept.encoder_product, kept.decoder_product, kept.cross_product} <= PRODUCTS.keys()
+        ):
             return kept
     kernels = _time_candidates(_CPU_CANDIDATES[precision])
     with suppress(AsrError):  # with a read-only home, time them at every start
@@ -98,21 +103,26 @@ def _time_candidates(linears: list[str]) -> Kernels:
         layer = LINEARS[name](weight, None)
         return lambda: [layer(rows) for rows in (few_rows, few_rows, few_rows, many_rows)][-1]
 
-    def fastest_product(clips: int, count: int) -> str:
-        queries, (keys, values) = draw(clips, 8, count, 64), draw(2, clips, 8, 600, 64)
-        bias = torch.zeros(clips, 1, 1, 600)
+    def fastest_product(clips: int, count: int, frames: int, rows: Rows = Rows(), *more: str) -> str:
+        queries, (keys, values) = draw(clips, 8, count, 64), draw(2, clips, 8, frames, 64)
+        bias = torch.zeros(clips, 1, 1, frames)
 
         def trial(name: str) -> Callable[[], Tensor]:
             product = PRODUCTS[name]()
             stored = product.cached(keys, values)
-            return lambda: product(queries, *stored, bias)
+            return lambda: rows.pack(merge_heads(product.across(queries, *stored, bias, rows, False)[0]))
 
         # Emulated bf16 can win a timing on a busy machine, and the choice would outlast the load.
-        names = ["fp32-fused", "fp32-plain", *(["bf16-fused", "bf16-plain"] if _computes_in_bf16() else [])]
+        names = ["fp32-fused", "fp32-plain", *more, *(["bf16-fused", "bf16-plain"] if _computes_in_bf16() else [])]
         return _fastest(names, trial, trial(names[0])())
 
-    linear = _fastest(linears, linear_trial, many_rows @ weight.T)
-    return Kernels(linear, fastest_product(1, 600), fastest_product(8, 5))
+    linear, half_live = _fastest(linears, linear_trial, many_rows @ weight.T), Rows(torch.arange(0, 64, 2), (16, 4))
+    products = (
+        fastest_product(1, 800, 800),
+        fastest_product(16, 4, 100),
+        fastest_product(16, 4, 800, half_live, "fp16-bags"),
+    )
+    return Kernels(linear, *products)
 
 
 def _computes_in_bf16() -> bool:

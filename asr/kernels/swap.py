@@ -7,8 +7,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from asr.kernels.bags import BagProduct
 from asr.kernels.linear import CastLinear, PackedInt8Linear, PlainInt8Linear
-from asr.model.attention import Product
+from asr.model.attention import CrossAttention, Product
 from asr.model.decoder import TiedEmbedding
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -21,7 +22,7 @@ PRODUCTS: dict[str, Callable[[], Product]] = {
     f"{name}-{mode}": partial(Product, dtype, mode == "fused")
     for name, dtype in DTYPES.items()
     for mode in ("fused", "plain")
-}
+} | {"fp16-bags": BagProduct}
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Kernels:
     linear: str  # a key of LINEARS
     encoder_product: str  # keys of PRODUCTS: many queries and few queries favour different kernels
     decoder_product: str
+    cross_product: str  # for softmax attention over the audio
 
 
 class _SplitEmbedding(nn.Module):
@@ -66,7 +68,8 @@ def install(model: nn.Module, kernels: Kernels) -> None:
             model.set_submodule(name, _SplitEmbedding(module.weight.detach(), linear))
         elif isinstance(module, Product):
             product = kernels.encoder_product if name.startswith("encoder") else kernels.decoder_product
-            model.set_submodule(name, PRODUCTS[product]())
+            is_cross = type(model.get_submodule(name.rpartition(".")[0])) is CrossAttention
+            model.set_submodule(name, PRODUCTS[kernels.cross_product if is_cross else product]())
     # The rest may have been stored in half precision. Copies also let go of the mapped checkpoint file.
     for parameter in model.parameters():
         parameter.data = parameter.data.to(torch.float32, copy=True)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from asr.model.state import DecoderState, KeyValueCache, LayerState
+from asr.model.state import DecoderState, KeyValueCache, LayerState, Rows
 
 _LARGE_SCORES = 2**20
 
@@ -39,6 +39,14 @@ class Product(nn.Module):
         heads = zip(queries.split(1, 1), keys.split(1, 1), values.split(1, 1), strict=True)
         return torch.cat([self.with_weights(*head, bias)[0] for head in heads], dim=1)
 
+    def across(
+        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, rows: Rows, need_weights: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        """Over cached keys and values. Only the live `rows` of the result count."""
+        if need_weights:
+            return self.with_weights(queries, keys, values, bias)
+        return self(queries, keys, values, bias), None
+
     def with_weights(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         weights = energies(queries, keys).add_(bias).softmax(-1)
         return (weights.to(values.dtype) @ values).to(queries.dtype), weights
@@ -57,6 +65,11 @@ def merge_heads(x: Tensor) -> Tensor:
     return x.transpose(1, 2).flatten(2)
 
 
+def _for_batch(one: Tensor, clips: int) -> Tensor:
+    """Room for so many clips, each laid out as this one is."""
+    return one.new_empty_strided((clips, *one.shape[1:]), (one.numel(), *one.stride()[1:]))
+
+
 class SelfAttention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -65,12 +78,12 @@ class SelfAttention(nn.Module):
         self.product = Product()
         self.output = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, bias: Tensor, cache: KeyValueCache | None = None) -> Tensor:
-        queries, keys, values = split_heads(self.query_key_value(x), 3, self.heads)
+    def forward(self, x: Tensor, bias: Tensor, cache: KeyValueCache | None = None, rows: Rows = Rows()) -> Tensor:
+        queries, keys, values = split_heads(rows.unpack(self.query_key_value(x)), 3, self.heads)
         keys, values = self.product.stored(keys), self.product.stored(values)
         if cache is not None:
             keys, values = cache.extend(keys, values)
-        return self.output(merge_heads(self.product(queries, keys, values, bias)))
+        return self.output(rows.pack(merge_heads(self.product(queries, keys, values, bias))))
 
 
 class CrossAttention(nn.Module):
@@ -85,21 +98,29 @@ class CrossAttention(nn.Module):
         self.output = nn.Linear(width, width)
 
     def start(self, source: Tensor) -> LayerState:
-        return LayerState(*self.product.cached(*split_heads(self.key_value(source), 2, self.heads)))
+        def cached(clips: Tensor) -> tuple[Tensor, Tensor]:
+            return self.product.cached(*split_heads(self.key_value(clips), 2, self.heads))
+
+        if source.is_cuda or len(source) == 1 or not torch.is_inference_mode_enabled():
+            return LayerState(*cached(source))
+        # A clip at a time, which stays in the processor's cache and needs no large scratch tensors.
+        wholes = list[Tensor]()
+        for index, parts in enumerate(map(cached, source.split(1))):
+            wholes = wholes or [_for_batch(part, len(source)) for part in parts]
+            wholes[0][index], wholes[1][index] = parts
+        return LayerState(wholes[0], wholes[1])
 
     def forward(
         self, x: Tensor, beams: int, layer: LayerState, state: DecoderState, need_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
         """`x` is [B, K·U, D]: with the beams on the query axis, a clip's keys are read once for all of them."""
-        (queries,) = split_heads(self.query(x), 1, self.heads)
+        (queries,) = split_heads(state.rows.unpack(self.query(x)), 1, self.heads)
         mixed, weights = self.attend(queries, beams, layer, state, need_weights)
-        return self.output(merge_heads(mixed)), weights
+        return self.output(state.rows.pack(merge_heads(mixed))), weights
 
     def attend(
         self, queries: Tensor, beams: int, layer: LayerState, state: DecoderState, need_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
         """The mixed values [B, H, K·U, d], and at least when they are needed the weights [B, H, K·U, T]."""
         bias = state.key_bias[:, None, None]
-        if need_weights:
-            return self.product.with_weights(queries, layer.keys, layer.values, bias)
-        return self.product(queries, layer.keys, layer.values, bias), None
+        return self.product.across(queries, layer.keys, layer.values, bias, state.rows, need_weights)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -41,8 +42,17 @@ class Residual(nn.Module):
         return self.norm(x, real) if self.is_norm_first else x
 
     def leave(self, x: Tensor, update: Tensor, real: Tensor | None = None) -> Tensor:
-        x = x + (functional.dropout(update, self.dropout) if self.training else update)
+        x = _with_dropout(x, update, self.dropout) if self.training and self.dropout else x + update
         return x if self.is_norm_first else self.norm(x, real)
+
+
+def _with_dropout(x: Tensor, update: Tensor, rate: float) -> Tensor:
+    if x.is_cuda:
+        return x + functional.dropout(update, rate)
+    # A CPU draws random numbers one at a time, so each draw of 64 bits decides four values.
+    draws = torch.empty(update.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    is_kept = draws[: update.numel()].view(update.shape) >= min(round(rate * 2**16) - 2**15, 2**15 - 1)
+    return torch.addcmul(x, update, is_kept.to(update.dtype), value=1 / (1 - rate))
 
 
 class FeedForward(nn.Module):
@@ -105,7 +115,7 @@ class DecoderBlock(nn.Module):
     def forward(
         self, x: Tensor, bias: Tensor, beams: int, layer: LayerState, state: DecoderState, need_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
-        x = self.around_attention.leave(x, self.attention(self.around_attention.enter(x), bias, layer.own))
+        x = self.around_attention.leave(x, self.attention(self.around_attention.enter(x), bias, layer.own, state.rows))
         heard, weights = self.cross_attention(self.around_cross_attention.enter(x), beams, layer, state, need_weights)
         x = self.around_cross_attention.leave(x, heard)
         return self.around_feed_forward.leave(x, self.feed_forward(self.around_feed_forward.enter(x))), weights

@@ -64,15 +64,14 @@ class Decoder(nn.Module):
 
     def run_layers(self, x: Tensor, bias: Tensor, beams: int, state: DecoderState, heads: Sequence[Head]) -> Decoded:
         watched_layers = {layer for layer, _ in heads}
-        weights = []
+        weights, attention = [], x.new_zeros(*x.shape[:2], 0, state.key_bias.shape[1])
+        shape, x = (beams, x.shape[1] // beams), state.rows.pack(x)
         for index, (block, layer) in enumerate(zip(self.blocks, state.layers, strict=True)):
             x, layer_weights = block(x, bias, beams, layer, state, index in watched_layers)
             weights.append(layer_weights)
-        attention = x.new_zeros(*x.shape[:2], 0, state.key_bias.shape[1])
         if heads:
             attention = torch.stack([weights[layer][:, head] for layer, head in heads], dim=2).float()
-        shape = beams, x.shape[1] // beams
-        return Decoded(self.norm(x).unflatten(1, shape), attention.unflatten(1, shape))
+        return Decoded(state.rows.unpack(self.norm(x)).unflatten(1, shape), attention.unflatten(1, shape))
 
     def logits(self, hidden: Tensor) -> Tensor:
         return self.embedding.logits(hidden)

@@ -10,11 +10,33 @@ from torch import Tensor
 
 from asr.model.memory import as_bias
 
-_SPARE_SLOTS = 160  # 32 steps of 5 beams
+_SPARE_SLOTS = 64
+_STEPS_BETWEEN_SWEEPS = 12
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Which of the rows [B, K·U] are live. The layers that work row by row are given only those, as [1, live]."""
+
+    live: Tensor | None = None  # places among the B·K·U; None for all of them, which keep their shape
+    shape: tuple[int, ...] = ()
+
+    def pack(self, x: Tensor) -> Tensor:
+        return x if self.live is None else x.flatten(0, 1).index_select(0, self.live)[None]
+
+    def unpack(self, x: Tensor, fill: float = 0.0) -> Tensor:
+        if self.live is None:
+            return x
+        return (
+            x.new_full((*self.shape, x.shape[2]), fill)
+            .flatten(0, 1)
+            .index_copy_(0, self.live, x[0])
+            .unflatten(0, self.shape)
+        )
 
 
 class KeyValueCache:
-    """Self-attention keys and values of every token of every beam, in order of arrival. It is never reordered."""
+    """Self-attention keys and values of every token of every beam, in order of arrival."""
 
     def __init__(self) -> None:
         self.buffers: list[Tensor] = []  # keys and values, [B, H, capacity, d]
@@ -33,6 +55,13 @@ class KeyValueCache:
             self.buffers[index][:, :, used : self.length] = new
         return self.buffers[0][:, :, : self.length], self.buffers[1][:, :, : self.length]
 
+    def keep(self, slots: Tensor) -> None:
+        """Only these slots [B, n] of each clip, in that order."""
+        self.length = slots.shape[1]
+        for buffer in self.buffers:
+            for clip, kept in zip(buffer, slots, strict=True):
+                clip[:, : self.length] = clip.index_select(1, kept)
+
 
 @dataclass
 class LayerState:
@@ -50,6 +79,7 @@ class DecoderState:
     per_clip: dict[str, Tensor] = field(default_factory=dict)  # [B, ...], whatever a kind of decoder keeps
     position: int = 0
     ancestry: Tensor | None = None  # [B, K, N], a bias that lets each beam see only the slots of its own past
+    rows: Rows = Rows()  # of the next call
 
     def admit(self, beams: int, count: int) -> Tensor:
         """Make room for `count` tokens on each beam, and return their self-attention bias [B or 1, 1, K·U, N]."""
@@ -62,9 +92,13 @@ class DecoderState:
         self.position += count
         return bias[:, None]
 
-    def reorder(self, clips: Tensor | None, parents: Tensor) -> None:
-        """Keep only `clips` (all, if None), and let beam k of each go on from beam `parents[clip, k]`."""
+    def reorder(self, clips: Tensor | None, parents: Tensor, is_live: Tensor | None = None) -> None:
+        """Keep only `clips` (all, if None), and let beam k of each go on from beam `parents[clip, k]`.
+
+        With `is_live` [B, K], the next call takes one token a beam, and what it gives for the other beams is unused.
+        """
         assert self.ancestry is not None
+        self.rows = Rows() if is_live is None else Rows(is_live.flatten().nonzero()[:, 0], tuple(is_live.shape))
         if clips is not None:
             self.key_bias, self.frames, self.ancestry = self.key_bias[clips], self.frames[clips], self.ancestry[clips]
             self.per_clip = {name: tensor[clips] for name, tensor in self.per_clip.items()}
@@ -78,11 +112,22 @@ class DecoderState:
         self.ancestry = self.ancestry[rows, parents]
         for layer in self.layers:
             layer.carried = None if layer.carried is None else layer.carried[rows, parents]
+        has_slots = self.layers[0].own.length == self.ancestry.shape[2]  # a one-pass decoder fills none
+        if self.position % _STEPS_BETWEEN_SWEEPS == 0 and has_slots and parents.shape[1] > 1 and not parents.is_cuda:
+            self._sweep(self.ancestry)
 
     def restarted(self) -> "DecoderState":
         """A state with no tokens that takes over this one's cross-attention keys and values."""
         layers = [LayerState(layer.keys, layer.values) for layer in self.layers]
         return DecoderState(layers, self.key_bias, self.frames, self.per_clip)
+
+    def _sweep(self, ancestry: Tensor) -> None:
+        """Drops the slots that no beam descends from, which are most of them."""
+        is_used = ancestry.isfinite().any(1)
+        slots = is_used.int().argsort(dim=1, descending=True, stable=True)[:, : int(is_used.sum(1).max())]
+        self.ancestry = ancestry.gather(2, slots[:, None].expand(-1, ancestry.shape[1], -1))
+        for layer in self.layers:
+            layer.own.keep(slots)
 
 
 def _compacted(cache: Tensor, moves: list[tuple[int, int]], count: int) -> Tensor:

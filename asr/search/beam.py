@@ -8,11 +8,36 @@ from asr.search.lattice import Ending, Hypothesis, Lattice
 _CHUNK = 128
 
 
-def beam_search(lattice: Lattice, beam_size: int) -> list[Hypothesis]:
-    return [found[0] for found in n_best(lattice, beam_size, 1)]
+class Pruning:
+    """Drops a hypothesis that trails the leader by more than `margin`, or parted from it over `depth` tokens ago.
+
+    The next few tokens settle a doubtful one. After that a rival only repeats the leader, at the same cost.
+    """
+
+    def __init__(self, margin: float = 2.5, depth: int = 4) -> None:
+        self.margin, self._depth = margin, depth
+        self._lineage: Tensor | None = None  # [B, K, depth]: the beams that each came through, oldest first
+
+    def select(self, totals: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the ranked candidates [B, K], the places that go on, padded with the leader's; and which are live."""
+        lineage = parents.new_zeros(len(parents), 1, self._depth) if self._lineage is None else self._lineage
+        lineage = lineage[torch.arange(len(parents), device=parents.device)[:, None], parents]
+        is_kept = (totals >= totals[:, :1] - self.margin) & (lineage[..., 0] == lineage[:, :1, 0])
+        places = is_kept.int().argsort(dim=1, descending=True, stable=True)[:, : int(is_kept.sum(1).max())]
+        is_live = is_kept.gather(1, places)
+        places = places * is_live
+        self._lineage = torch.cat([lineage[..., 1:].take_along_dim(places[..., None], 1), places[..., None]], -1)
+        return places, is_live
+
+    def keep(self, rows: list[int]) -> None:
+        self._lineage = None if self._lineage is None else self._lineage[rows]
 
 
-def n_best(lattice: Lattice, beam_size: int, count: int) -> list[list[Hypothesis]]:
+def beam_search(lattice: Lattice, beam_size: int, pruning: Pruning | None = None) -> list[Hypothesis]:
+    return [found[0] for found in n_best(lattice, beam_size, 1, pruning)]
+
+
+def n_best(lattice: Lattice, beam_size: int, count: int, pruning: Pruning | None = None) -> list[list[Hypothesis]]:
     """For each clip, up to `count` finished hypotheses, in order of their mean score per token."""
     finished: list[list[tuple[float, Ending]]] = [[] for _ in lattice.clips]
     totals: Tensor | None = None  # [B, K]
@@ -27,7 +52,8 @@ def n_best(lattice: Lattice, beam_size: int, count: int) -> list[list[Hypothesis
 
         # Stopping counts only where it would have earned a place in the beam.
         stopped = before + stop_scores
-        stopped = stopped.masked_fill(stopped < totals[:, -1:], -torch.inf)
+        least = totals[:, -1:].clamp(min=totals[:, :1] - pruning.margin) if pruning else totals[:, -1:]
+        stopped = stopped.masked_fill(stopped < least, -torch.inf)
         length, done = lattice.length + 1, []
         rows = zip(lattice.clips, stopped.tolist(), stop_scores.tolist(), totals[:, 0].tolist(), strict=True)
         for row, (clip, sums, own_scores, leader) in enumerate(rows):
@@ -39,8 +65,15 @@ def n_best(lattice: Lattice, beam_size: int, count: int) -> list[list[Hypothesis
             is_settled = len(best) == count and best[-1][0] >= leader / (length + beam_size)
             done.append(is_settled or lattice.is_at_limit(row))
 
+        is_live = None
+        if pruning:
+            kept, is_live = pruning.select(totals, places // top_tokens.shape[-1])
+            totals, places = totals.gather(1, kept).masked_fill(~is_live, -torch.inf), places.gather(1, kept)
         tokens, token_scores = top_tokens.flatten(1).gather(1, places), top_scores.flatten(1).gather(1, places)
-        totals = totals[lattice.advance(done, places // top_tokens.shape[-1], tokens, token_scores)]
+        going_on = lattice.advance(done, places // top_tokens.shape[-1], tokens, token_scores, is_live)
+        totals = totals[going_on]
+        if pruning:
+            pruning.keep(going_on)
     return [[lattice.trace(clip, ending) for _, ending in best] for clip, best in enumerate(finished)]
 
 

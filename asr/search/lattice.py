@@ -80,7 +80,8 @@ class Lattice:
         decoded = self._decoder(self._inputs, self._state, self._heads)
         step = Step(decoded.hidden[:, :, -1], decoded.attention[:, :, -1].sum(2) / max(len(self._heads), 1))
         self._attention.append(step.attention)
-        scores = self._decoder.logits(step.hidden).log_softmax(-1)
+        rows = self._state.rows
+        scores = rows.unpack(self._decoder.logits(rows.pack(step.hidden)).log_softmax(-1), -torch.inf)
         for scorer in self._scorers:
             scores = scorer.score(scores, step)
         for row in filter(self.is_at_limit, range(len(self.clips))):
@@ -89,7 +90,9 @@ class Lattice:
             scores[row, :, self.stop] = stop_scores
         return scores
 
-    def advance(self, done: Sequence[bool], parents: Tensor, tokens: Tensor, scores: Tensor) -> list[int]:
+    def advance(
+        self, done: Sequence[bool], parents: Tensor, tokens: Tensor, scores: Tensor, is_live: Tensor | None = None
+    ) -> list[int]:
         """Extend the beams, all [B, K], and drop the rows that are `done`. Returns the rest in their new order."""
         # Rows from the end fill the holes, so that as few caches as possible move.
         live = [row for row, is_done in enumerate(done) if not is_done]
@@ -101,7 +104,7 @@ class Lattice:
         kept = None if len(rows) == len(done) else parents.new_tensor(rows)
         if kept is not None:
             parents, tokens, scores = parents[kept], tokens[kept], scores[kept]
-        self._state.reorder(kept, parents)
+        self._state.reorder(kept, parents, None if is_live is None else is_live[rows])
         for scorer in self._scorers:
             scorer.reorder(kept, parents, tokens)
         self._inputs = tokens[..., None]

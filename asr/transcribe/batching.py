@@ -9,7 +9,7 @@ from asr.transcribe.decoding import Task, WindowDecoder
 from asr.transcribe.job import Job
 from asr.transcribe.transcript import Transcript
 
-_POOL_BATCHES = 4  # windows are sorted by length within a pool of this many batches
+_POOL_BATCHES = 2  # windows are sorted by length within a pool of this many batches
 
 Progress = Callable[[float], object]  # called with further seconds of audio that are done
 

@@ -23,7 +23,7 @@ class WindowDecoder:
     def __init__(self, reader: Reader) -> None:
         self.reader, self.max_seconds = reader, reader.bundle.defaults.max_seconds
         # Cross-attention caches take most of the memory, and grow with the audio in a batch.
-        self.batch_seconds, self._batch_windows = (1920.0, 128) if reader.device.type == "cuda" else (240.0, 24)
+        self.batch_seconds, self._batch_windows = (1920.0, 128) if reader.device.type == "cuda" else (480.0, 48)
 
     def batches(self, tasks: Sequence[Task]) -> Iterator[list[Task]]:
         """Longest first. So a recording's first language is detected from a long window."""

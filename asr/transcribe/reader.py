@@ -14,7 +14,7 @@ from asr.align.words import WordTokens, group_words
 from asr.audio.windows import Window
 from asr.checkpoint.bundle import Bundle
 from asr.model.memory import Memory
-from asr.search.beam import beam_search
+from asr.search.beam import Pruning, beam_search
 from asr.search.ctc_prefix import CtcPrefix
 from asr.search.guard import Guard
 from asr.search.hotwords import Bonus, Copy
@@ -53,6 +53,9 @@ class Reader:
         # A translation keeps no order.
         self.follows_audio = options.task == "transcribe" and bundle.defaults.guard
         self.can_go_on = self.model.ctc is None  # CTC scores and times a text only from its start
+        # A hotword earns its place late, and a translation settles late. Our own models are too unsure.
+        is_plain = not options.hotwords and options.task == "transcribe"
+        self._may_prune = is_plain and self.model.config.frontend.kind == "whisper"
 
     def prompt(self, language: str | None) -> list[int]:
         return self.tokenizer.prompt(language, self.options.task, self.options.initial_prompt or "")
@@ -78,7 +81,7 @@ class Reader:
         scorers = [
             Suppression(self.tokenizer.suppressed) if type(each) is Suppression else each for each in self.scorers
         ]
-        needs_beam = self.options.hotwords or not beginning  # with no words to go on from, the first is often a guess
+        needs_beam = self.options.hotwords or not self.can_go_on
         beam_size = self.options.beam_size or (self.bundle.defaults.beam_size if needs_beam else 1)
         return self._search([window], [known], prompt, scorers, beam_size, self.options.full_window, False)[0]
 
@@ -105,7 +108,7 @@ class Reader:
         if self.options.temperature or beam_size == 1:
             hypotheses = sample(lattice, self.options.temperature)
         else:
-            hypotheses = beam_search(lattice, beam_size)
+            hypotheses = beam_search(lattice, beam_size, Pruning() if self._may_prune else None)
         parts = zip(windows, hypotheses, self.times(memory, hypotheses), languages, heard, strict=True)
         return [
             Reading(window, hypothesis, times, language, each.no_speech, each.change)

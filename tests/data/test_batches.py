@@ -52,6 +52,13 @@ def test_speed_changes_length_and_pitch_and_leaves_padding_silent(tones):
 
 
 def test_each_example_gets_masks_of_its_own():
-    masked = Augmenter(AugmentConfig()).features(torch.ones(8, 80, 500)) == 0
+    masked = Augmenter(AugmentConfig()).features(torch.ones(8, 80, 500), torch.full((8,), 500))[0] == 0
     assert len(masked.all(1).unique(dim=0)) == len(masked.all(2).unique(dim=0)) == 8
     assert 0.1 < masked.float().mean() < 0.6
+
+
+def test_tempo_hurries_the_features_and_leaves_the_padding_as_it_was():
+    features = torch.arange(300.0).clamp(max=200).expand(2, 80, -1)
+    hurried, frames = Augmenter(AugmentConfig(tempo=2)).features(features, torch.tensor([200, 200]))
+    assert 100 <= frames[0] < 200 and hurried[..., frames[0] - 1].max() == pytest.approx(200, abs=4)
+    assert (hurried[..., -1] == 200).all()

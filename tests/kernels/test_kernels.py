@@ -7,6 +7,8 @@ from torch.testing import assert_close
 import asr
 from asr.kernels import choose
 from asr.kernels.swap import LINEARS, PRODUCTS, Kernels, install
+from asr.model.attention import merge_heads
+from asr.model.state import Rows
 from tests.support import SAMPLE, SAMPLE_TEXT, toy_model, word_errors
 
 
@@ -25,16 +27,18 @@ def test_int8_does_not_saturate_on_the_largest_values():
 
 
 @pytest.mark.parametrize("name", PRODUCTS)
-@pytest.mark.parametrize("count", [3, 800])
-def test_an_attention_kernel_is_close_to_the_definition(name, count):
-    queries, (keys, values), bias = torch.randn(1, 2, count, 8), torch.randn(2, 1, 2, 700, 8), torch.randn(1, 1, 1, 700)
-    product, expected = PRODUCTS[name](), (queries @ keys.mT / 8**0.5 + bias).softmax(-1) @ values
-    assert (product(queries, *product.cached(keys, values), bias) - expected).norm() < 0.03 * expected.norm()
+@pytest.mark.parametrize(("count", "live"), [(3, None), (3, torch.tensor([0, 3, 5])), (800, None)])
+def test_an_attention_kernel_is_close_to_the_definition(name, count, live):
+    queries, (keys, values), bias = torch.randn(2, 2, count, 8), torch.randn(2, 2, 2, 700, 8), torch.randn(2, 1, 1, 700)
+    product, rows, weights = PRODUCTS[name](), Rows(live, (2, count)), (queries @ keys.mT / 8**0.5 + bias).softmax(-1)
+    found = [product.across(queries, *product.cached(keys, values), bias, rows, need) for need in (False, True)]
+    for given, expected in ((found[0][0], weights @ values), (found[1][1], weights)):
+        assert rows.pack(merge_heads(given - expected)).norm() < 0.03 * rows.pack(merge_heads(expected)).norm()
 
 
 @pytest.mark.parametrize("decoder", [{}, {"attention": "location", "copy": True}, {"generation": "predicted-length"}])
 @pytest.mark.parametrize(
-    "kernels", [Kernels("bf16", "bf16-plain", "bf16-plain"), Kernels("int8-plain", "bf16-fused", "bf16-fused")]
+    "kernels", [Kernels("bf16", *["bf16-plain"] * 3), Kernels("int8-plain", "bf16-fused", "bf16-fused", "fp16-bags")]
 )
 @torch.no_grad()
 def test_the_kernels_of_other_processors_give_nearly_the_same_model(kernels, decoder):
@@ -65,7 +69,9 @@ def test_the_choice_is_timed_once_and_again_if_its_record_is_damaged(tmp_path, m
     timings = []
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(
-        choose, "_time_candidates", lambda _: timings.append(1) or Kernels("bf16", "fp32-plain", "fp32-fused")
+        choose,
+        "_time_candidates",
+        lambda _: timings.append(1) or Kernels("bf16", "fp32-plain", "fp32-fused", "fp16-bags"),
     )
     assert len({choose.choose_kernels(torch.device("cpu"), "auto") for _ in range(2)}) == 1 and len(timings) == 1
     next(tmp_path.rglob("*.json")).write_text('{"linear": 1')

@@ -96,3 +96,9 @@ def test_thinned_padding_holds_frames_of_the_full_window_and_weighs_as_much(fram
     assert len(kept) <= frames // 2 + 125
     assert (kept[:, None] - full.output[0]).abs().amax(-1).amin(1).max() < 1e-5
     assert_close(kept[: frames // 2], full.output[0, : frames // 2])
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    residual = toy_model(dropout=0.25).encoder.blocks[0].around_attention.train()
+    kept = residual.leave(torch.zeros(3, 4001, 16), torch.ones(3, 4001, 16))
+    assert (kept == 0).float().mean((0, 1)).sub(0.25).abs().max() < 0.02 and abs(kept.mean() - 1) < 0.01

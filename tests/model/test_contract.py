@@ -39,7 +39,7 @@ def mode(request):
 @pytest.fixture(params=VARIANTS)
 def model(request, mode):
     model = toy_model(**VARIANTS[request.param]).requires_grad_(False)
-    install(model, Kernels("fp32", f"fp32-{mode}", f"fp32-{mode}"))
+    install(model, Kernels("fp32", *[f"fp32-{mode}"] * 3))
     return model.train(request.param == "monotonic, expected")
 
 
@@ -81,6 +81,20 @@ def test_reordered_beams_and_dropped_clips_go_on_from_their_own_past(model, samp
         alone = model.encode(samples[clip : clip + 1, : LENGTHS[clip]], LENGTHS[clip][None])
         expected, _ = run(model, alone, torch.cat([past[clip, parents[row]], new[row]], -1)[None], 5)
         assert_close(logits[row], expected[0, :, 3:], atol=1e-4, rtol=0)
+
+
+def test_dead_beams_and_swept_slots_change_nothing_for_the_live(model, samples):
+    memory, rows = model.encode(samples, LENGTHS), torch.arange(3)[:, None]
+    state, history, is_live = model.decoder.start(memory), torch.randint(12, (3, 3, 1)), torch.ones(3, 3, dtype=bool)
+    model.decoder(history, state)
+    for _ in range(14):
+        parents, is_live = torch.multinomial(is_live.float(), 3, replacement=True), torch.rand(3, 3) < 0.5
+        is_live[:, 0] = True
+        state.reorder(None, parents, is_live)
+        history = torch.cat([history[rows, parents], torch.randint(12, (3, 3, 1))], -1)
+        logits = model.decoder.logits(model.decoder(history[..., -1:], state).hidden)
+    assert state.ancestry.shape[-1] < 3 * 15
+    assert_close(logits[is_live], run(model, memory, history, 15)[0][:, :, -1:][is_live], atol=1e-4, rtol=0)
 
 
 def test_the_cache_grows_past_its_spare_slots():

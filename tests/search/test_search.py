@@ -6,7 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from asr.model.decoder import Decoded
-from asr.search.beam import beam_search, n_best, top
+from asr.search.beam import Pruning, beam_search, n_best, top
 from asr.search.ctc_prefix import CtcPrefix
 from asr.search.lattice import Lattice
 from asr.search.sampling import sample
@@ -56,7 +56,15 @@ def test_a_wide_beam_equals_exhaustive_search_where_greedy_is_wrong():
     assert [[found.tokens for found in each] for each in lists] == [r[:4] for r in ranked]
 
 
-@pytest.mark.parametrize("search", [lambda each: beam_search(each, 3), sample, lambda each: sample(each, 1.0)])
+@pytest.mark.parametrize(
+    "search",
+    [
+        lambda each: beam_search(each, 3),
+        lambda each: beam_search(each, 3, Pruning(1, 2)),
+        sample,
+        lambda each: sample(each, 1.0),
+    ],
+)
 def test_a_batch_finds_what_each_clip_does_alone_with_its_own_scores_and_attention(search):
     decoder, memory, limits, heads = varied_decoder(12), random_memory([5, 9, 3, 7, 8]), [2, 9, 0, 12, 5], [(1, 0)]
     for clip, found in enumerate(search(lattice(decoder, memory, limits, heads=heads))):
@@ -141,3 +149,19 @@ def test_ctc_prefix_scores_equal_a_sum_over_all_paths():
         totals = torch.tensor([[scores[row, p, t] for p, t in each] for row, each in zip(rows, choices, strict=True)])
         prefixes = [[[*prefixes[row][p], t] for p, t in each] for row, each in zip(rows, choices, strict=True)]
         clips = [clips[row] for row in rows]
+
+
+def test_pruning_lies_between_greedy_and_the_whole_beam():
+    decoder, memory = varied_decoder(5), random_memory([5, 3, 6, 4, 5, 2, 6, 3])
+
+    def found(search, *settings):
+        return [each.tokens for each in search(lattice(decoder, memory, [14] * 8), *settings)]
+
+    assert found(beam_search, 4, Pruning(1e9, 20)) == found(beam_search, 4) != found(beam_search, 1)
+    assert found(beam_search, 4, Pruning(0, 20)) == found(beam_search, 1)
+
+
+def test_pruning_drops_a_rival_that_parted_long_ago():
+    pruning, totals, own = Pruning(5, 2), torch.tensor([[-1.0, -2.0, -9.0]]), torch.tensor([[0, 1, 1]])
+    steps = [pruning.select(totals, parents)[0].tolist() for parents in (0 * own, own, own)]
+    assert steps == [[[0, 1]], [[0, 1]], [[0]]]

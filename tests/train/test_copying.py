@@ -39,7 +39,7 @@ def test_a_word_that_was_never_seen_appears_only_when_it_is_listed():
         chosen = draws.sample(words, 24)
         rows = torch.tensor([[START, *word, STOP] for word in chosen])
         batch = Batch(None, rows[:, :-1], rows[:, 1:], torch.full((24,), 5), [], chosen, [])
-        forward = Forward(model, batch, heard(chosen), 1.0, (), Inputs())
+        forward = Forward(model, batch, None, heard(chosen), 1.0, (), Inputs())
         optimiser.zero_grad()
         sum(term.weight * term.total for each in objectives for term in each(forward).values()).backward()
         optimiser.step()

@@ -20,6 +20,7 @@ from tests.support import SAMPLE, assert_well_timed, sample_audio, settings, toy
 # The model is to learn a word that it would never write by itself.
 CLIPS = {"THE MORNING TRAM LEFT THE STATION SEVEN MINUTES LATE": (0, 3.6), "NOBODY ON BOARD SEEMED TO MIND": (3.6, 6)}
 SPLITS = ["data.dev=train", "augment.join=0"]
+LOW_RANK = ["finetune.weights=lora", "train.peak_rate=1e-3"]
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,7 @@ def finetune(corpus, out, *more, steps=14):
 
 @pytest.fixture(scope="module")
 def tuned(corpus):
-    assert main(finetune(corpus, corpus / "out")) == 0
+    assert main(finetune(corpus, corpus / "out", *LOW_RANK)) == 0
     return corpus / "out"
 
 
@@ -59,7 +60,7 @@ def test_it_learns_the_word_and_keeps_its_style_its_times_and_live_text(tuned):
 
 def test_the_same_command_resumes_and_prints_wer_before_and_after(tuned, corpus, command):
     weights = (tuned / "model.safetensors").read_bytes()
-    status, printed, lines = command(*finetune(corpus, tuned))
+    status, printed, lines = command(*finetune(corpus, tuned, *LOW_RANK))
     before, after = printed.splitlines()
     assert status == 0 and "before: WER" in before and "WER 0.00%" not in before and "after:  WER 0.00%" in after
     assert any("resuming" in line for line in lines) and (tuned / "model.safetensors").read_bytes() == weights
@@ -98,9 +99,9 @@ def test_distillation_measures_the_distance_from_the_start(corpus, tmp_path):
         Criterion(prepared.model, recipe, prepared.train),
         prepared.train.batch(prepared.plan.epoch(0)[0]),
     )
-    assert criterion.terms(batch, 0)["distillation"].total < 0.5
+    assert criterion.terms(batch, 0)["rivals"].total < 1
     prepared.model.decoder.norm.weight.data *= 0.5
-    assert criterion.terms(batch, 0)["distillation"].total > 5
+    assert criterion.terms(batch, 0)["rivals"].total > 5
 
 
 def test_low_rank_starts_as_the_model_and_merges_without_a_trace():

@@ -35,7 +35,7 @@ def guided(attention, labels, frames, progress=0.0, spans=None):
         labels=is_label, is_label=is_label, label_lengths=torch.tensor([labels]), label_count=labels
     )
     memory = SimpleNamespace(output=torch.zeros(1, attention.shape[1]), frames=torch.tensor([frames]))
-    forward = Forward(None, batch, memory, progress, (), None)
+    forward = Forward(None, batch, None, memory, progress, (), None)
     forward.decoded, forward.spans = SimpleNamespace(attention=attention[None, None, :, None]), spans
     return forward
 

@@ -98,14 +98,14 @@ def test_a_pipe_gives_words_before_it_closes(flags, tmp_path):
     assert word_errors(SAMPLE_TEXT, "".join(row["word"] for row in rows)) <= 2
 
 
-def test_streams_share_a_model_and_each_has_its_own_hotwords(tiny):
-    audio = sample_audio()[:56000]
-    plain, hinted = tiny.stream(realtime=False), tiny.stream(realtime=False, hotwords=["mourning train"])
+def test_streams_share_a_model_and_each_has_its_own_hotwords(tiny, real_data):
+    audio = Recording(real_data / "librispeech/dev-clean/1673/143396/1673-143396-0000.flac").read()
+    plain, hinted = tiny.stream(realtime=False), tiny.stream(realtime=False, hotwords=["Mosaic rites"])
     for first in range(0, len(audio), 4000):
         for stream in (plain, hinted):
             stream.feed(audio[first : first + 4000])
     texts = [(stream.finish(), stream.transcript.text.lower())[1] for stream in (plain, hinted)]
-    assert "morning" in texts[0] and "mourning" in texts[1]
+    assert "rites" not in texts[0] and "rites" in texts[1]
 
 
 def test_another_language_is_detected_and_written(tiny, real_data):

@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from itertools import product
 
-import torch
-
 from asr.data.augment import Augmenter
 from asr.data.batch import Batch, Labelled, on_device
 from asr.model.decoder import Head
-from asr.model.memory import leading
 from asr.model.transformer import Transformer
 from asr.model.variants.one_pass import PredictedLengthDecoder
 from asr.train.objectives.config import (
@@ -50,11 +47,10 @@ class Criterion:
             batch = self._augmenter.waveforms(batch)
         features, frames = model.filterbank(batch.samples, on_device(batch.sample_counts, self.device))
         if model.training:
-            # Whisper's last frame stands for all its padding, so it must not be masked.
-            is_real = leading(frames, features.shape[2])[:, None]
-            features = torch.where(is_real, self._augmenter.features(features), features)
+            features, frames = self._augmenter.features(features, frames)
         inputs = self._inputs if model.training else Inputs()
-        return Forward(model, batch, model.encoder(features, frames), progress, heads or self._heads, inputs)
+        memory = model.encoder(features, frames)
+        return Forward(model, batch, (features, frames), memory, progress, heads or self._heads, inputs)
 
     def terms(self, batch: Batch, progress: float) -> dict[str, Term]:
         forward = self.forward(batch, progress)

@@ -1,19 +1,25 @@
-"""Holds a model that is being fine-tuned near what it predicted at the start."""
+"""Holds a model that is being fine-tuned near what it was at the start. Shapes: B examples, U labels, T frames."""
 
 from copy import deepcopy
 
 import torch
+from torch import Tensor
 
-from asr.data.batch import on_device
 from asr.kernels.choose import choose_kernels
 from asr.kernels.swap import install
 from asr.model.transformer import Transformer
 from asr.train.low_rank import merge_low_rank
 from asr.train.objectives.forward import Forward, Objective, Term
 
+_DRIFT_WEIGHT = 3.0  # beside 1 for the rivals
+
 
 class Distillation(Objective):
-    """The divergence from the starting model at each label, given the same audio and the same text so far."""
+    """Two distances from the starting model, which hears the same features.
+
+    `rivals` is the divergence among every token but the true one (Lee et al., 2022). So the true token is free to rise,
+    while the words that the corpus lacks keep their odds. `drift` is the encoder's relative squared change.
+    """
 
     def __init__(self, weight: float, model: Transformer) -> None:
         self._weight, self._teacher = weight, deepcopy(model).eval().requires_grad_(False)
@@ -21,10 +27,19 @@ class Distillation(Objective):
         install(self._teacher, choose_kernels(next(model.parameters()).device, "auto"))  # it needs no gradients
 
     def __call__(self, forward: Forward) -> dict[str, Term]:
-        teacher, batch = self._teacher, forward.batch
+        decoder, batch = self._teacher.decoder, forward.batch
         with torch.no_grad(), torch.autocast(batch.samples.device.type, enabled=False):
-            memory = teacher.encode(batch.samples, on_device(batch.sample_counts, batch.samples.device))
-            hidden = teacher.decoder(batch.inputs[:, None], teacher.decoder.start(memory)).hidden[:, 0]
-            taught = teacher.decoder.logits(hidden).float().log_softmax(-1)
-        divergence = (taught.exp() * (taught - forward.scores)).sum(-1)
-        return {"distillation": forward.per_label(divergence, self._weight)}
+            memory = self._teacher.encoder(*forward.features)
+            hidden = decoder(batch.inputs[:, None], decoder.start(memory)).hidden[:, 0]
+            taught = _among_rivals(decoder.logits(hidden), batch.labels)
+        rivals = (taught.exp() * (taught - _among_rivals(forward.scores, batch.labels))).sum(-1)
+        is_frame = memory.key_bias.isfinite()[..., None]
+        change, size = (
+            (each * is_frame).square().sum() for each in (forward.memory.output - memory.output, memory.output)
+        )
+        drift = Term(change / size * batch.label_count, batch.label_count, _DRIFT_WEIGHT * self._weight)
+        return {"rivals": forward.per_label(rivals, self._weight), "drift": drift}
+
+
+def _among_rivals(scores: Tensor, labels: Tensor) -> Tensor:
+    return scores.scatter(-1, labels[..., None], -1e4).log_softmax(-1)

@@ -30,6 +30,7 @@ class Term(NamedTuple):
 class Forward:
     model: Transformer
     batch: Batch
+    features: tuple[Tensor, Tensor]  # what the encoder was given
     memory: Memory
     progress: float  # the share of the run that is done
     heads: Sequence[Head]

@@ -12,7 +12,8 @@ from asr.train.objectives.forward import Forward, Objective, Term
 
 def smoothed_cross_entropy(scores: Tensor, labels: Tensor, smoothing: float) -> Tensor:
     """For each label, from log-probabilities [..., V]. The true token keeps 1 - smoothing + smoothing / V."""
-    return -(1 - smoothing) * scores.gather(-1, labels[..., None])[..., 0] - smoothing * scores.mean(-1)
+    true = scores.gather(-1, labels[..., None])[..., 0]
+    return -(1 - smoothing) * true - smoothing * scores.mean(-1) if smoothing else -true
 
 
 @dataclass

@@ -36,6 +36,7 @@ export function mount(root, props) {
   shown.addEventListener("unplayable", () => say(ui.status, "This browser cannot play the recording", true));
   shown.addEventListener("change", render);
   if (shown.file) render();
+  ui.input.onchange(); // a file may have been put there before this script came
   root.dataset.ready = "";
 }
 
