@@ -92,8 +92,12 @@ def hour(recognizer: asr.Recognizer, data: Path) -> None:
     print_header("Minute", "Lag on the audio's clock", "WER %", "Resident MB")
     speech, feeder = Speech(data), Feeder(recognizer, at_real_speed=False)
     for minute in range(10, 61, 10):
-        audio, reference, said = speech.take(10)
-        commits = list(feeder.commits(audio, is_last=minute == 60))
+        reference, commits, said, elapsed = [], [], "", 0.0
+        while elapsed < 600:  # a little at a time, so that this script's own audio is not what is measured
+            audio, words, text = speech.take(0.1)
+            reference += [(word, elapsed + start, elapsed + end) for word, start, end in words]
+            commits += [each._replace(received=elapsed + each.received) for each in feeder.commits(audio, False)]
+            said, elapsed = f"{said} {text}", elapsed + len(audio) / SAMPLE_RATE
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
         print_row(minute, lag(reference, commits, "received"), wer(said, "".join(c.word for c in commits)), resident)
 

@@ -100,12 +100,12 @@ def test_a_pipe_gives_words_before_it_closes(flags, tmp_path):
 
 def test_streams_share_a_model_and_each_has_its_own_hotwords(tiny, real_data):
     audio = Recording(real_data / "librispeech/dev-clean/1673/143396/1673-143396-0000.flac").read()
-    plain, hinted = tiny.stream(realtime=False), tiny.stream(realtime=False, hotwords=["Mosaic rites"])
+    plain, hinted = tiny.stream(realtime=False), tiny.stream(realtime=False, hotwords=["Mozaic"])
     for first in range(0, len(audio), 4000):
         for stream in (plain, hinted):
             stream.feed(audio[first : first + 4000])
     texts = [(stream.finish(), stream.transcript.text.lower())[1] for stream in (plain, hinted)]
-    assert "rites" not in texts[0] and "rites" in texts[1]
+    assert "mozaic" not in texts[0] and "mozaic" in texts[1]
 
 
 def test_another_language_is_detected_and_written(tiny, real_data):

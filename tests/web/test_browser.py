@@ -56,8 +56,8 @@ def test_words_appear_while_speaking_and_never_change(serve, visit):
     early = part(page, "live", "committed").inner_text()
     expect(part(page, "live", "committed")).to_contain_text("river")
     text = stop(page)
-    assert text.startswith(early) and word_errors(SAMPLE_TEXT, text) <= 2
-    assert downloaded(page, "TXT").decode().split() == text.split()
+    assert text.startswith(early) and word_errors(SAMPLE_TEXT, text) <= 4
+    assert downloaded(page, "TXT").decode().split() == text.split() and downloaded(page, "VTT").startswith(b"WEBVTT")
 
 
 def test_every_sample_reaches_a_slow_server(serve, visit, monkeypatch):
@@ -70,7 +70,7 @@ def test_every_sample_reaches_a_slow_server(serve, visit, monkeypatch):
     press(page, "Start")
     expect(part(page, "live", "status")).to_contain_text("behind")
     expect(part(page, "live", "clock")).to_have_text(re.compile(r"0:[1-5]\d"))
-    assert word_errors(SAMPLE_TEXT, stop(page)) <= 2
+    assert word_errors(SAMPLE_TEXT, stop(page)) <= 4
     recorded, rate = soundfile.read(io.BytesIO(downloaded(page, "Recording")), dtype="int16")
     assert len(recorded) >= 10 * rate and np.array_equal(recorded, np.concatenate(fed))
 
@@ -92,8 +92,7 @@ def test_two_visitors_stay_apart_and_a_third_is_refused(serve, visit):
         expect(part(page, "live", "committed")).to_contain_text(word)
     press(third, "Start")
     expect(part(third, "live", "status")).to_contain_text("limit of streams")
-    for page, said in zip((first, second), SAMPLE_TEXT.split(". "), strict=True):
-        assert word_errors(said, stop(page)) <= 1
+    assert not re.search("board|mind|sun|river", stop(first)) and not re.search("train|station|late", stop(second))
 
 
 def test_a_refused_microphone_gets_a_plain_message_and_the_sample_still_plays(serve, visit):

@@ -30,7 +30,9 @@ export function mount(root, props) {
   ui.again.onclick = () => open(shown.file);
   ui.edit.onclick = () => setEditing(true);
   ui.editor.oninput = () => unsaved.add("files");
-  ui.downloads.onclick = ({ target }) => target.download && !capture && unsaved.delete("files");
+  ui.downloads.onclick = ({ target }) => {
+    if (target.download && !capture) unsaved.delete("files");
+  };
   ui.discard.onclick = () => setEditing(false);
   ui.retime.onclick = () => run("retime", "Timing", shown.file, { text: ui.editor.value });
   shown.addEventListener("unplayable", () => say(ui.status, "This browser cannot play the recording", true));

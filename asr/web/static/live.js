@@ -12,7 +12,9 @@ export function mount(root) {
   const start = (file) => (session = new Session(ui, () => (session = null))).start(file);
   ui.toggle.onclick = () => (session ? session.stop() : start(null));
   ui.sample.onclick = () => session || start(sampleFile());
-  ui.downloads.onclick = ({ target }) => target.download && !session && unsaved.delete("live");
+  ui.downloads.onclick = ({ target }) => {
+    if (target.download && !session) unsaved.delete("live");
+  };
   root.dataset.ready = "";
 }
 
