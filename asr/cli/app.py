@@ -12,6 +12,7 @@ from typing import Any
 
 from asr.checkpoint.hub import locate
 from asr.cli.console import say
+from asr.cli.process import limit_kernel_caches
 from asr.cli.shared import add_decoding_flags, decoding_options, whole_number
 from asr.errors import UsageError, cause
 from asr.serve.limits import Limits
@@ -43,6 +44,7 @@ def run(flags: argparse.Namespace) -> int:
     password = os.environ.get("LOCKSTEP_PASSWORD") if flags.password is None else flags.password
     if password == "":
         raise UsageError("the password is empty")
+    limit_kernel_caches()
     with _listener(flags.host, flags.port) as listener:
         for model in flags.model or ():
             locate(model)

@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import os
 import sys
 from contextlib import suppress
 
@@ -18,3 +19,9 @@ def tune_process() -> None:
             libc = ctypes.CDLL(None)
             libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
             libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+def limit_kernel_caches() -> None:
+    """For a long run on audio of ever new lengths. Torch keeps a kernel for each shape, and those fragment the heap."""
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "16")
