@@ -41,6 +41,10 @@ class Cluster:
             return
         import torch
 
+        # Its functions take the current group as a default argument. Imported later, as an optimiser does, they would
+        # keep the group's threads alive at exit, where one that frees a tensor aborts the process.
+        import torch.distributed.nn
+
         on_cuda = device is not None and device.type == "cuda"
         if on_cuda:
             torch.cuda.set_device(device)
