@@ -5,8 +5,6 @@ from copy import deepcopy
 import torch
 from torch import Tensor
 
-from asr.kernels.choose import choose_kernels
-from asr.kernels.swap import install
 from asr.model.transformer import Transformer
 from asr.train.low_rank import merge_low_rank
 from asr.train.objectives.forward import Forward, Objective, Term
@@ -19,19 +17,20 @@ class Distillation(Objective):
 
     `rivals` is the divergence among every token but the true one (Lee et al., 2022). So the true token is free to rise,
     while the words that the corpus lacks keep their odds. `drift` is the encoder's relative squared change.
+
+    The teacher runs in the student's precision. Kernels chosen by timing would let one seed train different models.
     """
 
     def __init__(self, weight: float, model: Transformer) -> None:
         self._weight, self._teacher = weight, deepcopy(model).eval().requires_grad_(False)
         merge_low_rank(self._teacher)
-        install(self._teacher, choose_kernels(next(model.parameters()).device, "auto"))  # it needs no gradients
 
     def __call__(self, forward: Forward) -> dict[str, Term]:
         decoder, batch = self._teacher.decoder, forward.batch
-        with torch.no_grad(), torch.autocast(batch.samples.device.type, enabled=False):
+        with torch.no_grad():
             memory = self._teacher.encoder(*forward.features)
             hidden = decoder(batch.inputs[:, None], decoder.start(memory)).hidden[:, 0]
-            taught = _among_rivals(decoder.logits(hidden), batch.labels)
+            taught = _among_rivals(decoder.logits(hidden).float(), batch.labels)
         rivals = (taught.exp() * (taught - _among_rivals(forward.scores, batch.labels))).sum(-1)
         is_frame = memory.key_bias.isfinite()[..., None]
         change, size = (
