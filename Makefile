@@ -16,7 +16,7 @@ test: .venv/installed-test chromium
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # The browser tests take ASR_TEST_CHROMIUM, or the chromium on PATH, or else Playwright's own.
 chromium: .venv/installed-test

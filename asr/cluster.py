@@ -11,13 +11,13 @@ from asr.errors import AsrError
 
 T = TypeVar("T")
 R = TypeVar("R")
-_PATIENCE = timedelta(hours=48)  # the others wait while the leader downloads a corpus
+_TIMEOUT = timedelta(hours=48)  # the others wait while rank 0 downloads a corpus
 
 
 @dataclass(frozen=True)
 class Cluster:
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @staticmethod
     def from_environment() -> "Cluster":
@@ -27,16 +27,16 @@ class Cluster:
         return Cluster(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
 
     @property
-    def is_leader(self) -> bool:
+    def is_rank_zero(self) -> bool:
         return self.rank == 0
 
-    def share(self, items: Sequence[T]) -> Sequence[T]:
-        return items[self.rank :: self.size]
+    def shard(self, items: Sequence[T]) -> Sequence[T]:
+        return items[self.rank :: self.world_size]
 
     @contextmanager
     def connected(self, device: Any = None) -> Iterator[None]:
         """Lets the methods below be used. Tensors on a CUDA `device` travel by NCCL, and all else by Gloo."""
-        if self.size == 1:
+        if self.world_size == 1:
             yield
             return
         import torch
@@ -48,41 +48,41 @@ class Cluster:
         on_cuda = device is not None and device.type == "cuda"
         if on_cuda:
             torch.cuda.set_device(device)
-        torch.distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=_PATIENCE)
+        torch.distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=_TIMEOUT)
         try:
             yield
         finally:
             torch.distributed.destroy_process_group()
 
-    def add_up(self, tensor: Any) -> Any:
+    def all_reduce(self, tensor: Any) -> Any:
         """Sums a tensor over the processes, in place."""
-        if self.size > 1:
+        if self.world_size > 1:
             from torch import distributed
 
             distributed.all_reduce(tensor)
         return tensor
 
-    def gather(self, value: T) -> list[T]:
+    def all_gather(self, value: T) -> list[T]:
         """Every process's value, in order of rank."""
-        if self.size == 1:
+        if self.world_size == 1:
             return [value]
         from torch import distributed
 
-        values: list[Any] = [None] * self.size
+        values: list[Any] = [None] * self.world_size
         distributed.all_gather_object(values, value)
         return values
 
-    def spread(self, work: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:
-        """Each process does `work` on its share, and all get a result for every item, in order."""
-        shares = self.gather(list(work(self.share(items))))
-        return [shares[index % self.size][index // self.size] for index in range(len(items))]
+    def map(self, work: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:
+        """Each process does `work` on its shard, and all get a result for every item, in order."""
+        shards = self.all_gather(list(work(self.shard(items))))
+        return [shards[index % self.world_size][index // self.world_size] for index in range(len(items))]
 
-    def by_leader(self, work: Callable[[], T]) -> T:
-        """The leader does `work` while the others wait. All get its result, or its error."""
+    def on_rank_zero(self, work: Callable[[], T]) -> T:
+        """Rank 0 does `work` while the others wait. All get its result, or its error."""
         try:
-            outcome: Any = work() if self.is_leader else None
+            outcome: Any = work() if self.is_rank_zero else None
         except AsrError as error:
             outcome = error
-        if isinstance(outcome := self.gather(outcome)[0], AsrError):
+        if isinstance(outcome := self.all_gather(outcome)[0], AsrError):
             raise outcome
         return outcome

@@ -1,6 +1,5 @@
 """Finding files, reading text as people save it, and writing files whole or not at all."""
 
-import codecs
 import json
 import os
 import secrets
@@ -20,20 +19,15 @@ _AUDIO_EXTENSIONS = frozenset(
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 or -32 with a byte-order mark, with every kind of line ending turned into a newline."""
+    """UTF-8, -16 or -32, with every kind of line ending turned into a newline."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise AsrError(f"{path}: larger than the limit of {MAX_TEXT_BYTES >> 30} GiB for a text file")
         raw = path.read_bytes()
     except OSError as error:
         raise AsrError(f"{path}: {cause(error)}") from error
-    encoding = "utf-8-sig"
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
     try:
-        text = raw.decode(encoding)
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         # Guessing a legacy code page would silently change the letters of a transcript.
         line = raw.count(b"\n", 0, error.start) + 1

@@ -20,7 +20,7 @@ Count = Annotated[int, Range(lambda value: value >= 1, "at least 1")]
 Natural = Annotated[int, Range(lambda value: value >= 0, "0 or more")]
 Positive = Annotated[float, Range(lambda value: value > 0, "above 0")]
 Weight = Annotated[float, Range(lambda value: value >= 0, "0 or more")]
-Share = Annotated[float, Range(lambda value: 0 <= value <= 1, "from 0 to 1")]
+Fraction = Annotated[float, Range(lambda value: 0 <= value <= 1, "from 0 to 1")]
 Probability = Annotated[float, Range(lambda value: 0 <= value < 1, "at least 0 and below 1")]
 
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
@@ -73,7 +73,7 @@ def _value(hint: Any, value: Any, key: str) -> Any:
             raise UsageError(f"{key} must have {len(arguments)} items, not {len(value)}")
         return tuple(_value(arguments[0], item, f"{key}[{index}]") for index, item in enumerate(value))
     if isinstance(hint, type) and is_dataclass(hint):
-        return parse(hint, value, key)
+        return _variant([hint], value, key) if hasattr(hint, "kind") else parse(hint, value, key)
     if hint is float and type(value) is int:
         return float(value)
     if type(value) is not hint or (hint is float and not math.isfinite(value)):

@@ -5,15 +5,17 @@ import time
 
 import numpy as np
 
-import asr
 from asr.cluster import Cluster
 from asr.data.corpus import read_corpus
+from asr.evaluate.scoring import evaluate
+from asr.recognizer import load_for_inference
 from asr.text.error_rates import bootstrap_interval
-from asr.train.evaluation import evaluate
 from asr.train.recipe_files import shipped_recipes
 from asr.transcribe.options import Options
 from benchmarks.an4 import parser_for, train_all
 from benchmarks.measure import describe_machine, print_header, print_row
+
+_SEED_NOISE = 5.0  # points of WER. The interval covers the choice of test utterances, and seeds differ by up to 4.
 
 
 def main() -> None:
@@ -26,14 +28,15 @@ def main() -> None:
     print(describe_machine("torch"), end="\n\n")
     print_header("Variant", "WER % (95%)", "Against plain (95%)", "Verdict", "Alignment", "Times real time")
     for variant in variants:  # only now that nothing else is running
-        recognizer, began = asr.load(flags.work / variant, threads=2), time.perf_counter()
-        evaluation = evaluate(recognizer, utterances, Options(), Cluster())
+        model, began = load_for_inference(flags.work / variant, threads=2), time.perf_counter()
+        evaluation = evaluate(model, utterances, Options(), Cluster())
         seconds, summary = time.perf_counter() - began, evaluation.summary()
         errors[variant] = np.array([100 * item.errors.word_errors for item in evaluation.scored])
         words, differences = [item.errors.words for item in evaluation.scored], errors[variant] - errors["plain"]
         low, high = bootstrap_interval(differences, words)
         difference = f"{differences.sum() / sum(words):+.1f} ({low:+.1f} to {high:+.1f})"
-        verdict = "better" if high < 0 else "worse" if low > 0 else "noise"
+        is_clear = (high < 0 or low > 0) and abs(differences.sum() / sum(words)) >= _SEED_NOISE
+        verdict = "noise" if not is_clear else "better" if high < 0 else "worse"
         print_row(
             variant,
             "{:.1f} ({:.1f} to {:.1f})".format(*(100 * rate for rate in (summary["wer"], *summary["wer_interval"]))),

@@ -7,19 +7,19 @@ import matplotlib.pyplot as plt
 import numpy as np
 import torch
 
-import asr
 from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.windows import Window
+from asr.recognizer import load_for_inference
 from asr.transcribe.options import Options
-from asr.transcribe.recognizer import reader_of
+from asr.transcribe.task import DecodingTask
 from benchmarks.long_audio import joined
 
 
 def attention_of(folder: Path, samples: Samples, text: str) -> torch.Tensor:
     """[tokens, frames]: the mean of the model's alignment heads."""
-    reader = reader_of(asr.load(folder, precision="fp32"), Options())
+    model = load_for_inference(folder, precision="fp32")
     window = Window(0.0, samples, np.zeros(0, np.float32))
-    return reader.follow(window, reader.tokenizer.encode(text), None).hypothesis.attention
+    return DecodingTask(model, Options()).force_align(window, model.tokenizer.encode(text), None).hypothesis.attention
 
 
 def main() -> None:

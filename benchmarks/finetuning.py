@@ -14,19 +14,20 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor
 from transformers.utils import logging
 
 import asr
-from asr.checkpoint.hub import NAMES
+from asr.backends.cpu.backend import CpuBackend
 from asr.cli.process import tune_process
 from asr.cluster import Cluster
 from asr.data.corpus import read_corpus
 from asr.data.utterance import Utterance
+from asr.families import model_names
 from asr.text.error_rates import Errors, count_errors
-from asr.text.normalise import whisper_english
-from asr.train.loader import Share
+from asr.text.normalise import normalise_english
+from asr.train.loader import Shard
 from asr.train.objectives.criterion import Criterion
 from asr.train.pipeline import prepare
 from asr.train.recipe_files import load_recipe
 from asr.train.run_folder import RunFolder
-from asr.train.stepper import Stepper
+from asr.train.step import TrainStep
 from benchmarks.measure import describe_machine, print_header, print_row, run_measured
 from benchmarks.peer import convert
 
@@ -34,10 +35,8 @@ _ASR = [sys.executable, "-m", "asr"]
 
 
 def wer(utterances: Sequence[Utterance], texts: Sequence[str]) -> str:
-    pairs = zip(utterances, texts, strict=True)
-    return (
-        f"{100 * sum((count_errors(whisper_english(u.text), whisper_english(t)) for u, t in pairs), Errors()).wer:.2f}"
-    )
+    pairs = (map(normalise_english, (u.text, text)) for u, text in zip(utterances, texts, strict=True))
+    return f"{100 * sum((count_errors(*pair) for pair in pairs), Errors()).wer:.2f}"
 
 
 def our_texts(model: object, utterances: Sequence[Utterance], **options: object) -> list[str]:
@@ -103,15 +102,18 @@ def step_speed(data: Path, steps: int = 5) -> None:
     recipe = load_recipe("finetune/tiny", [*plain, *clips])
     with tempfile.TemporaryDirectory() as scratch:
         prepared = prepare(recipe, data / "speechocean", RunFolder(Path(scratch)), Cluster())
-    stepper = Stepper(Criterion(prepared.model, recipe, prepared.train), recipe.train, steps + 1, "fp32", Cluster())
-    model = WhisperForConditionalGeneration.from_pretrained(NAMES["tiny"]).train()
+    CpuBackend().prepare_training(prepared.model)
+    train_step = TrainStep(
+        Criterion(prepared.model, recipe, prepared.train), recipe.train, steps + 1, "fp32", Cluster()
+    )
+    model = WhisperForConditionalGeneration.from_pretrained(model_names()["tiny"]).train()
     model.model.encoder.embed_positions.requires_grad_(False)
-    processor = WhisperProcessor.from_pretrained(NAMES["tiny"])
+    processor = WhisperProcessor.from_pretrained(model_names()["tiny"])
     adam = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], lr=1e-5, fused=True)
 
     def ours() -> None:
-        stepper.backward(number, Share([batch], batch.label_count, 0))
-        stepper.update(number)
+        train_step.backward(number, Shard([batch], batch.label_count, 0))
+        train_step.update(number)
 
     def theirs() -> None:
         audios = [row[:count].numpy() for row, count in zip(batch.samples, batch.sample_counts, strict=True)]
@@ -122,7 +124,7 @@ def step_speed(data: Path, steps: int = 5) -> None:
         adam.zero_grad()
 
     seconds, sizes = [], []
-    for number, examples in enumerate(prepared.plan.epoch(0)[: steps + 1], start=1):  # noqa: B007
+    for number, examples in enumerate(prepared.sampler.epoch(0)[: steps + 1], start=1):  # noqa: B007
         batch = prepared.train.batch(examples)
         seconds.append([_timed(ours), _timed(theirs)])
         sizes.append(len(examples))

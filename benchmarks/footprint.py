@@ -8,10 +8,9 @@ from statistics import median
 
 import soundfile
 
-from asr.audio import SAMPLE_RATE
+from asr.audio import SAMPLE_FILE, SAMPLE_RATE
 from asr.audio.recording import Recording
 from asr.data.corpus import read_corpus
-from asr.transcribe.calibration import SAMPLE
 from benchmarks.measure import describe_machine, print_header, print_row, run_measured
 from benchmarks.speed import write_joined
 
@@ -25,7 +24,7 @@ def main() -> None:
     transcribe = [sys.executable, "-m", "asr", "transcribe", "--device", "cpu", "--threads", 2, "--model", flags.model]
     print(describe_machine("torch"), end="\n\n")
     with tempfile.TemporaryDirectory() as scratch:
-        soundfile.write(clip := Path(scratch, "clip.wav"), Recording(SAMPLE, seconds=5).read(), SAMPLE_RATE)
+        soundfile.write(clip := Path(scratch, "clip.wav"), Recording(SAMPLE_FILE, seconds=5).read(), SAMPLE_RATE)
         commands = {
             "import torch": [sys.executable, "-c", "import torch"],
             "A 5-second clip": [*transcribe, clip],

@@ -16,7 +16,7 @@ from asr.audio.recording import Recording
 from asr.cli.process import limit_kernel_caches, tune_process
 from asr.data.corpus import read_corpus
 from asr.text.error_rates import count_errors
-from asr.text.normalise import whisper_english
+from asr.text.normalise import normalise_english
 from benchmarks.local_agreement import Commit, LocalAgreement
 from benchmarks.measure import describe_machine, print_header, print_row
 from benchmarks.peer import converted_model
@@ -67,7 +67,7 @@ def lag(reference: list[Timed], commits: list[Commit], clock: str) -> str:
 
 
 def wer(said: str, heard: str) -> str:
-    return f"{100 * count_errors(whisper_english(said), whisper_english(heard)).wer:.2f}"
+    return f"{100 * count_errors(normalise_english(said), normalise_english(heard)).wer:.2f}"
 
 
 def compare(recognizer: asr.Recognizer, flags: argparse.Namespace) -> None:

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from asr.audio import SAMPLE_RATE, Samples
-from asr.checkpoint.stored import load_model
 from asr.data.clips import measure
 from asr.data.corpus import read_corpus
+from asr.families import load_model
 from asr.search.beam import beam_search
-from asr.search.lattice import Lattice
-from asr.search.scorers import Suppression
+from asr.search.incremental import IncrementalDecoder
+from asr.search.scorers import SuppressTokens
+from asr.search.state import SearchState
 from asr.text.error_rates import Errors, count_errors
 from asr.text.normalise import fold
 from benchmarks.an4 import parser_for, train_all
@@ -45,13 +46,13 @@ def joined(manifest: Path, seconds: float) -> list[tuple[Samples, str]]:
 
 @torch.inference_mode()
 def errors_of(folder: Path, runs: list[tuple[Samples, str]]) -> Errors:
-    bundle, total = load_model(folder), Errors()
-    model, tokenizer = bundle.model, bundle.tokenizer
+    model, total = load_model(folder), Errors()
+    decoder, tokenizer = model.module.decoder, model.tokenizer
     for samples, text in runs:
-        memory = model.encode(torch.from_numpy(samples)[None], torch.tensor([len(samples)]))
+        memory = model.module.encode(torch.from_numpy(samples)[None], torch.tensor([len(samples)]))
         start, limit = torch.tensor([[tokenizer.start]]), 12 * len(samples) // SAMPLE_RATE
-        lattice = Lattice(model.decoder, memory, start, tokenizer.stop, [limit], [Suppression(tokenizer.suppressed)])
-        (found,) = beam_search(lattice, bundle.defaults.beam_size)
+        steps, scorers = IncrementalDecoder(decoder, decoder.start(memory)), [SuppressTokens(tokenizer.suppressed)]
+        (found,) = beam_search(SearchState(steps, memory, start, tokenizer.stop, [limit], scorers), model.beam_size)
         total += count_errors(text, fold(tokenizer.decode(found.tokens)))
     return total
 

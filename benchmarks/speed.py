@@ -17,7 +17,7 @@ from asr.audio import SAMPLE_RATE
 from asr.data.corpus import read_corpus
 from asr.data.utterance import Utterance, refuse
 from asr.text.error_rates import bootstrap_interval, word_edits
-from asr.text.normalise import whisper_english
+from asr.text.normalise import normalise_english
 from benchmarks.measure import describe_machine, print_header, print_row, run_measured
 from benchmarks.peer import converted_model
 
@@ -47,10 +47,10 @@ def errors_by_utterance(references: References, outputs: Path) -> tuple[np.ndarr
     """Errors and words. In a joined file, each error goes to the utterance that it falls in."""
     errors, words = [], []
     for stem, texts in references.items():
-        said = [whisper_english(text) for text in texts]
+        said = [normalise_english(text) for text in texts]
         lengths = [len(text.split()) for text in said]
         at_word, position = np.zeros(sum(lengths)), 0
-        heard = whisper_english((outputs / f"{stem}.txt").read_text(encoding="utf-8"))
+        heard = normalise_english((outputs / f"{stem}.txt").read_text(encoding="utf-8"))
         for kind, reference, hypothesis in word_edits(" ".join(said), heard):
             at_word[position : position + len(reference)] += kind != "equal"
             at_word[max(position - 1, 0)] += len(hypothesis) * (kind == "insert")

@@ -11,14 +11,15 @@ from pathlib import Path
 import torch
 
 import asr
-from asr.audio.speech import SpeechDetector
+from asr.audio.vad import Vad
+from asr.backends.cpu.attention import BagAttention
+from asr.backends.cpu.autotune import LINEARS, choose_kernels
+from asr.backends.kernels import CastAttention
 from asr.cli.process import limit_kernel_caches, tune_process
 from asr.data.corpus import read_corpus
-from asr.kernels.choose import choose_kernels
-from asr.kernels.swap import LINEARS
-from asr.model.attention import Product
-from asr.search.lattice import Lattice
-from asr.transcribe.reader import Reader
+from asr.model.attention import AttentionKernel
+from asr.search.state import SearchState
+from asr.transcribe.task import DecodingTask
 from benchmarks.measure import describe_machine, print_header, print_row
 from benchmarks.speed import write_joined
 
@@ -54,8 +55,11 @@ def of_linear(result: torch.Tensor, x: torch.Tensor) -> float:
 
 
 def of_attention(_: object, queries: torch.Tensor, keys: torch.Tensor, *rest: object) -> float:
-    live = getattr(rest[2], "live", None) if len(rest) > 2 else None
-    return 2 * keys[0].numel() * (len(queries) * queries.shape[2] if live is None else len(live))
+    return 2 * queries.numel() * keys.shape[2]
+
+
+def of_bags(_: object, queries: torch.Tensor, owners: torch.Tensor, keys: torch.Tensor, *rest: object) -> float:
+    return of_attention(_, queries, keys)
 
 
 def best_rate(name: str) -> float:
@@ -68,11 +72,11 @@ def best_rate(name: str) -> float:
 
 
 def watched(recognizer: asr.Recognizer) -> Clock:
-    clock, model = Clock(), recognizer._bundle.model
-    clock.watch(SpeechDetector, "probabilities", "Finding speech")
-    clock.watch(Reader, "_search", "Search: beams and caches")
-    clock.watch(Lattice, "next_scores", "Search: softmax and scorers")
-    clock.watch(model, "encode", "Filterbank, convolutions and merging")
+    clock, model = Clock(), recognizer._model.module
+    clock.watch(Vad, "probabilities", "VAD")
+    clock.watch(DecodingTask, "_decode", "Search: beams and caches")
+    clock.watch(SearchState, "next_scores", "Search: softmax and scorers")
+    clock.watch(recognizer._model, "encode_samples", "Filterbank, convolutions and merging")
     clock.watch(model.decoder, "forward", "Decoder: norms and the rest")
     for block in model.encoder.blocks:
         clock.watch(block, "forward", "Encoder: norms and the rest")
@@ -82,9 +86,12 @@ def watched(recognizer: asr.Recognizer) -> Clock:
             clock.watch(
                 module, "forward", f"{stack}: {'vocabulary' if 'embedding' in name else 'linear layers'}", of_linear
             )
-        elif isinstance(module, Product) and "cross" in name:
-            clock.watch(module, "across", "Decoder: attention to the audio", of_attention)
-        elif isinstance(module, Product):
+        elif isinstance(module, BagAttention):
+            clock.watch(module, "ragged", "Decoder: cross attention", of_bags)
+        elif isinstance(module, AttentionKernel) and "cross" in name:
+            for method in ("with_weights", *(["forward"] if type(module) is CastAttention else [])):
+                clock.watch(module, method, "Decoder: cross attention", of_attention)
+        elif isinstance(module, AttentionKernel):
             clock.watch(module, "forward", f"{stack}: self-attention", of_attention)
     return clock
 
@@ -98,7 +105,7 @@ def main() -> None:
     tune_process()
     limit_kernel_caches()
     recognizer = asr.load(flags.model, device="cpu", threads=2)
-    kernels = choose_kernels(torch.device("cpu"), "auto")
+    kernels = choose_kernels("auto")
     rates = ", ".join(f"{name} {best_rate(name):.0f}" for name in ("fp32", kernels.linear))
     print(f"{describe_machine('torch')}\n{kernels}\nOne large product, in G multiply-adds a second: {rates}\n")
     with tempfile.TemporaryDirectory() as scratch:

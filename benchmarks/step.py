@@ -10,14 +10,15 @@ from statistics import median
 
 import torch
 
+from asr.backends.cpu.backend import CpuBackend
 from asr.cli.process import tune_process
 from asr.cluster import Cluster
-from asr.train.loader import read_shares
+from asr.train.loader import read_shards
 from asr.train.objectives.criterion import Criterion
 from asr.train.pipeline import prepare
 from asr.train.recipe_files import load_recipe
 from asr.train.run_folder import RunFolder
-from asr.train.stepper import Stepper
+from asr.train.step import TrainStep
 from benchmarks.measure import describe_machine, print_header, print_row
 from benchmarks.training import SPLITS, write_splits
 
@@ -44,19 +45,20 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_splits(flags.librispeech / "dev-clean", 300, data := Path(scratch, "data"))
         prepared = prepare(recipe, data, RunFolder(Path(scratch, "out")), Cluster())
-    stepper = Stepper(Criterion(prepared.model, recipe, prepared.train), recipe.train, 1000, "fp32", Cluster())
-    shares = list(read_shares(prepared.train, iter(prepared.plan.epoch(0)[: flags.steps]), recipe, Cluster()))
+    CpuBackend().prepare_training(prepared.model)
+    train_step = TrainStep(Criterion(prepared.model, recipe, prepared.train), recipe.train, 1000, "fp32", Cluster())
+    shards = list(read_shards(prepared.train, iter(prepared.sampler.epoch(0)[: flags.steps]), recipe, Cluster()))
 
     def run() -> float:
         began = time.perf_counter()
-        for share in shares:
-            stepper.backward(500, share)  # half way, when every loss has joined in
-            stepper.update(500)
+        for shard in shards:
+            train_step.backward(500, shard)  # half way, when every loss has joined in
+            train_step.update(500)
         return time.perf_counter() - began
 
     seconds = median([run() for _ in range(6)][1:])
-    speed = sum(share.seconds for share in shares) / seconds
-    print(f"{describe_machine('torch')}\n{seconds / len(shares):.3f} s a step, {speed:.0f} audio seconds a second\n")
+    speed = sum(shard.seconds for shard in shards) / seconds
+    print(f"{describe_machine('torch')}\n{seconds / len(shards):.3f} s a step, {speed:.0f} audio seconds a second\n")
     with torch.profiler.profile() as profile:
         profiled = run()
     spent = Counter()

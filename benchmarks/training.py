@@ -21,7 +21,7 @@ from asr.train.recipe_files import load_recipe
 from asr.train.run_folder import RunFolder
 
 recipe = load_recipe("librispeech/960h", sys.argv[3:])
-next(prepare(recipe, Path(sys.argv[1]), RunFolder(Path(sys.argv[2])), Cluster()).plan.batches(0))
+next(prepare(recipe, Path(sys.argv[1]), RunFolder(Path(sys.argv[2])), Cluster()).sampler.batches(0))
 """
 SPLITS = ["data.train=train", "data.dev=dev", "data.test=[]", "data.download=false", "data.max_seconds=40"]
 

@@ -17,7 +17,7 @@ import numpy as np
 from asr.data.corpus import read_corpus
 from asr.data.utterance import Utterance
 from asr.text.error_rates import Errors, bootstrap_interval, count_errors, word_edits
-from asr.text.normalise import fold, whisper_english
+from asr.text.normalise import fold, normalise_english
 from benchmarks import trust_audio
 from benchmarks.measure import describe_machine, print_header, print_row, run_measured
 from benchmarks.peer import converted_model
@@ -42,7 +42,7 @@ def matched(reference: list[Timed], words: list[str]) -> list[tuple[Timed, int]]
 def listed_errors(reference: str, hypothesis: str, listed: set[str]) -> np.ndarray:
     """[errors, words] for listed words, and the same for the others. An insertion goes by the inserted word."""
     counts = np.zeros((2, 2))
-    for kind, said, heard in word_edits(whisper_english(reference), whisper_english(hypothesis)):
+    for kind, said, heard in word_edits(normalise_english(reference), normalise_english(hypothesis)):
         for word in said or heard:
             counts[int(word not in listed)] += kind != "equal", kind != "insert"
     return counts
@@ -123,7 +123,7 @@ class Bench:
         listed = [*sorted(spoken), *random.Random(0).sample([word for word in rare if word not in spoken], 500)]
         random.Random(0).shuffle(listed)
         (hotwords := self.scratch / "hotwords.txt").write_text("\n".join(listed))
-        forms, changes = {whisper_english(word) for word in listed}, []
+        forms, changes = {normalise_english(word) for word in listed}, []
         for runs in zip(plain, self.run(audio, *ENGLISH, "--hotwords", hotwords), strict=True):
             changes.append([listed_errors(text, (out / "joined.txt").read_text("utf-8"), forms) for out, _ in runs])
         for kind, name in enumerate((f"rare words ({len(spoken)} listed, with 500 distractors)", "other words")):

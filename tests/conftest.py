@@ -1,15 +1,42 @@
+import json
 import os
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 
 import asr
+from asr.backends.cpu.autotune import KernelChoice, record_path
 from asr.cli.main import main
+from asr.files import write_text
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fixed_kernels(tmp_path_factory):
+    """`auto` is fp32 here and in every child process, or a result would depend on the processor and on a timing.
+
+    The faster kernels have tests that name them.
+    """
+    choice = KernelChoice("fp32", "fp32-fused", "fp32-plain", "fp32-plain")
+    torch.set_num_threads(1)  # the tests run side by side, and torch's threads spin while they wait for each other
+    with pytest.MonkeyPatch.context() as patch:
+        # These would follow the cache folder.
+        patch.setenv("HF_HOME", HF_HOME)
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        if (cache / "ms-playwright").is_dir():
+            patch.setenv(
+                "PLAYWRIGHT_BROWSERS_PATH", os.environ.get("PLAYWRIGHT_BROWSERS_PATH", f"{cache}/ms-playwright")
+            )
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("OMP_NUM_THREADS", "1")
+        write_text(record_path("auto"), json.dumps(asdict(choice)))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -10,12 +10,20 @@ import torch
 
 import asr
 from asr.audio.recording import Recording
+from asr.families.native.model import build_transformer
+from asr.families.whisper.features import WhisperFilterbank
+from asr.families.whisper.subsampling import WhisperSubsampling
 from asr.model.config import ModelConfig
-from asr.model.memory import Memory, as_bias, leading
+from asr.model.memory import Memory, as_bias, length_mask
 from asr.model.transformer import Transformer
 from asr.schema import parse
+from asr.search.incremental import IncrementalDecoder
+from asr.search.scorers import Step
+from asr.search.state import SearchState
 from asr.text.error_rates import count_errors
-from asr.text.normalise import whisper_english
+from asr.text.normalise import normalise_english
+from asr.transcribe.options import Options
+from asr.transcribe.task import DecodingTask
 
 SAMPLE = Path(asr.__file__).with_name("sample.flac")
 SAMPLE_TEXT = (
@@ -69,7 +77,7 @@ def sample_audio():
 
 
 def word_errors(reference, hypothesis):
-    return count_errors(whisper_english(reference), whisper_english(hypothesis)).word_errors
+    return count_errors(normalise_english(reference), normalise_english(hypothesis)).word_errors
 
 
 def words_of(transcript):
@@ -83,17 +91,41 @@ def assert_well_timed(transcript):
     assert "".join(word.word for word in words).strip() == transcript.text
 
 
-def toy_model(encoder=None, decoder=None, **settings):
+def toy_model(encoder=None, decoder=None, window_frames=None, **settings):
+    """With `window_frames`, it has Whisper's frontend."""
     sizes = {"layers": 2, "heads": 2, "feed_forward": 32}
     stacks = {"encoder": sizes | (encoder or {}), "decoder": sizes | (decoder or {})}
     table = {"vocabulary": 12, "width": 16, "frontend": {"channels": 4}} | stacks | settings
-    return Transformer(parse(ModelConfig, table)).eval()
+    config = parse(ModelConfig, table)
+    if window_frames is None:
+        return build_transformer(config).eval()
+    subsampling = WhisperSubsampling(80, window_frames, config.width)
+    return Transformer(config, WhisperFilterbank(80, 2 * window_frames), subsampling).eval()
+
+
+def task_of(recognizer, **options):
+    return DecodingTask(recognizer._model, Options(**options))
+
+
+def tokens_of(recognizer, text):
+    return recognizer._model.tokenizer.encode(text)
+
+
+def search_state(decoder, memory, start, stop, limits, scorers=(), heads=(), kind=IncrementalDecoder):
+    steps = kind(decoder, decoder.start(memory), heads)
+    return SearchState(steps, memory, torch.full((len(limits), 1), start), stop, limits, scorers)
+
+
+def step_of(clips, attention=None):
+    """For a scorer, with a hypothesis for each of `clips`."""
+    beams = [clips[:place].count(clip) for place, clip in enumerate(clips)]
+    return Step(None, attention, torch.tensor(clips), torch.tensor(beams), max(beams) + 1)
 
 
 def random_memory(frames, width=16):
     frames = torch.tensor(frames)
     size = int(frames.max())
-    return Memory(torch.randn(len(frames), size, width), as_bias(leading(frames, size)), frames)
+    return Memory(torch.randn(len(frames), size, width), as_bias(length_mask(frames, size)), frames)
 
 
 def one_clip(memory, index):
@@ -130,6 +162,6 @@ def settings(*assignments):
     return [part for assignment in assignments for part in ("--set", assignment)]
 
 
-def take_step(stepper, number, share):
-    stepper.backward(number, share)
-    stepper.update(number)
+def take_step(train_step, number, share):
+    train_step.backward(number, share)
+    train_step.update(number)

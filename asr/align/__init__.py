@@ -1,1 +1,1 @@
-"""Attention or CTC to times, as pure functions."""
+"""Timestamps from cross-attention or CTC forced alignment, as pure functions."""

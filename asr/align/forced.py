@@ -4,54 +4,56 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_NEVER = -1e30
+_LOG_ZERO = -1e30
 
 
 @torch.no_grad()
-def first_frames(log_probabilities: Tensor, frames: Tensor, tokens: Tensor, lengths: Tensor, blank: int) -> Tensor:
+def ctc_forced_align(log_probabilities: Tensor, frames: Tensor, tokens: Tensor, lengths: Tensor, blank: int) -> Tensor:
     """The frame [B, U] at which each token first appears on the best path through `log_probabilities` [B, T, V].
 
-    A place beyond a clip's `lengths` gets its `frames`.
+    A position beyond a clip's `lengths` gets its `frames`.
     """
-    clips, steps, _ = log_probabilities.shape
-    labels = tokens.new_full((clips, 2 * tokens.shape[1] + 1), blank)  # a blank around every token
+    batch_size, steps, _ = log_probabilities.shape
+    labels = tokens.new_full((batch_size, 2 * tokens.shape[1] + 1), blank)  # a blank around every token
     labels[:, 1::2] = tokens
     can_skip = (labels != blank) & (labels != functional.pad(labels, (2, 0), value=blank)[:, :-2])
-    skipping = torch.where(can_skip, 0.0, _NEVER)
+    skip_bias = torch.where(can_skip, 0.0, _LOG_ZERO)
     states = torch.arange(labels.shape[1], device=labels.device)
-    is_live = torch.arange(steps, device=labels.device)[:, None, None] < frames[:, None]
-    # [T, B, states]: each emission, to which the best way there is then added. The loops cost calls, so
-    # all that can be done for every frame at once is done outside them.
+    frame_mask = torch.arange(steps, device=labels.device)[:, None, None] < frames[:, None]
+    # [T, B, states]: the emissions, which become Viterbi scores in place. Each pass of a loop costs kernel launches,
+    # so all that can be done for every frame at once is done outside them.
     emissions = log_probabilities.transpose(0, 1).gather(2, labels.expand(steps, -1, -1)).float()
-    table = functional.pad(emissions, (2, 0), value=_NEVER)
-    best, one_back, two_back = table[..., 2:], table[..., 1:-1], table[..., :-2]
-    best[0, :, 2:] = _NEVER
+    trellis = functional.pad(emissions, (2, 0), value=_LOG_ZERO)
+    best, one_back, two_back = trellis[..., 2:], trellis[..., 1:-1], trellis[..., :-2]
+    best[0, :, 2:] = _LOG_ZERO
     rows = best.unbind()
-    for row, same, near, far in zip(rows[1:], rows, one_back, two_back, strict=False):
-        row += torch.maximum(torch.maximum(same, near), far + skipping)
-    moves = torch.where(two_back + skipping >= torch.maximum(best, one_back), 2, (one_back >= best).to(torch.int8))
+    for row, stay, advance, skip in zip(rows[1:], rows, one_back, two_back, strict=False):
+        row += torch.maximum(torch.maximum(stay, advance), skip + skip_bias)
+    backpointers = torch.where(
+        two_back + skip_bias >= torch.maximum(best, one_back), 2, (one_back >= best).to(torch.int8)
+    )
     ends = torch.stack([2 * lengths, (2 * lengths - 1).clamp(min=0)], dim=1)
-    last = best[frames - 1, torch.arange(clips, device=labels.device)]
+    last = best[frames - 1, torch.arange(batch_size, device=labels.device)]
     path = [ends.gather(1, last.gather(1, ends).argmax(1, keepdim=True))]
-    for move in reversed((moves[:-1] * is_live[1:]).unbind()):
+    for move in reversed((backpointers[:-1] * frame_mask[1:]).unbind()):
         path.append(path[-1] - move.gather(1, path[-1]))
     visited = torch.cat(path[::-1], dim=1)  # [B, T], never decreasing
-    token_states = states[1::2].expand(clips, -1).contiguous()
+    token_states = states[1::2].expand(batch_size, -1).contiguous()
     return torch.minimum(torch.searchsorted(visited, token_states), frames[:, None])
 
 
 def token_spans(starts: Tensor, frames: Tensor, size: int, margin: int) -> Tensor:
     """[B, U + 1, size]: true where each token, and then the stop token, is spoken.
 
-    CTC marks about one frame of a token, so a span reaches half way to the marks on either side, and at least `margin`
-    frames. The stop token's mark is the end of the clip.
+    CTC spikes on about one frame of a token, so a span reaches half way to the spikes on either side, and at least
+    `margin` frames. The stop token's spike is the end of the clip.
     """
-    marks = torch.cat([starts, frames[:, None]], dim=1)
+    spikes = torch.cat([starts, frames[:, None]], dim=1)
     before = functional.pad(starts, (1, 0))
-    after = torch.cat([marks[:, 1:], frames[:, None]], dim=1)
+    after = torch.cat([spikes[:, 1:], frames[:, None]], dim=1)
     first, last = (
-        torch.minimum((before + marks) // 2, marks - margin),
-        torch.maximum((marks + after) // 2, marks + margin),
+        torch.minimum((before + spikes) // 2, spikes - margin),
+        torch.maximum((spikes + after) // 2, spikes + margin),
     )
-    places = torch.arange(size, device=starts.device)
-    return (places >= first[..., None]) & (places <= last[..., None]) & (places < frames[:, None, None])
+    positions = torch.arange(size, device=starts.device)
+    return (positions >= first[..., None]) & (positions <= last[..., None]) & (positions < frames[:, None, None])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,22 @@ from asr.errors import AsrError
 
 BLOCK_SECONDS = 4
 MAX_GAP_SECONDS = 24 * 3600
-# Timestamps are rounded (to milliseconds in Matroska), so only a clear jump counts as a gap.
-_MIN_GAP_SECONDS = 0.05
 _UNKNOWN_WAV_SIZE = 0x7FFF0000  # a program that writes to a pipe puts a size from here upward in the header
 
 Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class ContainerConfig:
+    # Seconds. Timestamps are rounded (to milliseconds in Matroska), so only a clear jump counts as a gap.
+    min_gap: float = 0.05
+    seek_preroll: float = 1.0  # seconds; a lossy decoder needs the frames before the first that is wanted
+    # A header's duration is approximate, so a file is truncated only below this fraction of it, less the slack.
+    min_decoded_fraction: float = 0.98
+    duration_slack: float = 0.5  # seconds
+
+
+_CONTAINERS = ContainerConfig()
 
 
 class Block(NamedTuple):
@@ -31,7 +43,7 @@ def read_blocks(file: IO[bytes], start: float, warn: Warn) -> Iterator[Block]:
         with sound:
             sizes = re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE)
             if sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_WAV_SIZE:
-                warn(_cut_short(sound.frames / sound.samplerate))
+                warn(_truncation_warning(sound.frames / sound.samplerate))
             try:
                 if start:
                     sound.seek(min(round(start * sound.samplerate), sound.frames))
@@ -41,13 +53,13 @@ def read_blocks(file: IO[bytes], start: float, warn: Warn) -> Iterator[Block]:
                 return
             except soundfile.SoundFileError:
                 pass  # libsndfile gives up the whole block at a damaged frame; FFmpeg reads on from here
-    yield from _gathered(_decode_with_ffmpeg(file, start, warn))
+    yield from _join_frames(_decode_with_ffmpeg(file, start, warn))
 
 
 def stream_blocks(pipe: Any) -> Iterator[Block]:
-    """From something that can only be read, with as little as possible held back to probe it."""
-    with _opened(pipe, {"probesize": "2048", "analyzeduration": "1", "max_size": "2048"}) as container:
-        yield from (block for _, block in _frames(container, []))
+    """From an unseekable stream, buffering as little as possible to probe it."""
+    with _av_open(pipe, {"probesize": "2048", "analyzeduration": "1", "max_size": "2048"}) as container:
+        yield from (block for _, block in _decode_frames(container, []))
 
 
 def declared_seconds(file: IO[bytes]) -> float | None:
@@ -84,10 +96,10 @@ class _Nameless:
 
 def _open_container(file: IO[bytes]) -> Any:
     file.seek(0)
-    return _opened(_Nameless(file), {})
+    return _av_open(_Nameless(file), {})
 
 
-def _opened(source: Any, options: dict[str, str]) -> Any:
+def _av_open(source: Any, options: dict[str, str]) -> Any:
     import av
 
     try:
@@ -102,9 +114,9 @@ def _opened(source: Any, options: dict[str, str]) -> Any:
 
 
 def _track_seconds(container: Any) -> float | None:
-    track, form = container.streams.audio[0], container.format.name
+    track, format_name = container.streams.audio[0], container.format.name
     # For a bare stream FFmpeg guesses from the first frames' bit rate. An MP3's index also gives it a start time.
-    if form in ("aac", "ac3", "eac3", "amr") or (form == "mp3" and not track.start_time):
+    if format_name in ("aac", "ac3", "eac3", "amr") or (format_name == "mp3" and not track.start_time):
         return None
     if track.duration:
         return float(track.duration * track.time_base)
@@ -116,33 +128,34 @@ def _decode_with_ffmpeg(file: IO[bytes], start: float, warn: Warn) -> Iterator[B
 
     with _open_container(file) as container:
         origin = (container.start_time or 0) / 1e6
-        if start > 1:
-            try:  # a second early, because a lossy decoder needs the frames before
-                container.seek(int((origin + start - 1) * 1e6))
+        seeks = start > _CONTAINERS.seek_preroll
+        if seeks:
+            try:
+                container.seek(int((origin + start - _CONTAINERS.seek_preroll) * 1e6))
             except av.FFmpegError:
                 container.seek(0)
-        clock, faults = None, list[Exception]()
-        for time, (samples, rate) in _frames(container, faults):
+        clock, errors = None, list[Exception]()
+        for time, (samples, rate) in _decode_frames(container, errors):
             stamp = (clock or 0.0) if time is None else time - origin
             if clock is None:
-                clock = min(stamp, start) if start > 1 else 0.0
+                clock = min(stamp, start) if seeks else 0.0
             if stamp - clock > MAX_GAP_SECONDS:
                 raise AsrError(f"its timestamps jump by more than the limit of {MAX_GAP_SECONDS // 3600} hours")
-            if stamp - clock > _MIN_GAP_SECONDS:
+            if stamp - clock > _CONTAINERS.min_gap:
                 yield from _silence(stamp - max(clock, start), rate, samples.shape[1])
                 clock = stamp
             yield Block(samples[max(0, round((start - clock) * rate)) :], rate)
             clock += len(samples) / rate
-        if clock is None and faults and not start:
+        if clock is None and errors and not start:
             raise AsrError("its audio track cannot be decoded")
         reached, expected = clock or start, _track_seconds(container) or 0.0
-        if reached < 0.98 * expected - 0.5:
-            warn(_cut_short(reached))
-        elif faults:
+        if reached < _CONTAINERS.min_decoded_fraction * expected - _CONTAINERS.duration_slack:
+            warn(_truncation_warning(reached))
+        elif errors:
             warn("is damaged in places; the rest was read")
 
 
-def _frames(container: Any, faults: list[Exception]) -> Iterator[tuple[float | None, Block]]:
+def _decode_frames(container: Any, errors: list[Exception]) -> Iterator[tuple[float | None, Block]]:
     """Every frame that can be decoded, with its timestamp. The format may change from one to the next."""
     import av
 
@@ -152,16 +165,16 @@ def _frames(container: Any, faults: list[Exception]) -> Iterator[tuple[float | N
             try:
                 frames = packet.decode()
             except av.FFmpegError as error:
-                faults.append(error)
+                errors.append(error)
                 continue
             for frame in frames:
-                form = (frame.format.name, frame.layout.name, frame.sample_rate)
-                if form not in converters:
-                    converters[form] = av.AudioResampler(format="flt")
-                for floats in converters[form].resample(frame):
+                layout = (frame.format.name, frame.layout.name, frame.sample_rate)
+                if layout not in converters:
+                    converters[layout] = av.AudioResampler(format="flt")
+                for floats in converters[layout].resample(frame):
                     yield frame.time, Block(floats.to_ndarray().reshape(floats.samples, -1), frame.sample_rate)
     except av.FFmpegError as error:
-        faults.append(error)
+        errors.append(error)
 
 
 def _silence(seconds: float, rate: int, channels: int) -> Iterator[Block]:
@@ -169,19 +182,19 @@ def _silence(seconds: float, rate: int, channels: int) -> Iterator[Block]:
         yield Block(np.zeros((min(remaining, rate), channels), np.float32), rate)
 
 
-def _gathered(frames: Iterator[Block]) -> Iterator[Block]:
+def _join_frames(frames: Iterator[Block]) -> Iterator[Block]:
     """Joins a codec's short frames into blocks that are long enough to compare channels in."""
-    held: list[Samples] = []
-    count, form = 0, (0, 0)
+    pending: list[Samples] = []
+    count, layout = 0, (0, 0)
     for samples, rate in frames:
-        if held and (form != (rate, samples.shape[1]) or count >= BLOCK_SECONDS * rate):
-            yield Block(np.concatenate(held), form[0])
-            held, count = [], 0
-        held.append(samples)
-        count, form = count + len(samples), (rate, samples.shape[1])
-    if held:
-        yield Block(np.concatenate(held), form[0])
+        if pending and (layout != (rate, samples.shape[1]) or count >= BLOCK_SECONDS * rate):
+            yield Block(np.concatenate(pending), layout[0])
+            pending, count = [], 0
+        pending.append(samples)
+        count, layout = count + len(samples), (rate, samples.shape[1])
+    if pending:
+        yield Block(np.concatenate(pending), layout[0])
 
 
-def _cut_short(seconds: float) -> str:
+def _truncation_warning(seconds: float) -> str:
     return f"is cut short; only the first {seconds:.1f} s could be read"

@@ -13,21 +13,21 @@ from asr.audio.containers import Block, stream_blocks
 from asr.audio.recording import Recording, mixed_down
 from asr.errors import AsrError
 
-_PIECE_BYTES = 4096
-_MOST_WAITING_BYTES = 256 << 20  # past this the writer must wait after all
+_CHUNK_BYTES = 4096
+_MAX_QUEUED_BYTES = 256 << 20  # past this the writer must wait after all
 
 
 class Pipe:
     def __init__(self, file: IO[bytes]) -> None:
-        self._pieces, self._held = queue.Queue[bytes](_MOST_WAITING_BYTES // _PIECE_BYTES), b""
+        self._chunks, self._buffer = queue.Queue[bytes](_MAX_QUEUED_BYTES // _CHUNK_BYTES), b""
         self._has_ended = False
         threading.Thread(target=self._drain, args=[file.fileno()], daemon=True).start()
 
-    def read(self, size: int = _PIECE_BYTES) -> bytes:
-        """What is there, once anything is."""
+    def read(self, size: int = _CHUNK_BYTES) -> bytes:
+        """Up to `size` bytes. Blocks only until there is at least one, or the pipe ends."""
         self._wait_for(1)
-        piece, self._held = self._held[:size], self._held[size:]
-        return piece
+        chunk, self._buffer = self._buffer[:size], self._buffer[size:]
+        return chunk
 
     def blocks(self, raw_rate: int | None) -> Iterator[Block]:
         """With a `raw_rate`, the pipe holds bare 16-bit mono samples."""
@@ -35,9 +35,9 @@ class Pipe:
         if raw_rate:
             while self._wait_for(2):
                 yield Block(
-                    np.frombuffer(self.read(len(self._held) & ~1), "<i2")[:, None] / np.float32(2**15), raw_rate
+                    np.frombuffer(self.read(len(self._buffer) & ~1), "<i2")[:, None] / np.float32(2**15), raw_rate
                 )
-        elif not self._held or self._held[4:8] == b"ftyp":  # an MP4's index may lie at its end
+        elif not self._buffer or self._buffer[4:8] == b"ftyp":  # an MP4's index may lie at its end
             yield from as_blocks(Recording(self, name="stdin"))
         else:
             try:
@@ -46,21 +46,21 @@ class Pipe:
                 raise AsrError(f"stdin: {error}; for bare samples, use --raw-rate") from error
 
     def _wait_for(self, size: int) -> bool:
-        while len(self._held) < size and not self._has_ended:
-            self._held += (piece := self._pieces.get())
-            self._has_ended = not piece
-        return len(self._held) >= size
+        while len(self._buffer) < size and not self._has_ended:
+            self._buffer += (chunk := self._chunks.get())
+            self._has_ended = not chunk
+        return len(self._buffer) >= size
 
     def _drain(self, descriptor: int) -> None:
         try:
-            while piece := os.read(descriptor, _PIECE_BYTES):
-                self._pieces.put(piece)
+            while chunk := os.read(descriptor, _CHUNK_BYTES):
+                self._chunks.put(chunk)
         finally:
-            self._pieces.put(b"")
+            self._chunks.put(b"")
 
 
 def as_blocks(recording: Recording) -> Iterator[Block]:
-    """A file in the form that a pipe gives."""
+    """A file's audio in the form of `Pipe.blocks`."""
     return (Block(block[:, None], SAMPLE_RATE) for block in recording.blocks())
 
 

@@ -7,6 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,10 +19,21 @@ from asr.audio.containers import BLOCK_SECONDS, Block, declared_seconds, read_bl
 from asr.errors import AsrError, UsageError, cause
 
 MIN_RATE, MAX_RATE = 1_000, 768_000
-_QUIETEST_PEAK = 0.1
-_MAX_GAIN = 1000.0
 
 Audio = Any  # a path, a binary file object, or (samples, rate)
+
+
+@dataclass(frozen=True)
+class LevelConfig:
+    min_peak: float = 0.1  # of full scale; quieter audio is raised to this, a level that models have met
+    max_gain: float = 1000.0  # amplitude ratio (60 dB), so that near-silence is not raised without limit
+    # Of the loudest channel's energy. The first channel above it is the reference for polarity, so that equal
+    # channels don't swap roles between blocks.
+    min_reference_energy: float = 0.5
+    inversion_correlation: float = -0.5  # with the reference; a channel below it would cancel that in the downmix
+
+
+_LEVELS = LevelConfig()
 
 
 class Recording:
@@ -108,7 +120,7 @@ class Recording:
             raise AsrError(f"{self.name}: {cause(error)}") from error
 
 
-def levelled(samples: Samples) -> Samples:
+def normalise_level(samples: Samples) -> Samples:
     """Without its DC offset, and with very quiet or over-range audio scaled to a peak that models have met."""
     if not len(samples):
         return samples
@@ -117,7 +129,7 @@ def levelled(samples: Samples) -> Samples:
 
 
 def level_gain(peak: float) -> np.float32:
-    return np.float32(min(min(max(peak, _QUIETEST_PEAK), 1.0) / max(peak, 1e-9), _MAX_GAIN))
+    return np.float32(min(min(max(peak, _LEVELS.min_peak), 1.0) / max(peak, 1e-9), _LEVELS.max_gain))
 
 
 def _is_pipe(path: Path) -> bool:
@@ -176,13 +188,13 @@ def _resampled(blocks: Iterator[Block], channel: int | None) -> Iterator[Samples
 
 
 def mixed_down(samples: Samples) -> Samples:
-    """The mean of the channels, after turning over any that would cancel the loudest."""
+    """The mean of the channels, after inverting any that would cancel the loudest."""
     if samples.shape[1] == 1 or not len(samples):
         return np.ascontiguousarray(samples[:, 0])
     channels = np.ascontiguousarray(samples.T)
     centred = channels - channels.mean(axis=1, keepdims=True)
     energy = np.einsum("cn,cn->c", centred, centred).astype(np.float64)
-    # The first channel that is about as loud as any, so that equal channels don't swap roles between blocks.
-    lead = int(np.argmax(energy >= 0.5 * energy.max()))
-    opposed = np.einsum("cn,n->c", centred, centred[lead]) < -0.5 * np.sqrt(energy * energy[lead])
-    return np.where(opposed[:, None], -channels, channels).mean(axis=0)
+    reference = int(np.argmax(energy >= _LEVELS.min_reference_energy * energy.max()))
+    covariance = np.einsum("cn,n->c", centred, centred[reference])
+    is_inverted = covariance < _LEVELS.inversion_correlation * np.sqrt(energy * energy[reference])
+    return np.where(is_inverted[:, None], -channels, channels).mean(axis=0)

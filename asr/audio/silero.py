@@ -1,6 +1,6 @@
-"""Silero's speech detector, run from the weights in its package. Shapes: N frames of 32 ms.
+"""Silero VAD, run from the weights in its package. Shapes: N frames of 32 ms.
 
-The package's own runners convolve one frame at a time. As one product for all the frames it is twice as fast.
+The package's own runners convolve one frame at a time. As one matmul over all the frames it is twice as fast.
 """
 
 from functools import cache
@@ -30,11 +30,11 @@ def _weights() -> dict[str, Tensor]:
 
 @torch.inference_mode()
 def frame_features(samples: Samples) -> Tensor:
-    """[N, 1, 128], from whole frames after the context that comes before them."""
+    """[N, 1, 128], from `CONTEXT_SAMPLES` of left context followed by N whole frames."""
     weights, frames = _weights(), torch.from_numpy(samples).unfold(0, CONTEXT_SAMPLES + FRAME_SAMPLES, FRAME_SAMPLES)
-    pieces = functional.pad(frames, (0, CONTEXT_SAMPLES), "reflect").unfold(1, 256, 128).contiguous()
-    real, imaginary = functional.linear(pieces, weights["stft_conv.weight"][:, 0]).square_().chunk(2, -1)
-    x = (real + imaginary).sqrt_()  # [N, 4 times, 129 bins]
+    stft_frames = functional.pad(frames, (0, CONTEXT_SAMPLES), "reflect").unfold(1, 256, 128).contiguous()
+    real, imaginary = functional.linear(stft_frames, weights["stft_conv.weight"][:, 0]).square_().chunk(2, -1)
+    x = (real + imaginary).sqrt_()  # [N, 4 STFT frames, 129 bins]
     for name, stride in (("conv1", 1), ("conv2", 2), ("conv3", 2), ("conv4", 1)):
         taps = functional.pad(x, (0, 0, 1, 1)).unfold(1, 3, stride).flatten(2)
         x = functional.linear(taps, weights[f"{name}.weight"].flatten(1), weights[f"{name}.bias"]).relu_()
@@ -45,7 +45,7 @@ def frame_features(samples: Samples) -> Tensor:
 def speech_probabilities(features: Tensor, state: State) -> tuple[Samples, State]:
     weights = _weights()
     cell = [weights[f"lstm_cell.{name}"] for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")]
-    # With biases, one layer and no dropout; not training, not both ways, and time first.
-    outputs, *later = torch.lstm(features, state, cell, True, 1, 0.0, False, False, False)
+    # With biases, one layer and no dropout; not training, not bidirectional, and not batch-first.
+    outputs, *next_state = torch.lstm(features, state, cell, True, 1, 0.0, False, False, False)
     logits = functional.linear(outputs.relu(), weights["final_conv.weight"][..., 0], weights["final_conv.bias"])
-    return np.array(logits.sigmoid().flatten().numpy()), tuple(later)
+    return np.array(logits.sigmoid().flatten().numpy()), tuple(next_state)

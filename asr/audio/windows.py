@@ -7,24 +7,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asr.audio import SAMPLE_RATE, Samples
-from asr.audio.recording import levelled
+from asr.audio.recording import normalise_level
 from asr.audio.silero import FRAME_SAMPLES
-from asr.audio.speech import SpeechDetector
+from asr.audio.vad import Vad
 
 FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
-SPEECH_THRESHOLD = 0.3
-_GAP_FRAMES = round(3.0 / FRAME_SECONDS)  # this long without speech is left out
-_MARGIN_FRAMES = round(0.5 / FRAME_SECONDS)  # apart from this much on each side
-# Attention costs the square of a window's length, and shorter windows cost accuracy. This lies between.
-_PREFERRED_FRAMES = round(22.0 / FRAME_SECONDS)
-_DETECTOR_BLOCK = 256 * FRAME_SAMPLES
+_VAD_BLOCK_SAMPLES = 256 * FRAME_SAMPLES
+
+
+@dataclass(frozen=True)
+class WindowConfig:
+    speech_threshold: float = 0.3  # VAD probability worth decoding; low, so that quiet and noisy speech gets through
+    duration_threshold: float = 0.5  # VAD probability for measuring how much speech there is: more likely than not
+    min_silence: float = 3.0  # seconds; this long without speech is not decoded, since a model may invent text for it
+    speech_pad: float = 0.5  # seconds of such a silence kept on each side, so that no word's edge is cut off
+    # Seconds. Attention costs the square of a window's length, and shorter windows cost accuracy. This lies between.
+    preferred_length: float = 22.0
+
+    # A cut goes to the frame of lowest cost: the smoothed VAD probability, plus the weighted terms below.
+    smoothing_frames: int = 33  # odd; about a second, so that a longer pause fills more of it
+    distance_weight: float = 0.4  # for each `preferred_length` from the preferred frame, to choose among like pauses
+    vad_weight: float = 0.1  # of the frame's own probability, so that the cut itself is not in speech
+    # In place of that when a window is split, since the VAD runs on over the short gaps between words.
+    level_weight: float = 2.0  # of the frame's level, where the window's loudest is 1
+    level_kernel: tuple[float, ...] = (0.5, 1.0, 1.0, 0.5)  # over frames, so that one quiet frame is not a pause
+    level_exponent: float = 0.25  # of the power; compressed, so that soft sounds still differ from silence
+
+
+WINDOWS = WindowConfig()
+_MIN_SILENCE_FRAMES = round(WINDOWS.min_silence / FRAME_SECONDS)
+_PAD_FRAMES = round(WINDOWS.speech_pad / FRAME_SECONDS)
+_PREFERRED_FRAMES = round(WINDOWS.preferred_length / FRAME_SECONDS)
 
 
 @dataclass(frozen=True)
 class Window:
     start: float  # seconds into the recording
     samples: Samples
-    speech: Samples  # a probability for each detector frame
+    speech: Samples  # a probability for each VAD frame
     channel: int | None = None  # counted from 1, when channels are kept apart
 
     @property
@@ -38,87 +58,90 @@ class Window:
     def extended(self, samples: Samples, speech: Samples) -> "Window":
         return Window(self.start, np.concatenate([self.samples, samples]), np.concatenate([self.speech, speech]))
 
-    def speech_seconds(self, start: float = 0.0, end: float = 1e9, threshold: float = 0.5) -> float:
+    def speech_seconds(
+        self, start: float = 0.0, end: float = 1e9, threshold: float = WINDOWS.duration_threshold
+    ) -> float:
         """Here and below, times count from the start of the window."""
         return int((self.speech[_frame(start) : _frame(end)] > threshold).sum()) * FRAME_SECONDS
 
     def speech_left(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
         """The seconds of speech after each of `times`."""
-        left = np.cumsum(np.append(self.speech > 0.5, 0)[::-1])[::-1] * FRAME_SECONDS
+        left = np.cumsum(np.append(self.speech > WINDOWS.duration_threshold, 0)[::-1])[::-1] * FRAME_SECONDS
         return np.interp(times, np.arange(len(left)) * FRAME_SECONDS, left)
 
     def split(self, earliest: float, latest: float) -> tuple["Window", "Window"]:
         """In two, at the best pause between those times."""
         first, last = _frame(earliest), _frame(latest) + 1
-        # The level counts too, since the detector runs on over the short gaps between words.
         power = np.square(np.pad(self.samples, (0, -len(self.samples) % FRAME_SAMPLES))).reshape(-1, FRAME_SAMPLES)
-        level = np.convolve(power.mean(1), [0.5, 1, 1, 0.5], "same")[: len(self.speech)] ** 0.25
-        cut = _best_pause(self.speech, first, last, (first + last) // 2, 2 * level / (level.max() + 1e-9))
+        level = np.convolve(power.mean(1), WINDOWS.level_kernel, "same")[: len(self.speech)] ** WINDOWS.level_exponent
+        frame_cost = WINDOWS.level_weight * level / (level.max() + 1e-9)
+        cut = _best_pause(self.speech, first, last, (first + last) // 2, frame_cost)
         return self.part(0, cut), self.part(cut, len(self.speech))
 
     def between(self, start: float, end: float) -> "Window":
         return self.part(_frame(start), _frame(end))
 
     def part(self, first: int, last: int) -> "Window":
-        """From one detector frame up to another."""
+        """From one VAD frame up to another."""
         samples = self.samples[first * FRAME_SAMPLES : last * FRAME_SAMPLES]
         return replace(self, start=self.start + first * FRAME_SECONDS, samples=samples, speech=self.speech[first:last])
 
 
 def cut_windows(blocks: Iterable[Samples], max_seconds: float) -> Iterator[Window]:
-    """Windows of at most `max_seconds`, in order. Only about one window of audio is held at a time."""
-    longest = max(2, int(max_seconds / FRAME_SECONDS))
-    detector = SpeechDetector()
-    held = Window.empty()
-    for block, is_last in _even_blocks(blocks):
-        held = held.extended(block, detector.probabilities(levelled(block)))
-        while len(held.speech) > (0 if is_last else longest + _GAP_FRAMES):
-            cut, has_speech = _next_cut(held, longest, max_seconds, is_last)
+    """Windows of at most `max_seconds`, in order. Only about one window of audio is in memory at a time."""
+    max_frames = max(2, int(max_seconds / FRAME_SECONDS))
+    vad = Vad()
+    buffer = Window.empty()
+    for block, is_last in _fixed_size_blocks(blocks):
+        buffer = buffer.extended(block, vad.probabilities(normalise_level(block)))
+        while len(buffer.speech) > (0 if is_last else max_frames + _MIN_SILENCE_FRAMES):
+            cut, has_speech = _next_cut(buffer, max_frames, max_seconds, is_last)
             if has_speech:
-                window = held.part(0, cut)
-                yield Window(window.start, levelled(window.samples), window.speech)
-            held = held.part(cut, len(held.speech))
+                window = buffer.part(0, cut)
+                yield Window(window.start, normalise_level(window.samples), window.speech)
+            buffer = buffer.part(cut, len(buffer.speech))
 
 
-def _next_cut(held: Window, longest: int, max_seconds: float, is_last: bool) -> tuple[int, bool]:
+def _next_cut(buffer: Window, max_frames: int, max_seconds: float, is_last: bool) -> tuple[int, bool]:
     """The frame at which to cut next, and whether what lies before it is to be decoded."""
-    spoken = np.flatnonzero(held.speech >= SPEECH_THRESHOLD)
-    if not len(spoken):
-        return len(held.speech) - (0 if is_last else _MARGIN_FRAMES), False
-    if spoken[0] >= _GAP_FRAMES:
-        return int(spoken[0]) - _MARGIN_FRAMES, False
-    before_gaps = spoken[np.diff(spoken, append=len(held.speech)) > _GAP_FRAMES]
-    if len(before_gaps) and before_gaps[0] < longest:
-        cut = min(int(before_gaps[0]) + 1 + _MARGIN_FRAMES, longest)
-    elif held.seconds <= max_seconds:
-        cut = len(held.speech)
+    speech_frames = np.flatnonzero(buffer.speech >= WINDOWS.speech_threshold)
+    if not len(speech_frames):
+        return len(buffer.speech) - (0 if is_last else _PAD_FRAMES), False
+    if speech_frames[0] >= _MIN_SILENCE_FRAMES:
+        return int(speech_frames[0]) - _PAD_FRAMES, False
+    before_gaps = speech_frames[np.diff(speech_frames, append=len(buffer.speech)) > _MIN_SILENCE_FRAMES]
+    if len(before_gaps) and before_gaps[0] < max_frames:
+        cut = min(int(before_gaps[0]) + 1 + _PAD_FRAMES, max_frames)
+    elif buffer.seconds <= max_seconds:
+        cut = len(buffer.speech)
     else:
         # At the end of a recording, leave the last window enough to be understood.
-        latest = min(longest, max(len(held.speech) - _GAP_FRAMES, longest // 2 + 1))
-        cut = _best_pause(held.speech, longest // 2, latest, _PREFERRED_FRAMES, 0.1 * held.speech)
-    return cut, bool(spoken[0] < cut)
+        latest = min(max_frames, max(len(buffer.speech) - _MIN_SILENCE_FRAMES, max_frames // 2 + 1))
+        cut = _best_pause(buffer.speech, max_frames // 2, latest, _PREFERRED_FRAMES, WINDOWS.vad_weight * buffer.speech)
+    return cut, bool(speech_frames[0] < cut)
 
 
-def _best_pause(speech: Samples, earliest: int, latest: int, preferred: int, sound: Samples) -> int:
-    """The middle of a long pause in the range, often the end of a sentence. Less `sound` at the cut
-    itself wins, and so does being near the `preferred` frame."""
-    shape = np.hanning(33)  # about a second: a longer pause fills more of it
-    smoothed: NDArray[np.float64] = np.convolve(np.pad(speech, 16, constant_values=1), shape / shape.sum(), "valid")
+def _best_pause(speech: Samples, earliest: int, latest: int, preferred: int, frame_cost: Samples) -> int:
+    """The middle of a long pause in that range of frames, often the end of a sentence."""
+    kernel = np.hanning(WINDOWS.smoothing_frames)
+    padded = np.pad(speech, WINDOWS.smoothing_frames // 2, constant_values=1)
+    smoothed: NDArray[np.float64] = np.convolve(padded, kernel / kernel.sum(), "valid")
     distance = np.abs(np.arange(earliest, latest) - preferred) / _PREFERRED_FRAMES
-    return earliest + int(np.argmin(smoothed[earliest:latest] + sound[earliest:latest] + 0.4 * distance))
+    cost = smoothed[earliest:latest] + frame_cost[earliest:latest] + WINDOWS.distance_weight * distance
+    return earliest + int(np.argmin(cost))
 
 
 def _frame(seconds: float) -> int:
     return max(0, round(seconds / FRAME_SECONDS))
 
 
-def _even_blocks(blocks: Iterable[Samples]) -> Iterator[tuple[Samples, bool]]:
+def _fixed_size_blocks(blocks: Iterable[Samples]) -> Iterator[tuple[Samples, bool]]:
     """Blocks of one size, so that the result does not depend on the container, each with whether it is the last."""
     pending = np.zeros(0, np.float32)
     for block in blocks:
         pending = np.concatenate([pending, block])
-        # The last block takes the remainder: alone, a scrap of silence would be levelled up as if it were speech.
-        while len(pending) >= 2 * _DETECTOR_BLOCK:
-            yield pending[:_DETECTOR_BLOCK], False
-            pending = pending[_DETECTOR_BLOCK:]
+        # The last block takes the remainder: alone, a scrap of silence would be amplified as if it were speech.
+        while len(pending) >= 2 * _VAD_BLOCK_SAMPLES:
+            yield pending[:_VAD_BLOCK_SAMPLES], False
+            pending = pending[_VAD_BLOCK_SAMPLES:]
     yield pending, True

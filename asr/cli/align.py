@@ -6,10 +6,11 @@ from typing import Any
 
 from asr.cli.console import audio_progress, say
 from asr.cli.outputs import add_output_flags, deliver, outputs_of
-from asr.cli.shared import add_model_flags, decoding_options, load_recognizer, recording_of, single_input
+from asr.cli.shared import add_model_flags, decoding_options, load_from_flags, recording_of, single_input
 from asr.errors import AsrError, UsageError
 from asr.files import read_text
-from asr.transcribe.formats import timestamp
+from asr.output.formats import timestamp
+from asr.transcribe.options import Callbacks
 
 
 def register(commands: Any) -> None:
@@ -31,14 +32,13 @@ def run(flags: argparse.Namespace) -> int:
         raise AsrError(f"{flags.text}: {error}") from error
     if any(path.exists() and path.samefile(flags.text) for path in outputs.paths(source)):
         raise UsageError(f"{flags.text}: an output would replace it; choose another --output-dir")
-    recognizer = load_recognizer(flags)
+    model = load_from_flags(flags)
 
-    from asr.transcribe.aligning import align
-    from asr.transcribe.recognizer import reader_of
+    from asr.align_text.aligner import align
 
     recording = recording_of(source.path)
     with audio_progress([recording]) as progress:
-        transcript = align(reader_of(recognizer, options), recording, written, progress)
+        transcript = align(model, options, recording, written, Callbacks(progress))
     for each in transcript.disagreements:
         say(f"{flags.text}:{each.line}: at {timestamp(each.start)}, {each}")
     deliver(outputs, source, transcript)

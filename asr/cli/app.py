@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from asr.checkpoint.hub import locate
 from asr.cli.console import say
 from asr.cli.process import limit_kernel_caches
 from asr.cli.shared import add_decoding_flags, decoding_options, whole_number
 from asr.errors import UsageError
+from asr.families.hub import locate
 from asr.serve.limits import Limits
 from asr.serve.listener import checked_tls, is_loopback, listen_on, page_address
 
@@ -48,19 +48,19 @@ def run(flags: argparse.Namespace) -> int:
         for model in flags.model or ():
             locate(model)
 
-        from asr.serve.shelf import Shelf
-        from asr.transcribe.recognizer import load, tokenizer_of
+        from asr.recognizer import load_for_inference
+        from asr.serve.registry import ModelRegistry
         from asr.web.server import build_server
         from asr.web.service import Service
 
-        loader = partial(load, device=flags.device, precision=flags.precision, threads=flags.threads)
-        shelf = Shelf(flags.model or _DEFAULT_MODELS, loader)
-        for label in shelf.labels if flags.model else shelf.labels[:1]:
-            shelf.get(label)
+        loader = partial(load_for_inference, device=flags.device, precision=flags.precision, threads=flags.threads)
+        registry = ModelRegistry(flags.model or _DEFAULT_MODELS, loader)
+        for label in registry.labels if flags.model else registry.labels[:1]:
+            registry.get(label)
         if options.language:
-            options = replace(options, language=tokenizer_of(shelf.get(None)).check_language(options.language))
+            options = replace(options, language=registry.get(None).tokenizer.check_language(options.language))
         limits = Limits(upload_megabytes=flags.max_upload_mb, streams=flags.max_streams)
-        server = build_server(Service(shelf, options, limits), listener, password, tls)
+        server = build_server(Service(registry, options, limits), listener, password, tls)
 
         host = listener.getsockname()[0]
         if not is_loopback(host) and not password:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from asr.cli.console import audio_progress, say
-from asr.cli.shared import add_model_flags, decoding_options, load_recognizer
+from asr.cli.shared import add_model_flags, decoding_options, load_from_flags
 from asr.cluster import Cluster
 from asr.files import check_writable, write_text
+from asr.transcribe.options import Callbacks
 
 
 def register(commands: Any) -> None:
@@ -29,19 +30,19 @@ def run(flags: argparse.Namespace) -> int:
         check_writable(folder)
     cluster, faults = Cluster.from_environment(), list[str]()
     utterances = read_corpus(flags.data, faults)
-    for fault in faults if cluster.is_leader else ():
+    for fault in faults if cluster.is_rank_zero else ():
         say(fault)
     if not utterances:
         return 1
-    recognizer = load_recognizer(flags)
+    model = load_from_flags(flags)
 
-    from asr.train.evaluation import describe, evaluate
-    from asr.train.report import as_html
+    from asr.evaluate.report import as_html
+    from asr.evaluate.scoring import describe, evaluate
 
-    recordings = [utterance.recording() for utterance in cluster.share(utterances)]
+    recordings = [utterance.recording() for utterance in cluster.shard(utterances)]
     with cluster.connected(), audio_progress(recordings) as progress:
-        evaluation = evaluate(recognizer, utterances, options, cluster, progress)
-    if not cluster.is_leader:
+        evaluation = evaluate(model, utterances, options, cluster, Callbacks(progress))
+    if not cluster.is_rank_zero:
         return 0
     for line in [*(f"warning: {warning}" for warning in evaluation.warnings), *evaluation.failures]:
         say(line)

@@ -4,13 +4,14 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from asr.checkpoint.hub import locate
 from asr.errors import UsageError
+from asr.families import load_model
+from asr.families.hub import locate
 from asr.files import is_occupied
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("export", help="write a fine-tuned model for transformers and faster-whisper")
+    parser = commands.add_parser("export", help="write a fine-tuned model in the Hugging Face layout")
     parser.add_argument("model", metavar="MODEL_DIR", help="the --out folder of asr train")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="new or empty")
     parser.set_defaults(run=run)
@@ -19,9 +20,5 @@ def register(commands: Any) -> None:
 def run(flags: argparse.Namespace) -> int:
     if is_occupied(flags.out):
         raise UsageError(f"{flags.out}: is not empty; choose another --out")
-    source = locate(flags.model)
-
-    from asr.checkpoint.export import export
-
-    export(source, flags.out)
+    load_model(locate(flags.model)).export(flags.out)
     return 0

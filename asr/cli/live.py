@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 from asr.cli.console import say, show
-from asr.cli.shared import add_model_flags, decoding_options, load_recognizer, recording_of, single_input
+from asr.cli.shared import add_model_flags, decoding_options, load_from_flags, recording_of, single_input
 from asr.errors import UsageError
+from asr.output.paths import STDIN
 from asr.text.punctuation import ends_sentence
-from asr.transcribe.paths import STDIN
 from asr.transcribe.transcript import Word
 
 
@@ -33,7 +33,11 @@ def run(flags: argparse.Namespace) -> int:
     recording, is_pipe = recording_of(source.path), source.path == STDIN
     # The pipe is opened before the model loads, so that nothing said meanwhile is lost.
     blocks = Pipe(sys.stdin.buffer).blocks(flags.raw_rate) if is_pipe else as_blocks(recording)
-    stream = load_recognizer(flags).stream(realtime=is_pipe, **vars(options))
+    model = load_from_flags(flags)
+
+    from asr.streaming.stream import Stream
+
+    stream = Stream(model, options, realtime=is_pipe)
     printer, received, was_behind = _Printer(flags.jsonl), 0.0, False
     try:
         with suppress(KeyboardInterrupt):  # the usual way to stop a microphone

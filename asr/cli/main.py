@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0 when all went well, 1 when an input failed, and 2 for wrong use."""
     logger = logging.getLogger("asr")
     logger.handlers, logger.propagate = [_Messages()], False
-    logger.setLevel(logging.INFO if Cluster.from_environment().is_leader else logging.ERROR)
+    logger.setLevel(logging.INFO if Cluster.from_environment().is_rank_zero else logging.ERROR)
     try:
         parsed = build_parser().parse_args(arguments)
         tune_process()

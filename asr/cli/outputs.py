@@ -6,10 +6,10 @@ from pathlib import Path
 
 from asr.cli.console import say, show
 from asr.errors import suggestion
-from asr.transcribe.formats import FORMATS, Layout
-from asr.transcribe.outputs import Outputs
-from asr.transcribe.paths import Input
-from asr.transcribe.subtitles import CueLimits
+from asr.output.formats import FORMATS, Layout
+from asr.output.paths import Input
+from asr.output.subtitles import CueLimits
+from asr.output.writer import Outputs
 from asr.transcribe.transcript import Transcript
 
 

@@ -8,17 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from asr.checkpoint.hub import NAMES, listed_languages, locate
 from asr.cli.process import limit_kernel_caches, without_collecting
 from asr.errors import AsrError, UsageError
+from asr.families import family_of, model_names
+from asr.families.hub import locate
 from asr.files import numbered_lines
+from asr.output.paths import STDIN, Input, list_inputs
 from asr.text.languages import language_code
 from asr.transcribe.options import PRECISIONS, Options, check_device
-from asr.transcribe.paths import STDIN, Input, list_inputs
 
 if TYPE_CHECKING:
     from asr.audio.recording import Recording
-    from asr.transcribe.recognizer import Recognizer
+    from asr.families.base.model import SpeechModel
 
 MAX_THREADS = 1024
 
@@ -33,7 +34,7 @@ def add_machine_flags(parser: argparse.ArgumentParser, precisions: Sequence[str]
 
 
 def add_model_flags(parser: argparse.ArgumentParser, default_model: str = "small") -> None:
-    models = f"{', '.join(NAMES)}, a hub id or a folder (default: {default_model})"
+    models = f"{', '.join(model_names())}, a hub id or a folder (default: {default_model})"
     parser.add_argument("--model", default=default_model, metavar="NAME|DIR", help=models)
     add_decoding_flags(parser)
 
@@ -44,7 +45,9 @@ def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--beam-size", type=int, metavar="N", help="1 is greedy (default: the model's own)")
     parser.add_argument("--hotwords", type=Path, metavar="FILE", help="words or phrases to favour, one on each line")
-    parser.add_argument("--full-window", action="store_true", help="give Whisper all its 30 s of padding; slower")
+    parser.add_argument(
+        "--full-window", action="store_true", help="encode a whole padded window, with no shortcuts; slower"
+    )
     add_machine_flags(parser)
 
 
@@ -58,14 +61,14 @@ def decoding_options(flags: argparse.Namespace) -> Options:
         raise UsageError(f"{flags.hotwords}: {error}") from error
 
 
-def load_recognizer(flags: argparse.Namespace) -> "Recognizer":
+def load_from_flags(flags: argparse.Namespace) -> "SpeechModel":
     folder = locate(flags.model)
-    language_code(flags.language, listed_languages(folder))
+    language_code(flags.language, family_of(folder).languages(folder))
     limit_kernel_caches()
     with without_collecting():
-        from asr.transcribe.recognizer import load
+        from asr.recognizer import load_for_inference
 
-    return load(folder, device=flags.device, precision=flags.precision, threads=flags.threads)
+    return load_for_inference(folder, flags.device, flags.precision, flags.threads)
 
 
 def single_input(argument: str) -> Input:

@@ -38,13 +38,13 @@ def run(flags: argparse.Namespace) -> int:
     except (ImportError, OSError, RuntimeError) as error:
         raise AsrError(f"training needs a torchaudio that was built for this torch: {cause(error)}") from error
 
-    from asr.kernels.choose import use_threads
-    from asr.train.evaluation import describe
+    from asr.backends.select import use_threads
+    from asr.evaluate.scoring import describe
     from asr.train.pipeline import train
 
     use_threads(flags.threads)
     results = train(recipe, flags.data, flags.out, flags.device, flags.precision)
-    if Cluster.from_environment().is_leader:
+    if Cluster.from_environment().is_rank_zero:
         for name, summary in results["scores"].items():
             if before := results.get("before", {}).get(name):
                 print(f"{name}, before: {describe(before)}\n{name}, after:  {describe(summary)}")

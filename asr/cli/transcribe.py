@@ -6,12 +6,12 @@ from typing import Any
 
 from asr.cli.console import audio_progress, say
 from asr.cli.outputs import add_output_flags, deliver, outputs_of
-from asr.cli.shared import add_model_flags, decoding_options, load_recognizer, recording_of
+from asr.cli.shared import add_model_flags, decoding_options, load_from_flags, recording_of
 from asr.cluster import Cluster
 from asr.errors import AsrError, UsageError
-from asr.transcribe.options import TASKS, Options
-from asr.transcribe.outputs import Outputs
-from asr.transcribe.paths import Input, list_inputs
+from asr.output.paths import Input, list_inputs
+from asr.output.writer import Outputs
+from asr.transcribe.options import TASKS, Callbacks, Options
 
 
 def register(commands: Any) -> None:
@@ -35,7 +35,7 @@ def run(flags: argparse.Namespace) -> int:
         raise UsageError("--skip-existing needs --output-dir")
     inputs, failures = list_inputs(flags.audio)
     cluster, is_one_of_many = Cluster.from_environment(), len(inputs) > 1
-    inputs, failures = list(cluster.share(inputs)), list(cluster.share(failures))
+    inputs, failures = list(cluster.shard(inputs)), list(cluster.shard(failures))
     for failure in failures:
         say(failure)
     to_do = [source for source in inputs if not (flags.skip_existing and outputs.is_done(source))]
@@ -44,20 +44,21 @@ def run(flags: argparse.Namespace) -> int:
     # torchrun ends every process as soon as one fails, so each waits for the others before it says so.
     with cluster.connected():
         has_failed = (bool(to_do) and _transcribe(to_do, options, flags, outputs, is_one_of_many)) or bool(failures)
-        return int(any(cluster.gather(has_failed)))
+        return int(any(cluster.all_gather(has_failed)))
 
 
 def _transcribe(
     inputs: list[Input], options: Options, flags: argparse.Namespace, outputs: Outputs, is_one_of_many: bool
 ) -> bool:
     """Returns whether any input failed."""
-    recognizer = load_recognizer(flags)
+    model = load_from_flags(flags)
 
-    from asr.transcribe.recognizer import transcribe_each
+    from asr.transcribe.batching import BatchTranscriber
 
     recordings, has_failed = [recording_of(source.path) for source in inputs], False
     with audio_progress(recordings) as progress:
-        for source, result in zip(inputs, transcribe_each(recognizer, recordings, options, progress), strict=True):
+        results = BatchTranscriber(model, options, Callbacks(progress)).transcribe(recordings)
+        for source, result in zip(inputs, results, strict=True):
             try:
                 if isinstance(result, AsrError):
                     raise result

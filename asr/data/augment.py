@@ -1,7 +1,7 @@
 """Speed perturbation, gain, tempo and SpecAugment, all on the device that holds the batch."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,17 @@ from torchaudio.transforms import Resample
 from asr.audio.filterbank import FRAME_RATE
 from asr.data.augment_config import AugmentConfig
 from asr.data.batch import Batch, on_device
-from asr.model.memory import leading
+from asr.model.memory import length_mask
+
+
+@dataclass(frozen=True)
+class TimeMaskConfig:
+    """Apart from `AugmentConfig`, whose fields are recipe keys."""
+
+    max_fraction: float = 0.2  # of the batch's frames, for one mask (SpecAugment's p), so that short clips survive
+
+
+_TIME_MASKS = TimeMaskConfig()
 
 
 class Augmenter(nn.Module):
@@ -30,10 +40,10 @@ class Augmenter(nn.Module):
             if rows := [row for row, wanted in enumerate(batch.speeds) if wanted == speed]:
                 index = on_device(rows, device)
                 with torch.autocast(device.type, enabled=False):  # 16 bits would drown quiet sounds in rounding
-                    played = resample(batch.samples[index])[:, : samples.shape[1]]
-                samples[index, : played.shape[1]] = played
+                    perturbed = resample(batch.samples[index])[:, : samples.shape[1]]
+                samples[index, : perturbed.shape[1]] = perturbed
         decibels = self.config.gain_db * (2 * torch.rand(len(counts), 1, device=device) - 1)
-        samples *= 10 ** (decibels / 20) * leading(on_device(counts, device), samples.shape[1])
+        samples *= 10 ** (decibels / 20) * length_mask(on_device(counts, device), samples.shape[1])
         return replace(batch, samples=samples, sample_counts=counts, speeds=[1.0] * len(counts))
 
     def features(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,6 +57,6 @@ class Augmenter(nn.Module):
         for _ in range(config.frequency_masks):
             masked = mask_along_axis_iid(masked, config.frequency_mask_bins, 0.0, axis=1)
         for _ in range(math.ceil(config.time_masks_per_second * count / FRAME_RATE)):
-            masked = mask_along_axis_iid(masked, config.time_mask_frames, 0.0, axis=2, p=0.2)
-        # Whisper's last frame stands for all its padding, so padding is never masked.
-        return torch.where(leading(frames, count)[:, None], masked, features), frames
+            masked = mask_along_axis_iid(masked, config.time_mask_frames, 0.0, axis=2, p=_TIME_MASKS.max_fraction)
+        # A frontend may let its last frame stand for all the padding, so padding is never masked.
+        return torch.where(length_mask(frames, count)[:, None], masked, features), frames

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from asr.schema import Natural, Range, Share, Weight
+from asr.schema import Fraction, Natural, Range, Weight
 
 Speed = Annotated[float, Range(lambda value: 0.5 <= value <= 2, "from 0.5 to 2")]
 
@@ -13,8 +13,8 @@ class AugmentConfig:
     speeds: Annotated[tuple[Speed, ...], Range(bool, "a list of at least one speed")] = (0.9, 1.0, 1.1)
     tempo: Annotated[float, Range(lambda value: 1 <= value <= 2, "from 1 to 2")] = 1.0
     gain_db: Weight = 6.0
-    join: Share = 0.0
-    join_seconds: Weight = 0.0  # the most that clips are joined up to; 0 for the length of the longest clip
+    join: Fraction = 0.0
+    join_seconds: Weight = 0.0  # the max length of joined clips; 0 for the length of the longest clip
     frequency_masks: Natural = 2
     frequency_mask_bins: Natural = 27
     time_masks_per_second: Weight = 0.5

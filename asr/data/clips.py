@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asr.audio import SAMPLE_RATE, Samples
-from asr.audio.recording import Recording, levelled
+from asr.audio.recording import Recording, normalise_level
 from asr.data.utterance import Utterance
 from asr.errors import AsrError
 
 T = TypeVar("T")
-_CHUNK = 1024
-_OVERRUN_SECONDS = 0.5
+_UTTERANCES_PER_TASK = 1024
+_MAX_OVERRUN_SECONDS = 0.5  # how far an utterance may end past its audio, since manifests round their times
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,25 +33,25 @@ class Clip:
 
 def measure(utterances: Sequence[Utterance], cache_hours: float, faults: list[str]) -> list[Clip]:
     """Reads the header of every file. A corpus of up to `cache_hours` is also decoded whole, and kept."""
-    clips = list(_each(_measured, utterances, faults))
+    clips = list(_parallel_map(_probe_clip, utterances, faults))
     if sum(clip.seconds for clip in clips) > 3600 * cache_hours:
         return clips
-    return list(_each(_decoded, [clip.utterance for clip in clips], faults))
+    return list(_parallel_map(_load_clip, [clip.utterance for clip in clips], faults))
 
 
-def _measured(utterance: Utterance) -> Clip:
+def _probe_clip(utterance: Utterance) -> Clip:
     whole = Recording(utterance.audio, name=utterance.recording().name)
     length = whole.declared_seconds()
     if length is None:
         length = sum(map(len, whole.blocks())) / SAMPLE_RATE
     available = length - utterance.start
     wanted = utterance.seconds if utterance.is_excerpt and utterance.seconds else available
-    if available <= 0 or wanted > available + _OVERRUN_SECONDS:
+    if available <= 0 or wanted > available + _MAX_OVERRUN_SECONDS:
         raise AsrError(f"{whole.name}: the audio ends at {length:.2f} s, before this utterance does")
     return Clip(utterance, min(wanted, available))
 
 
-def _decoded(utterance: Utterance) -> Clip:
+def _load_clip(utterance: Utterance) -> Clip:
     samples = _read_whole(utterance)
     return Clip(utterance, len(samples) / SAMPLE_RATE, samples.astype(np.float16))
 
@@ -61,13 +61,13 @@ def _read_whole(utterance: Utterance) -> Samples:
     samples = recording.read()
     if recording.warnings:  # its text would describe audio that is not there
         raise AsrError(recording.warnings[0])
-    return levelled(samples)
+    return normalise_level(samples)
 
 
-def _each(read: Callable[[Utterance], T], utterances: Sequence[Utterance], faults: list[str]) -> Iterator[T]:
+def _parallel_map(read: Callable[[Utterance], T], utterances: Sequence[Utterance], faults: list[str]) -> Iterator[T]:
     def read_chunk(first: int) -> list[T | str]:
         results: list[T | str] = []
-        for utterance in utterances[first : first + _CHUNK]:
+        for utterance in utterances[first : first + _UTTERANCES_PER_TASK]:
             try:
                 results.append(read(utterance))
             except AsrError as error:
@@ -76,7 +76,7 @@ def _each(read: Callable[[Utterance], T], utterances: Sequence[Utterance], fault
 
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
     try:
-        for results in pool.map(read_chunk, range(0, len(utterances), _CHUNK)):
+        for results in pool.map(read_chunk, range(0, len(utterances), _UTTERANCES_PER_TASK)):
             faults += [result for result in results if isinstance(result, str)]
             yield from (result for result in results if not isinstance(result, str))
     finally:

@@ -41,8 +41,8 @@ def fetch_subset(name: str, data: Path, mirror: str) -> Path:
             logger.info("downloading %s/%s", base, archive.name)
             _download(f"{base}/{archive.name}", partial)
         with (archive if was_there else partial).open("rb") as file:
-            is_sound = hashlib.file_digest(file, "md5").hexdigest() == expected
-        if not is_sound:
+            is_intact = hashlib.file_digest(file, "md5").hexdigest() == expected
+        if not is_intact:
             partial.unlink(missing_ok=True)
             remedy = "delete it to download it again" if was_there else "run the command again to download it afresh"
             raise AsrError(f"{archive}: its MD5 sum is not the published one; {remedy}")

@@ -18,6 +18,7 @@ _AUDIO = ("audio_filepath", "file_name", "path", "audio", "audio_path", "filenam
 _TEXT = ("text", "sentence", "transcription", "transcript", "normalized_text")
 _SPEAKER = ("speaker", "speaker_id", "client_id", "spk_id")
 _MAX_TITLE_LINES = 20
+_MAX_ROW_LINES = 20
 
 
 def read_json_lines(path: Path, faults: list[str]) -> Iterator[Utterance]:
@@ -27,7 +28,7 @@ def read_json_lines(path: Path, faults: list[str]) -> Iterator[Utterance]:
             row = json.loads(line)
             if not isinstance(row, dict):
                 raise BadRow("expected a JSON object")
-            yield _utterance({_plain(key): value for key, value in row.items()}, [folder], origin)
+            yield _utterance({_normalise_key(key): value for key, value in row.items()}, [folder], origin)
         except (ValueError, RecursionError) as error:
             faults.append(f"{origin}: not valid JSON: {getattr(error, 'msg', 'too large')}")
         except BadRow as error:
@@ -59,7 +60,7 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     """Its line, delimiter and names. A title, or Excel's "sep=;", may stand above it."""
     for index, line in enumerate(lines[:_MAX_TITLE_LINES]):
         delimiter = max("\t,;|", key=line.count)
-        header = [_plain(name) for name in _cells(lines, index, delimiter, None)[0]]
+        header = [_normalise_key(name) for name in _cells(lines, index, delimiter, None)[0]]
         if set(_AUDIO) & set(header) and set(_TEXT) & set(header):
             return index, delimiter, header
     wanted = "one column for the audio (path or file_name) and one for the text (text or sentence)"
@@ -75,7 +76,7 @@ def _cells(lines: list[str], first: int, delimiter: str, columns: int | None) ->
     bare = lines[first].split(delimiter)
     if '"' not in lines[first]:
         return bare, 1
-    for last in range(first, min(first + 20, len(lines))):
+    for last in range(first, min(first + _MAX_ROW_LINES, len(lines))):
         if last > first and len(bare) == columns == lines[last].count(delimiter) + 1:
             break
         try:
@@ -88,7 +89,7 @@ def _cells(lines: list[str], first: int, delimiter: str, columns: int | None) ->
     return bare, 1
 
 
-def _plain(name: str) -> str:
+def _normalise_key(name: str) -> str:
     return name.strip().lower().replace(" ", "_")
 
 

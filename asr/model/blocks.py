@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -12,13 +11,13 @@ from asr.model.state import DecoderState, LayerState
 
 
 class LayerNorm(nn.LayerNorm):
-    def forward(self, x: Tensor, real: Tensor | None = None) -> Tensor:
-        """`real` marks the unpadded frames, for norms that keep statistics."""
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        """`mask` marks the unpadded frames, for norms that keep statistics."""
         return super().forward(x)
 
 
 class NoNorm(nn.Module):
-    def forward(self, x: Tensor, real: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         return x
 
 
@@ -30,29 +29,31 @@ def final_norm(config: ModelConfig, norm: MakeNorm) -> nn.Module:
     return norm(config.width) if config.residual == "pre-norm" else NoNorm()
 
 
+class DropoutAdd(nn.Module):
+    """x + dropout(update). A leaf module, so that a back end can swap in a faster one."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, x: Tensor, update: Tensor) -> Tensor:
+        return x + functional.dropout(update, self.rate) if self.training and self.rate else x + update
+
+
 class Residual(nn.Module):
-    """The norm, dropout and skip connection around one sublayer: x = leave(x, sublayer(enter(x)))."""
+    """The norm, dropout and skip connection around one sublayer: x = after(x, sublayer(before(x)))."""
 
     def __init__(self, config: ModelConfig, norm: MakeNorm = LayerNorm) -> None:
         super().__init__()
-        self.norm = norm(config.width)
-        self.is_norm_first, self.dropout = config.residual == "pre-norm", config.dropout
+        self.norm, self.add = norm(config.width), DropoutAdd(config.dropout)
+        self.is_norm_first = config.residual == "pre-norm"
 
-    def enter(self, x: Tensor, real: Tensor | None = None) -> Tensor:
-        return self.norm(x, real) if self.is_norm_first else x
+    def before(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.norm(x, mask) if self.is_norm_first else x
 
-    def leave(self, x: Tensor, update: Tensor, real: Tensor | None = None) -> Tensor:
-        x = _with_dropout(x, update, self.dropout) if self.training and self.dropout else x + update
-        return x if self.is_norm_first else self.norm(x, real)
-
-
-def _with_dropout(x: Tensor, update: Tensor, rate: float) -> Tensor:
-    if x.is_cuda:
-        return x + functional.dropout(update, rate)
-    # A CPU draws random numbers one at a time, so each draw of 64 bits decides four values.
-    draws = torch.empty(update.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-    is_kept = draws[: update.numel()].view(update.shape) >= min(round(rate * 2**16) - 2**15, 2**15 - 1)
-    return torch.addcmul(x, update, is_kept.to(update.dtype), value=1 / (1 - rate))
+    def after(self, x: Tensor, update: Tensor, mask: Tensor | None = None) -> Tensor:
+        x = self.add(x, update)
+        return x if self.is_norm_first else self.norm(x, mask)
 
 
 class FeedForward(nn.Module):
@@ -77,8 +78,8 @@ class Convolution(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.output = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, real: Tensor) -> Tensor:
-        x = functional.glu(self.gate(x)) * real[..., None]
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        x = functional.glu(self.gate(x)) * mask[..., None]
         x = self.depthwise(x[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
         return self.output(functional.silu(self.norm(x)))
 
@@ -95,11 +96,11 @@ class EncoderBlock(nn.Module):
         self.feed_forward = FeedForward(config, config.encoder.feed_forward)
         self.around_feed_forward = Residual(config, norm)
 
-    def forward(self, x: Tensor, bias: Tensor, real: Tensor) -> Tensor:
-        x = self.around_attention.leave(x, self.attention(self.around_attention.enter(x, real), bias), real)
+    def forward(self, x: Tensor, bias: Tensor, mask: Tensor) -> Tensor:
+        x = self.around_attention.after(x, self.attention(self.around_attention.before(x, mask), bias), mask)
         if self.convolution is not None:
-            x = self.around_convolution.leave(x, self.convolution(self.around_convolution.enter(x, real), real), real)
-        return self.around_feed_forward.leave(x, self.feed_forward(self.around_feed_forward.enter(x, real)), real)
+            x = self.around_convolution.after(x, self.convolution(self.around_convolution.before(x, mask), mask), mask)
+        return self.around_feed_forward.after(x, self.feed_forward(self.around_feed_forward.before(x, mask)), mask)
 
 
 class DecoderBlock(nn.Module):
@@ -115,7 +116,8 @@ class DecoderBlock(nn.Module):
     def forward(
         self, x: Tensor, bias: Tensor, beams: int, layer: LayerState, state: DecoderState, need_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
-        x = self.around_attention.leave(x, self.attention(self.around_attention.enter(x), bias, layer.own, state.rows))
-        heard, weights = self.cross_attention(self.around_cross_attention.enter(x), beams, layer, state, need_weights)
-        x = self.around_cross_attention.leave(x, heard)
-        return self.around_feed_forward.leave(x, self.feed_forward(self.around_feed_forward.enter(x))), weights
+        x = self.around_attention.after(x, self.attention(self.around_attention.before(x), bias, layer.self_attention))
+        queries = self.around_cross_attention.before(x)
+        context, weights = self.cross_attention(queries, beams, layer, state, need_weights)
+        x = self.around_cross_attention.after(x, context)
+        return self.around_feed_forward.after(x, self.feed_forward(self.around_feed_forward.before(x))), weights

@@ -38,15 +38,6 @@ class Conv2dFrontend:
 
 
 @dataclass(frozen=True)
-class WhisperFrontend:
-    """Whisper's features, subsampled by 2, in a window of a fixed number of encoder frames."""
-
-    kind: Literal["whisper"] = "whisper"
-    mels: Count = 80
-    frames: Count = 1500
-
-
-@dataclass(frozen=True)
 class Softmax:
     kind: Literal["softmax"] = "softmax"
 
@@ -100,7 +91,7 @@ class ModelConfig:
     residual: Literal["pre-norm", "post-norm"] = "pre-norm"
     dropout: Probability = 0.1
     ctc: bool = True
-    frontend: Conv2dFrontend | WhisperFrontend = Conv2dFrontend()
+    frontend: Conv2dFrontend | None = Conv2dFrontend()  # None where published weights bring their own
     encoder: EncoderConfig = EncoderConfig()
     decoder: DecoderConfig = DecoderConfig()
 

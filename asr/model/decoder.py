@@ -52,7 +52,7 @@ class Decoder(nn.Module):
         """Training also gives each clip's number of labels, for a decoder that must know it beforehand."""
         attentions = [cast(DecoderBlock, block).cross_attention for block in self.blocks]
         layers = [attention.start(memory.view(index)) for index, attention in enumerate(attentions)]
-        return DecoderState(layers, memory.key_bias, memory.frames, memory.slots)
+        return DecoderState(layers, memory.key_bias, memory.frames)
 
     def forward(self, tokens: Tensor, state: DecoderState, heads: Sequence[Head] = ()) -> Decoded:
         """Append `tokens` [B, K, U], or their embeddings, to `state`. Training is this call on an empty state."""
@@ -60,18 +60,18 @@ class Decoder(nn.Module):
         places = torch.arange(state.position, state.position + count, device=tokens.device)
         embedded = tokens if tokens.is_floating_point() else self.embedding(tokens)
         x = self.dropout(embedded * self.scale + self.positions(places)).flatten(1, 2)
-        return self.run_layers(x, state.admit(beams, count), beams, state, heads)
+        return self.run_layers(x, state.advance(beams, count), beams, state, heads)
 
     def run_layers(self, x: Tensor, bias: Tensor, beams: int, state: DecoderState, heads: Sequence[Head]) -> Decoded:
         watched_layers = {layer for layer, _ in heads}
         weights, attention = [], x.new_zeros(*x.shape[:2], 0, state.key_bias.shape[1])
-        shape, x = (beams, x.shape[1] // beams), state.rows.pack(x)
+        shape = beams, x.shape[1] // beams
         for index, (block, layer) in enumerate(zip(self.blocks, state.layers, strict=True)):
             x, layer_weights = block(x, bias, beams, layer, state, index in watched_layers)
             weights.append(layer_weights)
         if heads:
             attention = torch.stack([weights[layer][:, head] for layer, head in heads], dim=2).float()
-        return Decoded(state.rows.unpack(self.norm(x)).unflatten(1, shape), attention.unflatten(1, shape))
+        return Decoded(self.norm(x).unflatten(1, shape), attention.unflatten(1, shape))
 
     def logits(self, hidden: Tensor) -> Tensor:
         return self.embedding.logits(hidden)

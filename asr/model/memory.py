@@ -1,7 +1,4 @@
-"""What the encoder hands to the decoder. A slot is one frame, or stands for several.
-
-Shapes: B clips, F frames, T slots, D channels.
-"""
+"""What the encoder hands to the decoder. Shapes: B clips, T encoder frames, D channels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,38 +11,40 @@ from torch.nn.utils.rnn import pad_sequence
 @dataclass(frozen=True)
 class Memory:
     output: Tensor  # [B, T, D]
-    key_bias: Tensor  # [B, T], added to attention logits: -inf on padding, log n on a slot that stands for n
-    frames: Tensor  # [B], how many leading frames hold real audio
+    key_bias: Tensor  # [B, T], added to the attention logits: -inf on padding
+    frames: Tensor  # [B], how many leading frames hold audio
     views: tuple[Tensor, ...] = ()  # [B, T, D] for each decoder layer, when they do not all read `output`
-    slots: Tensor | None = None  # [B, F], the slot that holds each frame of audio, once frames are merged
 
     @property
-    def real(self) -> Tensor:
-        """[B, F], true on the frames that hold audio."""
-        return leading(self.frames, (self.output if self.slots is None else self.slots).shape[1])
+    def mask(self) -> Tensor:
+        """[B, frames], true on the frames that hold audio."""
+        return length_mask(self.frames, self.output.shape[1])
 
     def view(self, layer: int) -> Tensor:
         return self.views[layer] if self.views else self.output
 
-    @staticmethod
-    def join(parts: Sequence["Memory"]) -> "Memory":
-        def padded(tensors: Sequence[Tensor], value: float = 0.0) -> Tensor:
-            return pad_sequence([row for tensor in tensors for row in tensor], batch_first=True, padding_value=value)
+    def by_frame(self, weights: Tensor, clips: Tensor) -> Tensor:
+        """Attention [N, T] over these `clips` [N], on the frames of `mask`. They differ only if the encoder pools."""
+        return weights
 
-        slots = [part.slots for part in parts if part.slots is not None]
+    @classmethod
+    def join(cls, parts: Sequence["Memory"]) -> "Memory":
         return Memory(
-            padded([part.output for part in parts]),
-            padded([part.key_bias for part in parts], -torch.inf),
+            join_padded([part.output for part in parts]),
+            join_padded([part.key_bias for part in parts], -torch.inf),
             torch.cat([part.frames for part in parts]),
-            tuple(padded(views) for views in zip(*(part.views for part in parts), strict=True)),
-            padded(slots) if slots else None,
+            tuple(join_padded(views) for views in zip(*(part.views for part in parts), strict=True)),
         )
 
 
-def leading(lengths: Tensor, size: int) -> Tensor:
+def join_padded(batches: Sequence[Tensor], padding: float = 0.0) -> Tensor:
+    return pad_sequence([row for batch in batches for row in batch], batch_first=True, padding_value=padding)
+
+
+def length_mask(lengths: Tensor, size: int) -> Tensor:
     """[B, size], true on the first `lengths` places of each row."""
     return torch.arange(size, device=lengths.device) < lengths[:, None]
 
 
-def as_bias(allowed: Tensor) -> Tensor:
-    return torch.where(allowed, 0.0, -torch.inf)
+def as_bias(mask: Tensor) -> Tensor:
+    return torch.where(mask, 0.0, -torch.inf)

@@ -1,44 +1,21 @@
 """The decoder's caches. The caller owns them, so any number of searches can share one model.
 
-Shapes: B clips, K beams, U new tokens, H heads, T memory slots, F frames, N cache entries, d channels in a head.
+Attention goes through its cache, so a back end can bring caches with another layout.
+Shapes: B clips, K beams, U new tokens, H heads, T encoder frames, S cache entries, d channels in a head.
 """
 
-import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from asr.model.memory import as_bias
 
+if TYPE_CHECKING:
+    from asr.model.attention import AttentionKernel
+
 _SPARE_ENTRIES = 32
-_STEPS_BETWEEN_SWEEPS = 12
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Which of the rows [B, K·U] are live. The layers that work row by row are given only those, as [1, live]."""
-
-    live: Tensor | None = None  # places among the B·K·U; None for all of them, which keep their shape
-    shape: tuple[int, ...] = ()
-
-    def pack(self, x: Tensor) -> Tensor:
-        return x if self.live is None else x.flatten(0, 1).index_select(0, self.live)[None]
-
-    def unpack(self, x: Tensor, fill: float = 0.0) -> Tensor:
-        if self.live is None:
-            return x
-        whole = x.new_full((math.prod(self.shape), x.shape[2]), fill)
-        return whole.index_copy_(0, self.live, x[0]).unflatten(0, self.shape)
-
-    def place(self, clip: int, row: int) -> tuple[int, int]:
-        """Where a live row lies once it is packed."""
-        return (clip, row) if self.live is None else (0, self._places[clip * self.shape[1] + row])
-
-    @cached_property
-    def _places(self) -> dict[int, int]:
-        return {} if self.live is None else {row: place for place, row in enumerate(self.live.tolist())}
 
 
 class KeyValueCache:
@@ -48,7 +25,11 @@ class KeyValueCache:
         self.buffers: list[Tensor] = []  # keys and values, [B, H, capacity, d]
         self.length = 0
 
-    def extend(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    def attend(self, kernel: "AttentionKernel", queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        """Appends the new keys and values, and attends to all of them."""
+        return kernel(queries, *self._append(*kernel.for_cache(keys, values)), bias)
+
+    def _append(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         used, self.length = self.length, self.length + keys.shape[2]
         if not used:  # training never makes a second call, so it pays for no buffer
             self.buffers = [keys, values]
@@ -61,94 +42,69 @@ class KeyValueCache:
             self.buffers[index][:, :, used : self.length] = new
         return self.buffers[0][:, :, : self.length], self.buffers[1][:, :, : self.length]
 
-    def keep(self, entries: Tensor) -> None:
-        """Only these entries [B, n] of each clip, in that order."""
-        self.length = entries.shape[1]
-        for buffer in self.buffers:
-            for clip, kept in zip(buffer, entries, strict=True):
-                clip[:, : self.length] = clip.index_select(1, kept)
-
 
 @dataclass
 class LayerState:
     keys: Tensor  # [B, H, T, d] for cross attention, shared by all the beams of a clip
     values: Tensor
-    own: KeyValueCache = field(default_factory=KeyValueCache)
-    carried: Tensor | None = None  # [B, K, ...], whatever a kind of cross attention keeps from token to token
+    self_attention: KeyValueCache = field(default_factory=KeyValueCache)
+    recurrent: Tensor | None = None  # [B, K, ...], whatever a variant of cross attention keeps from token to token
+
+    def attend(
+        self, kernel: "AttentionKernel", queries: Tensor, bias: Tensor, need_weights: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        if need_weights:
+            return kernel.with_weights(queries, self.keys, self.values, bias)
+        return kernel(queries, self.keys, self.values, bias), None
 
 
 @dataclass
 class DecoderState:
     layers: list[LayerState]
-    key_bias: Tensor  # [B, T]
+    key_bias: Tensor  # [B, T], as in `Memory`
     frames: Tensor  # [B]
-    slots: Tensor | None = None  # as in `Memory`
-    per_clip: dict[str, Tensor] = field(default_factory=dict)  # [B, ...], whatever a kind of decoder keeps
+    per_clip: dict[str, Tensor] = field(default_factory=dict)  # [B, ...], whatever a variant of the decoder keeps
     position: int = 0
-    ancestry: Tensor | None = None  # [B, K, N], a bias that lets each beam see only the entries of its own past
-    rows: Rows = Rows()  # of the next call
+    ancestry: Tensor | None = None  # [B, K, S], a bias that lets each beam see only the entries of its own prefix
 
-    def admit(self, beams: int, count: int) -> Tensor:
-        """Make room for `count` tokens on each beam, and return their self-attention bias [B or 1, 1, K·U, N]."""
+    def advance(self, beams: int, count: int) -> Tensor:
+        """Moves on by `count` tokens on each beam, and returns their self-attention bias [B or 1, 1, K·U, S]."""
         entries = torch.arange(beams * count, device=self.frames.device)
-        fresh = as_bias((entries[:, None] // count == entries // count) & (entries[:, None] >= entries))
-        bias = fresh[None]
+        bias = as_bias((entries[:, None] // count == entries // count) & (entries[:, None] >= entries))[None]
         if self.ancestry is not None:
             bias = torch.cat([self.ancestry.repeat_interleave(count, 1), bias.expand(len(self.frames), -1, -1)], -1)
         self.ancestry = bias[:, count - 1 :: count].expand(len(self.frames), -1, -1)
         self.position += count
         return bias[:, None]
 
-    def reorder(self, clips: Tensor | None, parents: Tensor, is_live: Tensor | None = None) -> None:
-        """Keep only `clips` (all, if None), and let beam k of each go on from beam `parents[clip, k]`.
-
-        With `is_live` [B, K], the next call takes one token a beam, and what it gives for the other beams is unused.
-        """
-        assert self.ancestry is not None
-        self.rows = Rows() if is_live is None else Rows(is_live.flatten().nonzero()[:, 0], tuple(is_live.shape))
-        if clips is not None:
-            self.key_bias, self.frames, self.ancestry = self.key_bias[clips], self.frames[clips], self.ancestry[clips]
-            self.slots = None if self.slots is None else self.slots[clips]
-            self.per_clip = {name: tensor[clips] for name, tensor in self.per_clip.items()}
-            moves = [(place, clip) for place, clip in enumerate(clips.tolist()) if place != clip]
-            for layer in self.layers:
-                layer.keys, layer.values, *layer.own.buffers = (
-                    _compacted(cache, moves, len(clips)) for cache in (layer.keys, layer.values, *layer.own.buffers)
-                )
-                layer.carried = None if layer.carried is None else layer.carried[clips]
-        rows = torch.arange(len(parents), device=parents.device)[:, None]
-        self.ancestry = self.ancestry[rows, parents]
+    def keep_clips(self, clips: list[int]) -> None:
+        """Only these clips go on, in this order. None may move to a later place."""
+        assert self.ancestry is not None and all(place <= clip for place, clip in enumerate(clips))
+        index = self.frames.new_tensor(clips)
+        self.key_bias, self.frames, self.ancestry = self.key_bias[index], self.frames[index], self.ancestry[index]
+        self.per_clip = {name: tensor[index] for name, tensor in self.per_clip.items()}
         for layer in self.layers:
-            layer.carried = None if layer.carried is None else layer.carried[rows, parents]
-        has_entries = self.layers[0].own.length == self.ancestry.shape[2]  # a one-pass decoder fills none
-        if self.position % _STEPS_BETWEEN_SWEEPS == 0 and has_entries and parents.shape[1] > 1 and not parents.is_cuda:
-            self._sweep(self.ancestry)
+            caches = layer.keys, layer.values, *layer.self_attention.buffers
+            layer.keys, layer.values, *layer.self_attention.buffers = (_compacted(cache, clips) for cache in caches)
+            layer.recurrent = None if layer.recurrent is None else layer.recurrent[index]
 
-    def by_frame(self, weights: Tensor) -> Tensor:
-        """Attention [B, Q, T] as [B, Q, F]: the weight of each merged slot is shared out among its frames."""
-        if self.slots is None:
-            return weights
-        shares = (-self.key_bias.gather(1, self.slots)).exp()
-        return weights.take_along_dim(self.slots[:, None], 2).mul_(shares[:, None])
+    def reorder(self, parents: Tensor) -> None:
+        """Beam k of each clip goes on from its beam `parents[clip, k]`. No keys or values are copied."""
+        assert self.ancestry is not None
+        clips = torch.arange(len(parents), device=parents.device)[:, None]
+        self.ancestry = self.ancestry[clips, parents]
+        for layer in self.layers:
+            layer.recurrent = None if layer.recurrent is None else layer.recurrent[clips, parents]
 
     def restarted(self) -> "DecoderState":
-        """A state with no tokens that takes over this one's cross-attention keys and values."""
+        """A state with no tokens that shares this one's cross-attention keys and values."""
         layers = [LayerState(layer.keys, layer.values) for layer in self.layers]
-        return DecoderState(layers, self.key_bias, self.frames, self.slots, self.per_clip)
-
-    def _sweep(self, ancestry: Tensor) -> None:
-        """Drops the entries that no beam descends from, which are most of them."""
-        is_used = ancestry.isfinite().any(1)
-        entries = is_used.int().argsort(dim=1, descending=True, stable=True)[:, : int(is_used.sum(1).max())]
-        self.ancestry = ancestry.gather(2, entries[:, None].expand(-1, ancestry.shape[1], -1))
-        for layer in self.layers:
-            layer.own.keep(entries)
+        return DecoderState(layers, self.key_bias, self.frames, self.per_clip)
 
 
-def _compacted(cache: Tensor, moves: list[tuple[int, int]], count: int) -> Tensor:
+def _compacted(cache: Tensor, clips: list[int]) -> Tensor:
     """In place, copying only the clips that move: a whole cache costs more to copy than a step does to run."""
-    if any(clip < place for place, clip in moves):
-        raise ValueError("a clip may only move to an earlier place")
-    for place, clip in moves:
-        cache[place] = cache[clip]
-    return cache[:count]
+    for place, clip in enumerate(clips):
+        if place != clip:
+            cache[place] = cache[clip]
+    return cache[: len(clips)]

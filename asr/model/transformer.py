@@ -1,26 +1,24 @@
 """The whole model, and the builder: the one place that chooses its variants."""
 
-from collections.abc import Mapping
-
 from torch import Tensor, nn
 
-from asr.audio.filterbank import FRAME_RATE, NormalisedFilterbank, WhisperFilterbank
+from asr.audio.filterbank import FRAME_RATE, Filterbank
 from asr.model.attention import CrossAttention
 from asr.model.blocks import LayerNorm, MakeNorm
 from asr.model.config import (
+    Conv2dFrontend,
     LearnedPositions,
     LocationAware,
     ModelConfig,
     Monotonic,
     NoPositions,
     Sinusoids,
-    WhisperFrontend,
 )
 from asr.model.decoder import Decoder
 from asr.model.encoder import Encoder
 from asr.model.memory import Memory
 from asr.model.positions import Positions, PositionTable, SinusoidalPositions, ZeroPositions
-from asr.model.stems import Conv2dStem, WhisperStem
+from asr.model.subsampling import Conv2dSubsampling, Subsampling
 from asr.model.variants.cross_view import CrossView
 from asr.model.variants.location import LocationAwareAttention
 from asr.model.variants.monotonic import MonotonicAttention
@@ -33,37 +31,29 @@ _DECODERS = {"autoregressive": Decoder, "predicted-length": PredictedLengthDecod
 
 
 class Transformer(nn.Module):
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, filterbank: Filterbank, subsampling: Subsampling) -> None:
         super().__init__()
-        self.config = config
-        self.filterbank, stem = _frontend(config)
-        self.encoder, self.decoder = _encoder(config, stem), _decoder(config)
+        self.config, self.filterbank = config, filterbank
+        self.encoder, self.decoder = _encoder(config, subsampling), _decoder(config)
         self.ctc = nn.Linear(config.width, config.vocabulary) if config.ctc else None
-        self.frame_seconds = stem.stride / FRAME_RATE
+        self.frame_seconds = subsampling.stride / FRAME_RATE
 
-    def encode(
-        self, samples: Tensor, lengths: Tensor, full_window: bool = False, merges: Mapping[int, float] = {}
-    ) -> Memory:
+    def encode(self, samples: Tensor, lengths: Tensor) -> Memory:
         """Zero-padded samples [B, N] at 16 kHz, and their lengths [B]."""
-        return self.encoder(*self.filterbank(samples, lengths), full_window, merges)
+        return self.encoder(*self.filterbank(samples, lengths))
 
     def encoded_frames(self, samples: int) -> int:
         return -(-self.filterbank.frames(samples) // self.encoder.stem.stride)
 
 
-def _frontend(config: ModelConfig) -> tuple[NormalisedFilterbank | WhisperFilterbank, Conv2dStem | WhisperStem]:
-    frontend = config.frontend
-    if isinstance(frontend, WhisperFrontend):
-        filterbank = WhisperFilterbank(frontend.mels, frontend.frames * WhisperStem.stride)
-        return filterbank, WhisperStem(frontend.mels, frontend.frames, config.width)
-    positions = _positions(frontend.positions, config.width)
-    return NormalisedFilterbank(frontend.mels), Conv2dStem(frontend.mels, frontend.channels, config.width, positions)
+def build_subsampling(frontend: Conv2dFrontend, width: int) -> Subsampling:
+    return Conv2dSubsampling(frontend.mels, frontend.channels, width, _positions(frontend.positions, width))
 
 
-def _encoder(config: ModelConfig, stem: Conv2dStem | WhisperStem) -> Encoder:
+def _encoder(config: ModelConfig, subsampling: Subsampling) -> Encoder:
     order, depths = config.decoder.views, (config.encoder.layers, config.decoder.layers)
     views = None if order == "last" else CrossView(order, config.width, *depths)
-    return Encoder(config, stem, _NORMS[config.encoder.norm], views)
+    return Encoder(config, subsampling, _NORMS[config.encoder.norm], views)
 
 
 def _decoder(config: ModelConfig) -> Decoder:

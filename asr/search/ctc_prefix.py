@@ -1,4 +1,7 @@
-"""Joint CTC and attention decoding (Watanabe et al., 2017). Shapes: B clips, K beams, T frames, V vocabulary."""
+"""Joint CTC and attention decoding (Watanabe et al., 2017).
+
+Shapes: B clips, K beams, N hypotheses, T frames, V vocabulary.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +13,7 @@ from asr.search.scorers import Scorer, Step
 _FLOOR = -40.0
 
 
-class CtcPrefix(Scorer):
+class CtcPrefixScorer(Scorer):
     """Mixes in the change that each token makes to log P(the labelling begins with this hypothesis).
 
     Summed over the frame at which the new token first appears, that is a matrix product for the whole vocabulary.
@@ -22,45 +25,42 @@ class CtcPrefix(Scorer):
 
     def start(self, memory: Memory) -> None:
         log_probabilities = self._head(memory.output).log_softmax(-1).clamp_(min=_FLOOR)
-        log_probabilities.masked_fill_(~memory.real[..., None], _FLOOR)
+        log_probabilities.masked_fill_(~memory.mask[..., None], _FLOOR)
         # Padding is a certain blank, so the last frame of the batch speaks for every clip.
-        self._blanks = (log_probabilities[..., self._blank] * memory.real).double()[:, None]  # [B, 1, T]
+        self._blanks = (log_probabilities[..., self._blank] * memory.mask).double()  # [B, T]
         self._probabilities = log_probabilities.exp_()  # [B, T, V]
-        # [B, K, T + 1]: the log-probability that the first t frames spell the hypothesis and end in a blank, or not.
+        # [N, T + 1]: the log-probability that the first t frames spell the hypothesis and end in a blank, or not.
         self._in_blank = nn.functional.pad(self._blanks.cumsum(-1), (1, 0))
         self._in_token = torch.full_like(self._in_blank, -torch.inf)
-        self._last = torch.full((len(memory.frames), 1), self._blank, device=memory.frames.device)
+        self._last = torch.full_like(memory.frames, self._blank)
         self._prefix = torch.zeros(self._last.shape, device=memory.frames.device)
 
     def score(self, scores: Tensor, step: Step) -> Tensor:
+        self._clips = step.clips
         either = torch.logaddexp(self._in_blank, self._in_token)
-        peak = either[..., :-1].amax(-1, keepdim=True).clamp(min=-1e30)
-        ready = (either[..., :-1] - peak).clamp(min=_FLOOR).exp().float()
-        self._extended = (ready @ self._probabilities).log_() + peak.float()  # [B, K, V]
+        peak = either[:, :-1].amax(-1, keepdim=True).clamp(min=-1e30)
+        ready = scores.new_zeros(len(self._blanks), step.beam_size, self._blanks.shape[1])  # [B, K, T]
+        ready[step.clips, step.beams] = (either[:, :-1] - peak).clamp(min=_FLOOR).exp().float()
+        self._extended = (ready @ self._probabilities)[step.clips, step.beams].log_() + peak.float()  # [N, V]
         # The same token again needs a blank between the two.
-        repeated = (self._in_blank[..., :-1] + self._emissions(self._last)).logsumexp(-1, keepdim=True)
-        self._extended.scatter_(-1, self._last[..., None], repeated.float())
-        self._extended[..., self._stop] = either[..., -1].float()
-        change = self._extended.clamp_(min=-1e30) - self._prefix[..., None]
+        repeated = (self._in_blank[:, :-1] + self._emissions(step.clips, self._last)).logsumexp(-1, keepdim=True)
+        self._extended.scatter_(-1, self._last[:, None], repeated.float())
+        self._extended[:, self._stop] = either[:, -1].float()
+        change = self._extended.clamp_(min=-1e30) - self._prefix[:, None]
         # `scores` may hold -inf, which must survive a weight of 1.
         return scores.mul_(max(1 - self._weight, 1e-9)).add_(change.clamp_(max=0), alpha=self._weight)
 
-    def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
-        rows = torch.arange(len(parents), device=parents.device) if clips is None else clips
-        if clips is not None:
-            self._probabilities, self._blanks = self._probabilities[clips], self._blanks[clips]
-        beams = rows[:, None], parents
-        in_blank, in_token = self._in_blank[beams], self._in_token[beams]
-        is_repeat = (tokens == self._last[beams])[..., None]
+    def reorder(self, parents: Tensor, tokens: Tensor) -> None:
+        clips, in_blank, in_token = self._clips[parents], self._in_blank[parents], self._in_token[parents]
+        is_repeat = (tokens == self._last[parents])[:, None]
         ready = torch.where(is_repeat, in_blank, torch.logaddexp(in_blank, in_token))
-        self._in_token = _absorb(ready, self._emissions(tokens))
-        self._in_blank = _absorb(self._in_token, self._blanks)
-        self._prefix, self._last = self._extended[(*beams, tokens)], tokens
+        self._in_token = _absorb(ready, self._emissions(clips, tokens))
+        self._in_blank = _absorb(self._in_token, self._blanks[clips])
+        self._prefix, self._last = self._extended[parents, tokens], tokens
 
-    def _emissions(self, tokens: Tensor) -> Tensor:
-        """log P(token at each frame), [B, K, T]."""
-        index = tokens[:, None].expand(-1, self._probabilities.shape[1], -1)
-        return self._probabilities.gather(-1, index).mT.double().log()
+    def _emissions(self, clips: Tensor, tokens: Tensor) -> Tensor:
+        """log P(token at each frame), [N, T]."""
+        return self._probabilities[clips, :, tokens].double().log()
 
 
 def _absorb(arriving: Tensor, emissions: Tensor) -> Tensor:

@@ -1,60 +1,63 @@
-"""The alignment guard: a hypothesis must keep step with the audio. Shapes: B clips, K beams, T frames."""
+"""The alignment guard: a hypothesis must keep step with the audio. Shapes: B clips, N hypotheses, T frames."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asr.align.path import extended, stalled, token_weight
+from asr.align.path import extend_path, token_weight, update_stall
 from asr.audio.windows import Window
 from asr.model.memory import Memory
 from asr.search.scorers import Scorer, Step
 from asr.text.tokenizer import Tokenizer
 
-_ALLOWED_STALL = 2.0  # tokens
-_ALLOWED_LEFT_OVER = 1.0  # seconds of speech
-_HOLD_PER_SECOND, _STRONGEST_HOLD = 2.0, 5.0  # bounded, since the detector can take other sounds for speech
-_NEARLY_ALL = 0.2  # a path has reached the frame by which it has earned all but this much
+
+@dataclass(frozen=True)
+class GuardConfig:
+    free_stall: float = 2.0  # tokens without progress; punctuation and word endings make none
+    free_left_over: float = 1.0  # seconds of speech after the path, which the last word may still cover
+    stop_penalty: float = 2.0  # nats for each further second that stopping would leave
+    max_stop_penalty: float = 5.0  # nats; bounded, since the VAD can take other sounds for speech
+    path_slack: float = 0.2  # attention mass; a path ends where it has all but this, since stray weight lies anywhere
 
 
-class Guard(Scorer):
-    """Charges for each token after attention has stalled or turned back, and for stopping with speech left over.
+class AlignmentGuard(Scorer):
+    """Penalises each token after attention has stalled or turned back, and stopping with speech left over.
 
-    Words that are really repeated are read from new audio each time, so they cost nothing.
+    Words that are really repeated attend to new audio each time, so they cost nothing.
     """
 
-    def __init__(self, windows: Sequence[Window], frame_seconds: float, tokenizer: Tokenizer) -> None:
-        self._windows, self._frame_seconds = windows, frame_seconds
+    def __init__(
+        self, windows: Sequence[Window], frame_seconds: float, tokenizer: Tokenizer, config: GuardConfig = GuardConfig()
+    ) -> None:
+        self._windows, self._frame_seconds, self._config = windows, frame_seconds, config
         self._stop, self._piece = tokenizer.stop, tokenizer.piece
 
     def start(self, memory: Memory) -> None:
-        self._real = memory.real[:, None]
-        times = torch.arange(self._real.shape[-1] + 1).numpy() * self._frame_seconds
+        self._mask = memory.mask
+        times = torch.arange(self._mask.shape[-1] + 1).numpy() * self._frame_seconds
         rows = [torch.from_numpy(window.speech_left(times)) for window in self._windows]
-        self._speech_left = torch.stack(rows).float().to(self._real.device)  # [B, T + 1]
-        self._best = torch.zeros_like(self._speech_left)[:, None]
-        self._stall = self._best[..., 0]
+        self._speech_left = torch.stack(rows).float().to(self._mask.device)  # [B, T + 1]
+        self._best = torch.zeros_like(self._speech_left)  # [N, T + 1]
+        self._stall = self._best[:, 0]
         self._weight = torch.ones_like(self._stall)  # of the last token, which stands in for the one to come
 
     def score(self, scores: Tensor, step: Step) -> Tensor:
-        before = self._best
-        self._best = extended(before, step.attention * self._real)
-        self._stall = stalled(self._stall, self._best[..., -1] - before[..., -1], self._weight)
-        charge = functional.relu(self._stall - _ALLOWED_STALL)
+        before, config = self._best, self._config
+        self._best = extend_path(before, step.attention * self._mask[step.clips])
+        self._stall = update_stall(self._stall, self._best[:, -1] - before[:, -1], self._weight)
+        penalty = functional.relu(self._stall - config.free_stall)
         # By the tokens so far: attention that means to stop often jumps to the end.
-        left_over = self._speech_left.gather(1, (before < before[..., -1:] - _NEARLY_ALL).sum(-1))
-        hold = (_HOLD_PER_SECOND * (left_over - _ALLOWED_LEFT_OVER)).clamp(0, _STRONGEST_HOLD)
-        charge, hold = step.rows.pack(charge), step.rows.pack(hold)
-        stop_scores = scores[..., self._stop] - hold * (charge == 0)
-        if scores.is_cuda or charge.any():  # on a CPU, asking is far cheaper than a pass over the vocabulary
-            scores -= charge[..., None]
-        scores[..., self._stop] = stop_scores
+        left_over = self._speech_left[step.clips, (before < before[:, -1:] - config.path_slack).sum(-1)]
+        stop_penalty = (config.stop_penalty * (left_over - config.free_left_over)).clamp(0, config.max_stop_penalty)
+        stop_scores = scores[:, self._stop] - stop_penalty * (penalty == 0)
+        if not scores.is_cpu or penalty.any():  # on a CPU, asking is far cheaper than a pass over the vocabulary
+            scores -= penalty[:, None]
+        scores[:, self._stop] = stop_scores
         return scores
 
-    def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
-        rows = torch.arange(len(parents), device=parents.device) if clips is None else clips
-        if clips is not None:
-            self._real, self._speech_left = self._real[clips], self._speech_left[clips]
-        self._best, self._stall = self._best[rows[:, None], parents], self._stall[rows[:, None], parents]
-        self._weight = self._stall.new_tensor([[token_weight(self._piece(t)) for t in row] for row in tokens.tolist()])
+    def reorder(self, parents: Tensor, tokens: Tensor) -> None:
+        self._best, self._stall = self._best[parents], self._stall[parents]
+        self._weight = self._stall.new_tensor([token_weight(self._piece(token)) for token in tokens.tolist()])

@@ -1,42 +1,46 @@
-"""Scorers adjust the decoder's log-probabilities during a search. Shapes: B clips, K beams, V vocabulary, T frames."""
+"""Scorers adjust the decoder's log-probabilities during a search.
 
-from collections.abc import Callable, Sequence
+Shapes: N live hypotheses of all clips, V vocabulary, D channels, T frames.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from asr.model.memory import Memory
-from asr.model.state import Rows
 
 
 class Step(NamedTuple):
-    """What the decoder did to predict the next token."""
+    """What the decoder did to predict each hypothesis's next token."""
 
-    hidden: Tensor  # [B, K, D]
-    attention: Tensor  # [B, K, T], the mean of the alignment heads
-    rows: Rows = Rows()  # in a pruned search, the scores hold only these, as [1, live, V]
+    hidden: Tensor  # [N, D]
+    attention: Tensor  # [N, T], the mean of the alignment heads
+    clips: Tensor  # [N], the clip that each hypothesis is for
+    beams: Tensor  # [N], and its place in that clip's beam
+    beam_size: int
 
 
 class Scorer:
-    """Serves one search at a time. Every clip starts with one beam."""
+    """Serves one search at a time."""
 
     def start(self, memory: Memory) -> None:
-        """A search begins on these clips."""
+        """A search begins, with one empty hypothesis for each of these clips."""
 
     def score(self, scores: Tensor, step: Step) -> Tensor:
-        """Adjusts the next token's scores [B, K, V], in place if it likes."""
+        """Adjusts the next token's scores [N, V], in place if it likes."""
         raise NotImplementedError
 
-    def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
-        """Only `clips` go on (all, if None); beam k of each is beam `parents[clip, k]` plus `tokens[clip, k]`."""
+    def reorder(self, parents: Tensor, tokens: Tensor) -> None:
+        """New hypothesis n is old hypothesis `parents[n]`, followed by `tokens[n]`."""
 
-    def without_favour(self, tokens: Sequence[int], scores: list[float]) -> list[float]:
+    def unbiased_scores(self, tokens: Sequence[int], scores: list[float]) -> list[float]:
         """A finished hypothesis's scores, less whatever this scorer added that is no evidence from the audio."""
         return scores
 
 
-class Suppression(Scorer):
+class SuppressTokens(Scorer):
     """Rules some tokens out everywhere, and some more as the first token."""
 
     def __init__(self, always: Sequence[int], first: Sequence[int] = ()) -> None:
@@ -49,16 +53,5 @@ class Suppression(Scorer):
     def score(self, scores: Tensor, step: Step) -> Tensor:
         return scores.index_fill_(-1, self._now, -torch.inf)
 
-    def reorder(self, clips: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
+    def reorder(self, parents: Tensor, tokens: Tensor) -> None:
         self._now = self._later
-
-
-class Pause(Scorer):
-    """Changes no score. It lets the caller wait, or give up, between two steps."""
-
-    def __init__(self, pause: Callable[[], None]) -> None:
-        self._pause = pause
-
-    def score(self, scores: Tensor, step: Step) -> Tensor:
-        self._pause()
-        return scores

@@ -6,8 +6,8 @@ from math import ceil
 from pathlib import PureWindowsPath
 from typing import Any
 
+from asr.output.formats import FORMATS, Layout, bare_word
 from asr.text.languages import LANGUAGE_NAMES
-from asr.transcribe.formats import FORMATS, Layout, bare_word
 from asr.transcribe.transcript import Transcript
 
 

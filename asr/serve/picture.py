@@ -5,31 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from asr.align.timing import by_attention
 from asr.audio import SAMPLE_RATE
 from asr.audio.filterbank import FFT_SAMPLES, HOP_SAMPLES
-from asr.audio.recording import levelled
+from asr.audio.recording import normalise_level
 from asr.audio.windows import Window
 from asr.errors import UsageError
+from asr.families.base.model import SpeechModel
 from asr.serve.upload import Upload
-from asr.transcribe.reader import Reader
+from asr.transcribe.options import Callbacks, Options
+from asr.transcribe.task import DecodingTask
 
 _RANGE_DECIBELS = 70
 
 
-def alignment_picture(reader: Reader, upload: Upload, start: float, end: float, text: str) -> dict[str, Any]:
+def alignment_picture(
+    model: SpeechModel, options: Options, upload: Upload, callbacks: Callbacks, *, start: float, end: float, text: str
+) -> dict[str, Any]:
     """Of `text` in that stretch of the recording. Times are on the recording's clock."""
     import librosa  # slow to import, and needed nowhere else
 
     if not 0 <= start < end <= 1e6:
         raise UsageError("a stretch must end after it starts")
-    samples = levelled(upload.recording(start, min(end - start, reader.bundle.defaults.max_seconds)).read())
-    window, tokenizer = Window(start, samples, np.zeros(0, np.float32)), reader.tokenizer
-    tokens = tokenizer.encode(text)
-    if len(samples) < FFT_SAMPLES or not 0 < len(tokens) <= reader.token_limit(window, len(reader.prompt(None))):
+    samples = normalise_level(upload.recording(start, min(end - start, model.max_seconds)).read())
+    task, window = DecodingTask(model, options, callbacks.on_step), Window(start, samples, np.zeros(0, np.float32))
+    tokens = model.tokenizer.encode(text)
+    if len(samples) < FFT_SAMPLES or not tokens or not task.fits(window, tokens, None):
         raise UsageError("that stretch has too little audio for its text")
-    attention = reader.follow(window, tokens, reader.language).hypothesis.attention
-    lead, frame_seconds = reader.bundle.attention_lead, reader.model.frame_seconds
+    attention = task.force_align(window, tokens, task.language).hypothesis.attention
+    lead, frame_seconds = model.attention_lead, model.frame_seconds
     power = librosa.feature.melspectrogram(y=samples, sr=SAMPLE_RATE, n_fft=512, hop_length=HOP_SAMPLES, n_mels=96)
     rows = attention[:-1].numpy()
     return {
@@ -38,7 +41,7 @@ def alignment_picture(reader: Reader, upload: Upload, start: float, end: float, 
         "spectrogram": _image(1 + librosa.power_to_db(power, ref=np.max, top_db=_RANGE_DECIBELS) / _RANGE_DECIBELS),
         "attention": _image(rows / (rows.max(1, keepdims=True) + 1e-9)),
         "attention_span": [start + lead, start + lead + rows.shape[1] * frame_seconds],
-        "path": [start + time for time in by_attention(attention, frame_seconds, lead).starts],
+        "path": [start + time for time in model.attention_times(attention).starts],
     }
 
 

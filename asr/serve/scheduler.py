@@ -14,25 +14,27 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from asr.errors import AsrError
+from asr.families.base.model import SpeechModel
 from asr.serve.upload import Upload
-from asr.transcribe.batching import transcribe_in_batches
-from asr.transcribe.decoding import Progress, WindowDecoder
-from asr.transcribe.options import Options
-from asr.transcribe.reader import Reader
-from asr.transcribe.recognizer import Recognizer, reader_of
+from asr.transcribe.batching import BatchTranscriber
+from asr.transcribe.options import Callbacks, Options
 from asr.transcribe.transcript import Transcript
 
 _LIVE, _SHORT, _LONG = range(3)
-_GATHERING_SECONDS = 0.05
-_PATIENCE = 6  # work waits at most this many times as long as it last ran
 
 T = TypeVar("T")
-Work = Callable[[Reader, Upload, Progress], Any]
+Work = Callable[[SpeechModel, Options, Upload, Callbacks], Any]
+
+
+@dataclass(frozen=True)
+class SchedulerConfig:
+    batch_wait: float = 0.05  # seconds, so that requests which were sent together share a batch
+    max_wait: float = 6.0  # times as long as the work last ran, so that it keeps a seventh of the time
 
 
 @dataclass(eq=False)
 class Task:
-    recognizer: Recognizer
+    model: SpeechModel
     options: Options
     upload: Upload  # closed when the task ends
     work: Work | None = None  # None transcribes, which is the work that can be batched
@@ -46,11 +48,12 @@ class Task:
         self.result.cancel()
 
     def shares_batch(self, other: "Task") -> bool:
-        return not (self.work or other.work) and (self.recognizer, self.options) == (other.recognizer, other.options)
+        return not (self.work or other.work) and (self.model, self.options) == (other.model, other.options)
 
 
 class Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, config: SchedulerConfig = SchedulerConfig()) -> None:
+        self._config = config
         self._threads = [ThreadPoolExecutor(1) for _ in (_LIVE, _SHORT, _LONG)]
         self._waiting: dict[int, list[Task]] = {_SHORT: [], _LONG: []}
         self._working, self._changed, self._is_closed = Counter[int](), threading.Condition(), False
@@ -63,36 +66,36 @@ class Scheduler:
         return self._threads[_LIVE].submit(run)
 
     def submit(self, task: Task) -> None:
-        rank = _SHORT if task.is_brief or task.upload.is_short else _LONG
+        priority = _SHORT if task.is_brief or task.upload.is_short else _LONG
         task.result.add_done_callback(lambda _: task.upload.file.close())
         with self._changed:
-            self._waiting[rank].append(task)
-        self._threads[rank].submit(self._run_next, rank)
+            self._waiting[priority].append(task)
+        self._threads[priority].submit(self._run_next, priority)
 
     def close(self) -> None:
         self._is_closed = True
         for thread in self._threads:
             thread.shutdown(cancel_futures=True)
 
-    def _run_next(self, rank: int) -> None:
-        if not self._waiting[rank]:  # an earlier batch took it
+    def _run_next(self, priority: int) -> None:
+        if not self._waiting[priority]:  # an earlier batch took it
             return
-        time.sleep(_GATHERING_SECONDS)
+        time.sleep(self._config.batch_wait)
         with self._changed:
-            first, *others = self._waiting[rank]
-            taken = [first, *(task for task in others if rank == _SHORT and first.shares_batch(task))]
-            self._waiting[rank] = [task for task in others if task not in taken]
+            first, *others = self._waiting[priority]
+            taken = [first, *(task for task in others if priority == _SHORT and first.shares_batch(task))]
+            self._waiting[priority] = [task for task in others if task not in taken]
         tasks = [task for task in taken if task.result.set_running_or_notify_cancel()]
         try:
-            with self._turn(rank):
-                for task, result in zip(tasks, self._results(tasks, rank) if tasks else (), strict=True):
+            with self._turn(priority):
+                for task, result in zip(tasks, self._results(tasks, priority) if tasks else (), strict=True):
                     _settle(task, result)
         except Exception as error:  # raised again by whoever waits for each result
             traceback.clear_frames(error.__traceback__)  # or a cycle through the error would keep the decoder's caches
             for task in (task for task in tasks if not task.result.done()):
                 task.result.set_exception(error)
 
-    def _results(self, tasks: Sequence[Task], rank: int) -> Iterator[Any]:
+    def _results(self, tasks: Sequence[Task], priority: int) -> Iterator[Any]:
         first, resumed = tasks[0], time.monotonic()
 
         def pause() -> None:
@@ -100,8 +103,8 @@ class Scheduler:
             if self._is_closed or all(task.is_abandoned for task in tasks):
                 raise CancelledError
             with self._changed:
-                patience = _PATIENCE * (time.monotonic() - resumed)
-                self._changed.wait_for(lambda: not any(self._working[ahead] for ahead in range(rank)), patience)
+                patience = self._config.max_wait * (time.monotonic() - resumed)
+                self._changed.wait_for(lambda: not any(self._working[ahead] for ahead in range(priority)), patience)
             resumed = time.monotonic()
 
         def progress(seconds: float) -> None:
@@ -109,19 +112,21 @@ class Scheduler:
                 task.done_seconds += seconds / len(tasks)
             pause()
 
-        reader = reader_of(first.recognizer, first.options, pause)
+        callbacks = Callbacks(progress, pause)
         if first.work:
-            return iter([first.work(reader, first.upload, progress)])
-        return transcribe_in_batches(WindowDecoder(reader), [task.upload.recording() for task in tasks], progress)
+            return iter([first.work(first.model, first.options, first.upload, callbacks)])
+        return BatchTranscriber(first.model, first.options, callbacks).transcribe(
+            task.upload.recording() for task in tasks
+        )
 
     @contextmanager
-    def _turn(self, rank: int) -> Iterator[None]:
-        self._working[rank] += 1
+    def _turn(self, priority: int) -> Iterator[None]:
+        self._working[priority] += 1
         try:
             yield
         finally:
             with self._changed:
-                self._working[rank] -= 1
+                self._working[priority] -= 1
                 self._changed.notify_all()
 
 

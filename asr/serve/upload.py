@@ -4,6 +4,7 @@ import os
 import struct
 import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
@@ -13,13 +14,17 @@ from asr.audio.containers import declared_seconds
 from asr.audio.recording import Recording
 from asr.errors import AsrError, OverLimit
 
-_SHORT_SECONDS, _SHORT_BYTES = 120, 1 << 20
+
+@dataclass(frozen=True)
+class UploadConfig:
+    max_short_seconds: float = 120.0  # the scheduler keeps such uploads from waiting behind long ones
+    max_short_bytes: int = 1 << 20  # stands in for that when the header states no duration
 
 
 class Upload:
-    def __init__(self, file: IO[bytes], name: str, most_hours: float) -> None:
+    def __init__(self, file: IO[bytes], name: str, max_hours: float, config: UploadConfig = UploadConfig()) -> None:
         """Refuses at once what is not audio, or says that it is too long."""
-        self.file, self.name, self._most_hours = file, name, most_hours
+        self.file, self.name, self._max_hours = file, name, max_hours
         weakref.finalize(self, file.close)
         size = file.seek(0, os.SEEK_END)
         try:
@@ -27,21 +32,24 @@ class Upload:
         except AsrError as error:
             raise AsrError(f"{name}: {error}") from error
         self.check_length(self.seconds or 0.0)
-        self.is_short = size < _SHORT_BYTES if self.seconds is None else self.seconds <= _SHORT_SECONDS
+        if self.seconds is None:
+            self.is_short = size < config.max_short_bytes
+        else:
+            self.is_short = self.seconds <= config.max_short_seconds
 
     def recording(self, start: float = 0.0, seconds: float | None = None) -> Recording:
         """A header can understate the length, so reading ends just past the limit."""
         self.file.seek(0)
-        return Recording(self.file, name=self.name, start=start, seconds=seconds or 3600 * self._most_hours + 1)
+        return Recording(self.file, name=self.name, start=start, seconds=seconds or 3600 * self._max_hours + 1)
 
     def check_length(self, seconds: float) -> None:
-        if seconds > 3600 * self._most_hours:
-            raise OverLimit(f"{self.name}: longer than the limit of {self._most_hours:g} hours")
+        if seconds > 3600 * self._max_hours:
+            raise OverLimit(f"{self.name}: longer than the limit of {self._max_hours:g} hours")
 
     def as_wav(self) -> Iterator[bytes]:
         """For a format that a browser cannot play. The header gives no length, so the player reads to the end."""
-        form = struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16)
-        yield b"RIFF\xff\xff\xff\xffWAVEfmt " + form + b"data\xff\xff\xff\xff"
+        fmt_chunk = struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16)
+        yield b"RIFF\xff\xff\xff\xffWAVEfmt " + fmt_chunk + b"data\xff\xff\xff\xff"
         with self.file:
             for block in self.recording().blocks():
                 yield (np.clip(block, -1, 1) * 32767).astype("<i2").tobytes()

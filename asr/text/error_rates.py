@@ -1,4 +1,4 @@
-"""Word and character errors between normalised texts, and how far to trust a rate."""
+"""Word and character errors between normalised texts, and a confidence interval for a rate."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
@@ -7,6 +7,15 @@ import jiwer
 import numpy as np
 
 from asr.text.normalise import scoring_words
+
+
+@dataclass(frozen=True)
+class BootstrapConfig:
+    resamples: int = 2000  # leaves 50 beyond each end of a 95% interval
+    seed: int = 0  # fixed, so that the same scores give the same interval
+
+
+_BOOTSTRAP = BootstrapConfig()
 
 
 @dataclass(frozen=True)
@@ -36,27 +45,28 @@ class Errors:
 
 def word_edits(reference: str, hypothesis: str) -> list[tuple[str, list[str], list[str]]]:
     """Runs of (equal | substitute | delete | insert, reference words, hypothesis words)."""
-    said, heard = scoring_words(reference), scoring_words(hypothesis)
-    chunks = jiwer.process_words(" ".join(said), " ".join(heard)).alignments[0]
-    return [(c.type, said[c.ref_start_idx : c.ref_end_idx], heard[c.hyp_start_idx : c.hyp_end_idx]) for c in chunks]
+    ref, hyp = scoring_words(reference), scoring_words(hypothesis)
+    chunks = jiwer.process_words(" ".join(ref), " ".join(hyp)).alignments[0]
+    return [(c.type, ref[c.ref_start_idx : c.ref_end_idx], hyp[c.hyp_start_idx : c.hyp_end_idx]) for c in chunks]
 
 
 def count_word_errors(reference: str, hypothesis: str) -> int:
-    return sum(max(len(said), len(heard)) for kind, said, heard in word_edits(reference, hypothesis) if kind != "equal")
+    return sum(max(len(ref), len(hyp)) for kind, ref, hyp in word_edits(reference, hypothesis) if kind != "equal")
 
 
 def count_errors(reference: str, hypothesis: str) -> Errors:
-    said = scoring_words(reference)
-    words = jiwer.process_words(" ".join(said), " ".join(scoring_words(hypothesis)))
-    letters = jiwer.process_characters(reference, hypothesis)
-    wrong_letters = letters.substitutions + letters.deletions + letters.insertions
-    return Errors(len(said), words.substitutions, words.deletions, words.insertions, len(reference), wrong_letters)
+    ref = scoring_words(reference)
+    words = jiwer.process_words(" ".join(ref), " ".join(scoring_words(hypothesis)))
+    chars = jiwer.process_characters(reference, hypothesis)
+    character_errors = chars.substitutions + chars.deletions + chars.insertions
+    return Errors(len(ref), words.substitutions, words.deletions, words.insertions, len(reference), character_errors)
 
 
 def bootstrap_interval(errors: Sequence[float], words: Sequence[int]) -> tuple[float, float]:
     """A 95% interval for sum(errors) / sum(words), resampling utterances. Paired, if `errors` are differences."""
     counts = np.array([errors, words], dtype=np.float64)
-    generator = np.random.default_rng(0)
-    sums = np.array([counts[:, generator.integers(len(words), size=len(words))].sum(axis=1) for _ in range(2000)])
+    generator = np.random.default_rng(_BOOTSTRAP.seed)
+    draws = (generator.integers(len(words), size=len(words)) for _ in range(_BOOTSTRAP.resamples))
+    sums = np.array([counts[:, draw].sum(axis=1) for draw in draws])
     low, high = np.quantile(sums[:, 0] / np.maximum(sums[:, 1], 1), [0.025, 0.975])
     return float(low), float(high)

@@ -1,4 +1,4 @@
-"""Language codes, and the English names of Whisper's."""
+"""Language codes, and their English names."""
 
 from collections.abc import Collection
 

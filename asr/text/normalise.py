@@ -18,7 +18,7 @@ def fold(text: str) -> str:
     return " ".join(filter(None, (word.strip("'") for word in text.split())))
 
 
-def whisper_english(text: str) -> str:
+def normalise_english(text: str) -> str:
     """Whisper's published normaliser, which also unifies numbers, contractions and spellings."""
     return " ".join(_english_normaliser()(text).split())
 

@@ -12,9 +12,8 @@ class Tokenizer(ABC):
     stop: int
     suppressed: Sequence[int]  # never part of a transcript
     suppressed_first: Sequence[int] = ()
-    takes_context = False  # whether a prompt can hold earlier text
-    no_speech: int | None = None  # predicted after `start` when nothing is said
-    languages: Mapping[str, int] = {}  # predicted after `start`; empty for a model of one language
+    blank = -1  # CTC's, in a vocabulary that has one
+    languages: Mapping[str, int] = {}  # the token of each code; empty for a model of one language
     language: str | None = None  # that one language, if it is known
 
     @abstractmethod
@@ -26,7 +25,7 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def prompt(self, language: str | None, task: str, context: str) -> list[int]:
-        """The tokens that come before a transcript. Raises `UsageError` for what the model cannot do."""
+        """The tokens that come before a transcript. The caller has checked that the model can do this."""
 
     @abstractmethod
     def normalise(self, text: str, language: str | None) -> str:

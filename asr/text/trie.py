@@ -1,4 +1,4 @@
-"""Listed words and phrases, as a tree of their tokens."""
+"""Hotwords and phrases, as a prefix tree of their tokens."""
 
 from collections.abc import Iterable, Sequence
 
@@ -26,19 +26,19 @@ class Trie:
 
     @classmethod
     def of_phrases(cls, phrases: Iterable[str], tokenizer: Tokenizer) -> "Trie":
-        """In every letter case that a model is likely to write, without the spellings that it cannot write."""
-        unwritable = set(tokenizer.suppressed)
+        """In every letter case that a model is likely to write, without the spellings that need a suppressed token."""
+        suppressed = set(tokenizer.suppressed)
         sequences = []
         for phrase in (" ".join(phrase.split()) for phrase in phrases):
             for spelling in dict.fromkeys([phrase, fold(phrase), phrase.capitalize(), phrase.title(), phrase.upper()]):
                 sequences.append(tokenizer.encode(spelling) if spelling else [])
             if UNSPACED.match(phrase):
                 sequences.append(tokenizer.encode(phrase, begins_word=False))
-        return cls(tokens for tokens in sequences if unwritable.isdisjoint(tokens))
+        return cls(tokens for tokens in sequences if suppressed.isdisjoint(tokens))
 
     def step(self, node: int, token: int) -> int:
         return self.children[node].get(token) or self.children[ROOT].get(token, ROOT)
 
     def can_begin(self, node: int) -> bool:
-        """Whether no listed word is left half spelled at `node`."""
+        """Whether no hotword is left half spelled at `node`."""
         return node == ROOT or self.is_end[node]

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from asr.checkpoint.stored import load_tensors, save_tensors
+from asr.tensor_files import load_tensors, save_tensors
 from asr.train.run_folder import RunFolder
 
 

@@ -1,4 +1,4 @@
-"""Reads this process's share of each global batch, ahead of the step that needs it."""
+"""Reads this rank's shard of each global batch, ahead of the step that needs it."""
 
 import logging
 import os
@@ -10,37 +10,39 @@ from typing import NamedTuple
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from asr.cluster import Cluster
-from asr.data.batch import Batch, Labelled
-from asr.data.plan import Example, pack
+from asr.data.batch import Batch
+from asr.data.dataset import AsrDataset
+from asr.data.sampler import Example, batch_by_duration
 from asr.errors import AsrError, cause
 from asr.train.recipe import Recipe
 
 logger = logging.getLogger(__name__)
 
 
-class Share(NamedTuple):
-    passes: list[Batch]  # this process's examples, in pieces that fit the device
+class Shard(NamedTuple):
+    passes: list[Batch]  # this rank's examples, in micro-batches that fit the device
     labels: int  # in the whole global batch
     seconds: float
 
 
 @dataclass
-class _Reader(Dataset):
-    data: Labelled
+class _ShardDataset(Dataset):
+    data: AsrDataset
     recipe: Recipe
     cluster: Cluster
 
-    def __getitem__(self, batch: list[Example]) -> Share | AsrError:
-        examples = self.cluster.share(batch)
+    def __getitem__(self, batch: list[Example]) -> Shard | AsrError:
+        examples = self.cluster.shard(batch)
         try:
-            passes = [each for part in pack(examples, self.recipe.train.device_seconds) for each in self._read(part)]
-            for each in passes if get_worker_info() else ():
-                each.samples.share_memory_()  # a failure when the loader does this is lost, and hangs the run
+            parts = batch_by_duration(examples, self.recipe.train.device_seconds)
+            passes = [micro_batch for part in parts for micro_batch in self._read(part)]
+            for micro_batch in passes if get_worker_info() else ():
+                micro_batch.samples.share_memory_()  # if the DataLoader does this, a failure is lost and hangs the run
         except AsrError as error:  # returned, because one raised in a worker would come back inside a traceback
             return AsrError(f"{error}; mend it, or resume with --set data.skip_bad=true")
         except (RuntimeError, MemoryError) as error:
             return AsrError(f"a batch does not fit in shared memory ({cause(error)}); lower train.workers, even to 0")
-        return Share(passes, self.data.label_count(batch), sum(example.seconds for example in batch))
+        return Shard(passes, self.data.label_count(batch), sum(example.seconds for example in batch))
 
     def _read(self, examples: list[Example]) -> list[Batch]:
         try:
@@ -54,34 +56,34 @@ class _Reader(Dataset):
         return self._read(examples[: len(examples) // 2]) + self._read(examples[len(examples) // 2 :])
 
 
-def read_shares(
-    data: Labelled, batches: Iterator[list[Example]], recipe: Recipe, cluster: Cluster
-) -> Generator[Share, None, None]:
+def read_shards(
+    data: AsrDataset, batches: Iterator[list[Example]], recipe: Recipe, cluster: Cluster
+) -> Generator[Shard, None, None]:
     is_in_memory = all(clip.held is not None for clip in data.clips)
     loader = DataLoader(
-        _Reader(data, recipe, cluster),
+        _ShardDataset(data, recipe, cluster),
         batch_size=None,
         sampler=batches,
         num_workers=0 if is_in_memory else min(recipe.train.workers, os.cpu_count() or 1),
-        collate_fn=_unchanged,
-        worker_init_fn=_leave_signals_to_parent,
+        collate_fn=_identity,
+        worker_init_fn=_ignore_signals,
     )
-    shares = iter(loader)
+    shards = iter(loader)
     try:
-        for share in shares:
-            if isinstance(share, AsrError):
-                raise share
-            yield share
+        for shard in shards:
+            if isinstance(shard, AsrError):
+                raise shard
+            yield shard
     finally:
         # Python would end them with SIGTERM at exit, which they ignore, and then wait for ever.
-        getattr(shares, "_shutdown_workers", lambda: None)()
+        getattr(shards, "_shutdown_workers", lambda: None)()
 
 
-def _unchanged(share: object) -> object:
-    return share
+def _identity(shard: object) -> object:
+    return shard
 
 
-def _leave_signals_to_parent(_: int) -> None:
+def _ignore_signals(_: int) -> None:
     """A scheduler signals every process of a job, and the parent needs its workers until it has saved."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

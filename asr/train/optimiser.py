@@ -1,6 +1,7 @@
 """One update of the weights: sum over processes, clip, and Adam, without the host ever waiting for the device."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,14 @@ from torch import Tensor, nn
 from asr.cluster import Cluster
 from asr.train.recipe import TrainConfig
 
-_SCALE_GROWTH = 2 ** (1 / 1000)  # an fp16 loss scale doubles in 1,000 sound steps
+
+@dataclass(frozen=True)
+class LossScaleConfig:
+    initial: float = 2.0**12  # below torch's default, so that a short run does not begin by skipping steps
+    growth_interval: int = 1000  # finite steps to a doubling, each of which risks one skipped step
+
+
+_LOSS_SCALE = LossScaleConfig()
 
 
 def learning_rate(step: int, peak: float, warm_up_steps: float) -> float:
@@ -24,7 +32,7 @@ class Optimiser:
     """
 
     def __init__(self, model: nn.Module, config: TrainConfig, steps: int, cluster: Cluster, scale_loss: bool) -> None:
-        self._config, self._steps, self._cluster, self._scale_loss = config, steps, cluster, scale_loss
+        self._config, self._steps, self._cluster = config, steps, cluster
         self._parameters = {name: each for name, each in model.named_parameters() if each.requires_grad}
         parameters = list(self._parameters.values())
         self.gradients = parameters[0].new_zeros(sum(parameter.numel() for parameter in parameters))
@@ -35,8 +43,14 @@ class Optimiser:
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), eps=1e-9, fused=True)
-        self.loss_scale = self.gradients.new_tensor(2.0**12 if scale_loss else 1.0)
         self.skipped = self.gradients.new_zeros(())
+        self.scaler = torch.amp.GradScaler(
+            self.gradients.device.type,
+            _LOSS_SCALE.initial,
+            growth_interval=_LOSS_SCALE.growth_interval,
+            enabled=scale_loss,
+        )
+        self.scaler.scale(self.skipped)  # makes its state, which a process with no passes in a step would lack
 
     def rate(self, step: int) -> float:
         config = self._config
@@ -45,28 +59,32 @@ class Optimiser:
 
     def update(self, step: int) -> Tensor:
         """Returns the gradient's norm. If that is not finite, nothing changes but the count of skipped steps."""
-        norm = torch.linalg.vector_norm(self._cluster.add_up(self.gradients)) / self.loss_scale
-        self.gradients *= (self._config.clip / norm).clamp(max=1) / self.loss_scale
+        self._cluster.all_reduce(self.gradients)
+        self.scaler.unscale_(self._adam)
+        norm = torch.linalg.vector_norm(self.gradients)
+        self.gradients *= (self._config.clip / norm).clamp(max=1)
         is_bad = ~norm.isfinite()
         for group in self._adam.param_groups:
             group["lr"] = self.rate(step)
-        self._adam.found_inf = is_bad.float()  # type: ignore[attr-defined]  # the fused kernel's own switch
+        # The fused kernel's own switch. The scaler would set it too, but only in fp16.
+        self._adam.found_inf = is_bad.float()  # type: ignore[attr-defined]
         self._adam.step()
         self.skipped += is_bad
-        if self._scale_loss:
-            self.loss_scale *= torch.where(is_bad, 0.5, _SCALE_GROWTH)
+        self.scaler.update()
         return norm
 
     def state(self) -> dict[str, Tensor]:
-        tensors = {"loss_scale": self.loss_scale, "skipped": self.skipped}
+        tensors = {"loss_scale": torch.tensor(self.scaler.get_scale()), "skipped": self.skipped}
+        if self.scaler.is_enabled():
+            tensors["finite_steps"] = torch.tensor(self.scaler.state_dict()["_growth_tracker"])
         for name, parameter in self._parameters.items():
             tensors |= {f"{name}/{key}": value for key, value in self._adam.state.get(parameter, {}).items()}
         return tensors
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         self.skipped.copy_(tensors["skipped"])
-        if self._scale_loss:
-            self.loss_scale.copy_(tensors["loss_scale"])
+        stored = {"scale": float(tensors["loss_scale"]), "_growth_tracker": int(tensors.get("finite_steps", 0))}
+        self.scaler.load_state_dict(self.scaler.state_dict() | stored)
         for path, tensor in tensors.items():
             name, _, key = path.partition("/")
             if key:

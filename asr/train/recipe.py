@@ -6,20 +6,20 @@ from typing import Annotated, Literal
 from asr.data.augment_config import AugmentConfig
 from asr.errors import UsageError
 from asr.model.config import ModelConfig
-from asr.schema import Count, Natural, Positive, Probability, Range, Share, Weight
+from asr.schema import Count, Fraction, Natural, Positive, Probability, Range, Weight
 from asr.train.objectives.config import Guide, LossConfig
 from asr.transcribe.options import MAX_BEAM_SIZE
 
 RECIPE_VERSION = 1
-Splits = tuple[str, ...]
+SplitNames = tuple[str, ...]
 Address = Annotated[str, Range(lambda url: url.startswith(("http://", "https://")), "an http or https address")]
 
 
 @dataclass(frozen=True)
 class DataConfig:
-    train: Annotated[Splits, Range(bool, "a list of at least one split")] = ("train",)
-    dev: Splits = ("dev",)
-    test: Splits = ("test",)
+    train: Annotated[SplitNames, Range(bool, "a list of at least one split")] = ("train",)
+    dev: SplitNames = ("dev",)
+    test: SplitNames = ("test",)
     hold_out: Probability = 0.0  # the share of the training set that becomes the dev set when there is none
     download: bool = False
     mirror: Address = "https://www.openslr.org/resources"
@@ -48,8 +48,8 @@ class TrainConfig:
     batch_seconds: Positive = 1000.0  # of padded audio in one step, over all devices
     device_seconds: Positive = 500.0  # in one forward pass
     peak_rate: Positive = 2e-3
-    warm_up: Share = 0.25  # shares of the run
-    cool_down: Share = 0.0
+    warm_up: Fraction = 0.25  # shares of the run
+    cool_down: Fraction = 0.0
     weight_decay: Weight = 0.0
     clip: Positive = 5.0
     validations: Count = 40
@@ -62,7 +62,7 @@ class TrainConfig:
 @dataclass(frozen=True)
 class DecodeConfig:
     beam_size: Annotated[int, Range(lambda value: 1 <= value <= MAX_BEAM_SIZE, f"from 1 to {MAX_BEAM_SIZE}")] = 10
-    ctc_weight: Share = 0.3
+    ctc_weight: Fraction = 0.3
 
 
 @dataclass(frozen=True)
@@ -98,12 +98,9 @@ class Recipe:
             "fine-tuning takes no CTC weights, loss.guidance, loss.sampling or loss.error_rate": (
                 is_tuning and (loss.ctc_weight or self.decode.ctc_weight or extras != {"none"})
             ),
-            "Whisper takes 30 s at most, so data.max_seconds and augment.join_seconds must not be more, and "
+            "fine-tuning takes 30 s at most, so data.max_seconds and augment.join_seconds must not be more, and "
             "augment.speeds must hold one of at least 1": is_tuning
             and (max(self.data.max_seconds, self.augment.join_seconds) > 30 or max(self.augment.speeds) < 1),
-            'model.frontend "whisper" is for Whisper\'s own weights, and cannot be trained from scratch': (
-                model.frontend.kind == "whisper"
-            ),
             "loss.ctc_weight must be above 0 exactly when model.ctc is true": not is_tuning
             and model.ctc != bool(loss.ctc_weight),
             "decode.ctc_weight must be 0 when model.ctc is false": self.decode.ctc_weight and not model.ctc,

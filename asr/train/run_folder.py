@@ -9,8 +9,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from asr.checkpoint.hub import MODEL_FILE
 from asr.errors import AsrError, UsageError, cause
+from asr.families.base.family import MODEL_FILE
 from asr.files import check_writable, is_occupied, read_json, replacing, write_text
 from asr.schema import parse
 from asr.train.recipe import Recipe

@@ -11,9 +11,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from asr.audio import SAMPLE_RATE
-from asr.data.batch import Labelled
 from asr.data.clips import Clip, measure
 from asr.data.corpus import find_split, read_corpus
+from asr.data.dataset import AsrDataset
 from asr.data.librispeech import fetch_subset
 from asr.data.utterance import Utterance, refuse
 from asr.errors import AsrError, UsageError
@@ -22,6 +22,12 @@ from asr.text.tokenizer import Tokenizer
 from asr.train.recipe import DataConfig, Recipe
 
 MAX_TOKENS = 2048
+
+
+@dataclass(frozen=True)
+class HoldOutConfig:
+    max_speaker_share: float = 0.34  # of the corpus; a speaker who has more is too valuable to leave out
+
 
 logger = logging.getLogger(__name__)
 
@@ -79,15 +85,16 @@ def read_splits(config: DataConfig, data: Path, faults: list[str]) -> Splits:
     return Splits(train, validating, scored)
 
 
-def hold_out(clips: Sequence[Clip], share: float) -> tuple[list[Clip], list[Clip]]:
+def hold_out(
+    clips: Sequence[Clip], share: float, config: HoldOutConfig = HoldOutConfig()
+) -> tuple[list[Clip], list[Clip]]:
     """Whole speakers where they are known, so that the dev set tells how the model does on new voices."""
     wanted = share * len(clips)
     speakers = defaultdict(list)
     for index, clip in enumerate(clips):
         speakers[clip.utterance.speaker or index].append(index)
-    # A speaker who has much of the corpus is too valuable to leave out. If too few remain, take single utterances.
-    groups = [group for group in speakers.values() if len(group) <= max(0.34 * len(clips), wanted)]
-    if sum(map(len, groups)) < wanted:
+    groups = [group for group in speakers.values() if len(group) <= max(config.max_speaker_share * len(clips), wanted)]
+    if sum(map(len, groups)) < wanted:  # too few remain, so take single utterances
         groups = [[index] for index in range(len(clips))]
     random.Random(0).shuffle(groups)
     held: set[int] = set()
@@ -96,14 +103,14 @@ def hold_out(clips: Sequence[Clip], share: float) -> tuple[list[Clip], list[Clip
     return [clip for i, clip in enumerate(clips) if i not in held], [clips[index] for index in sorted(held)]
 
 
-def label(
+def tokenize(
     clips: Sequence[Clip],
     text: Callable[[str], str],
     tokenizer: Tokenizer,
     model: Transformer,
     recipe: Recipe,
     faults: list[str],
-) -> Labelled:
+) -> AsrDataset:
     """The clips with their tokens, without those whose text the model cannot emit in the time."""
     kept, transcripts = [], []
     limit, fastest = token_limit(model, tokenizer), max(1.0, *recipe.augment.speeds)
@@ -119,14 +126,14 @@ def label(
         else:
             kept.append(clip)
             transcripts.append(tokens)
-    return Labelled(kept, transcripts, tokenizer)
+    return AsrDataset(kept, transcripts, tokenizer)
 
 
 def token_limit(model: Transformer, tokenizer: Tokenizer) -> int:
     return min(MAX_TOKENS, model.decoder.positions.limit - len(tokenizer.prompt(None, "transcribe", "")))
 
 
-def settle(faults: list[str], config: DataConfig) -> None:
+def report_faults(faults: list[str], config: DataConfig) -> None:
     faults = list(dict.fromkeys(faults))  # a split may be named twice
     if not config.skip_bad:
         refuse(faults, "mend these, or leave them out with --set data.skip_bad=true")

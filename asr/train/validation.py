@@ -1,27 +1,40 @@
-"""What the dev set says about a model, with teacher forcing. Shapes: B examples, U labels, T frames."""
+"""Dev-set losses and alignment heads, with teacher forcing. Shapes: B examples, U labels, T frames."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
 
 import torch
 from torch import Tensor
 
 from asr.cluster import Cluster
-from asr.data.batch import Batch, Labelled
-from asr.data.plan import Example, pack
+from asr.data.batch import Batch
+from asr.data.dataset import AsrDataset
+from asr.data.sampler import Example, batch_by_duration
 from asr.model.decoder import Head
-from asr.model.memory import leading
-from asr.train.objectives.forward import Forward, Term
-from asr.train.stepper import Stepper
-from asr.train.tally import Tally
+from asr.model.memory import length_mask
+from asr.train.metrics import MetricsTracker
+from asr.train.objectives.forward import ForwardPass, LossTerm
+from asr.train.step import TrainStep
 
-_ALIGNMENT_HEADS = 4
-_DIAGONAL_BAND = 0.15
+
+@dataclass(frozen=True)
+class AlignmentHeadConfig:
+    max_heads: int = 4  # the search keeps the attention of each, at every step
+    min_relative_score: float = 0.8  # of the best head's; a weaker one would blur their mean
+    diagonal_band: float = 0.15  # fraction of the utterance on each side; wide, since the rate of speech varies
 
 
 class Validator:
-    def __init__(self, stepper: Stepper, data: Labelled, cluster: Cluster) -> None:
-        self._stepper, self._criterion, self._data, self._cluster = stepper, stepper.criterion, data, cluster
+    def __init__(
+        self,
+        train_step: TrainStep,
+        data: AsrDataset,
+        cluster: Cluster,
+        config: AlignmentHeadConfig = AlignmentHeadConfig(),
+    ) -> None:
+        self._config = config
+        self._train_step, self._criterion, self._data, self._cluster = train_step, train_step.criterion, data, cluster
         examples = (Example((index,), 1.0, clip.seconds) for index, clip in enumerate(data.clips))
         self._examples = sorted(examples, key=lambda example: example.seconds)
         decoder = self._criterion.model.config.decoder
@@ -29,24 +42,26 @@ class Validator:
 
     @torch.no_grad()
     def losses(self) -> dict[str, float]:
-        tally = Tally()
+        metrics = MetricsTracker()
         for batch in self._batches():
-            with self._stepper.autocast():
-                tally.add(self._criterion.terms(batch, 1.0))
-        return tally.take_means(self._cluster)
+            with self._train_step.autocast():
+                metrics.add(self._criterion.terms(batch, 1.0))
+        return metrics.take_means(self._cluster)
 
     @torch.no_grad()
     def best_heads(self) -> dict[Head, float]:
         """The heads that best follow the audio, each with the share of its attention that lies on the spoken token."""
-        tally = Tally()
+        metrics = MetricsTracker()
         for batch in self._batches():
             forward = self._criterion.forward(batch, 1.0, self._heads)
-            on_target = forward.decoded.attention[:, 0] * _targets(forward)[:, :, None]  # [B, U, heads, T]
+            mask = _target_mask(forward, self._config.diagonal_band)
+            on_target = forward.decoded.attention[:, 0] * mask[:, :, None]  # [B, U, heads, T]
             count = sum(map(len, batch.transcripts))
-            tally.add({str(index): Term(mass, count) for index, mass in enumerate(on_target.sum((0, 1, 3)))})
-        scores = tally.take_means(self._cluster)
-        ranked = sorted(scores, key=scores.__getitem__, reverse=True)[:_ALIGNMENT_HEADS]
-        return {self._heads[int(index)]: scores[index] for index in ranked if scores[index] >= 0.8 * scores[ranked[0]]}
+            metrics.add({str(index): LossTerm(mass, count) for index, mass in enumerate(on_target.sum((0, 1, 3)))})
+        scores = metrics.take_means(self._cluster)
+        ranked = sorted(scores, key=scores.__getitem__, reverse=True)[: self._config.max_heads]
+        kept = [index for index in ranked if scores[index] >= self._config.min_relative_score * scores[ranked[0]]]
+        return {self._heads[int(index)]: scores[index] for index in kept}
 
     @torch.no_grad()
     def attention_picture(self) -> Tensor:
@@ -58,11 +73,12 @@ class Validator:
 
     def _batches(self) -> Iterator[Batch]:
         self._criterion.model.eval()
-        return map(self._data.batch, pack(self._cluster.share(self._examples), self._stepper.device_seconds))
+        shard = self._cluster.shard(self._examples)
+        return map(self._data.batch, batch_by_duration(shard, self._train_step.device_seconds))
 
 
-def _targets(forward: Forward) -> Tensor:
-    """[B, U, T]: where each token is spoken, by CTC, or roughly by the diagonal in a model that has none."""
+def _target_mask(forward: ForwardPass, diagonal_band: float) -> Tensor:
+    """[B, U, T]: where each token is spoken, by CTC forced alignment, or roughly by the diagonal without CTC."""
     batch = forward.batch
-    is_token = leading(batch.label_lengths - 1, batch.labels.shape[1])[..., None]
-    return is_token & (forward.spans if forward.model.ctc is not None else forward.off_diagonal.abs() < _DIAGONAL_BAND)
+    token_mask = length_mask(batch.label_lengths - 1, batch.labels.shape[1])[..., None]
+    return token_mask & (forward.spans if forward.model.ctc is not None else forward.off_diagonal.abs() < diagonal_band)

@@ -1,1 +1,1 @@
-"""From recordings to transcripts and their files."""
+"""From recordings to a `Transcript`."""

@@ -1,68 +1,92 @@
-"""Whether a reading can be trusted, on the evidence of the audio and of the model. No text is ever banned."""
+"""Whether a decoded window can be trusted, on the evidence of the audio and of the model. No text is ever banned."""
 
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from asr.align.path import stall_counts
-from asr.align.pauses import SKIPPED_SECONDS, Span, skipped_speech
+from asr.align.pauses import PAUSES, Span, skipped_speech
 from asr.align.timing import TokenTimes
 from asr.audio.windows import Window
-from asr.transcribe.reader import Reader, Reading
+from asr.transcribe.result import DecodingResult
 from asr.transcribe.transcript import Word
 
-_WORDS_PER_SECOND = 7
-_LOOP_RATIO = 2.4
-_STALLED_TOKENS = 3.5
-_LEAST_EVIDENCE = -0.8
+
+@dataclass(frozen=True)
+class LoopConfig:
+    max_words_per_second: int = 7  # faster than anyone speaks
+    max_compression_ratio: float = 2.4  # Whisper's own limit; only repetition compresses better
+    max_stall: float = 3.5  # tokens without progress; the guard has been penalising them, and they won all the same
+    repeat_tokens: int = 4  # a run this long that comes again in an overlong text begins its loop
 
 
-def went_wrong(reading: Reading, reader: Reader, may_repeat: bool = False) -> bool:
+@dataclass(frozen=True)
+class EvidenceConfig:
+    """A segment's evidence of speech: its mean word log-probability, plus these terms."""
+
+    margin: float = 0.1  # seconds around its words, since their edges are no more exact
+    likely: float = 0.9  # VAD probability above which a second counts 1
+    certain: float = 0.99  # and above which, as noises seldom are, it counts `certain_weight` more
+    certain_weight: float = 6.0
+    no_speech_weight: float = 2.0  # times the model's own probability of no speech, taken off
+    min_word_probability: float = 0.01  # a floor, so that one wild word does not sink a sentence
+    threshold: float = -0.8  # set on the non-speech clips of the trust benchmark
+
+
+_LOOPS, _EVIDENCE = LoopConfig(), EvidenceConfig()
+
+
+def needs_fallback(result: DecodingResult, may_repeat: bool = False) -> bool:
     """Attention lost its place, or the text loops, or has more words than anyone can say, or none for plain speech."""
-    hypothesis, text = reading.hypothesis, reader.tokenizer.decode(reading.hypothesis.tokens)
-    if not text.strip():
-        return reading.window.speech_seconds() >= SKIPPED_SECONDS
-    has_stalled = max(_stall_counts(reading, reader), default=0) > _STALLED_TOKENS
-    letters = bytes(ord(letter) % 251 for letter in text)  # as UTF-8, ordinary Hindi compresses like a loop
-    is_loop = not may_repeat and len(letters) / len(zlib.compress(letters)) > _LOOP_RATIO
-    return hypothesis.was_cut or has_stalled or is_loop or _is_too_fast(text, reading.window)
+    if not result.text.strip():
+        return result.window.speech_seconds() >= PAUSES.min_skipped_speech
+    has_stalled = max(_stall_counts(result), default=0) > _LOOPS.max_stall
+    letters = bytes(ord(letter) % 251 for letter in result.text)  # as UTF-8, ordinary Hindi compresses like a loop
+    is_loop = not may_repeat and len(letters) / len(zlib.compress(letters)) > _LOOPS.max_compression_ratio
+    return result.hypothesis.is_truncated or has_stalled or is_loop or _is_too_fast(result)
 
 
-def without_loop(reading: Reading, reader: Reader) -> Reading:
+def without_loop(result: DecodingResult) -> DecodingResult:
     """The last resort. Cuts where attention lost its place for good, or else where an overlong text first repeats."""
-    hypothesis, times, tokens = reading.hypothesis, reading.times, reading.hypothesis.tokens
-    counts = _stall_counts(reading, reader)
-    if counts and counts[-1] > _STALLED_TOKENS:
+    hypothesis, times, tokens = result.hypothesis, result.times, result.hypothesis.tokens
+    counts = _stall_counts(result)
+    if counts and counts[-1] > _LOOPS.max_stall:
         kept = max((place + 1 for place, count in enumerate(counts) if not count), default=0)
-    elif hypothesis.was_cut or _is_too_fast(reader.tokenizer.decode(tokens), reading.window):
-        runs = [tokens[first : first + 4] for first in range(len(tokens) - 3)]
+    elif hypothesis.is_truncated or _is_too_fast(result):
+        size = _LOOPS.repeat_tokens
+        runs = [tokens[first : first + size] for first in range(len(tokens) - size + 1)]
         kept = next((place for place, run in enumerate(runs) if runs.index(run) < place), len(tokens))
     else:
-        return reading
+        return result
     scores, attention = hypothesis.scores[: kept + 1], hypothesis.attention[: kept + 1]
-    hypothesis = replace(hypothesis, tokens=tokens[:kept], scores=scores, attention=attention)
-    return replace(reading, hypothesis=hypothesis, times=TokenTimes(times.starts[: kept + 1], times.peaks[:kept]))
+    return replace(
+        result,
+        hypothesis=replace(hypothesis, tokens=tokens[:kept], scores=scores, attention=attention),
+        pieces=result.pieces[:kept],
+        times=TokenTimes(times.starts[: kept + 1], times.peaks[:kept]),
+    )
 
 
-def unread_speech(reading: Reading, reader: Reader) -> list[Span]:
-    """Punctuation is left out, since it is often read from the start of the next word."""
-    read_at = [peak for word in reader.words(reading) for peak in reading.times.peaks[word.first : word.spoken_end]]
-    return skipped_speech(reading.window, read_at) if read_at and reader.follows_audio else []
+def unattended_speech(result: DecodingResult) -> list[Span]:
+    """Punctuation is left out, since it often attends to the start of the next word."""
+    peaks = [peak for word in result.words for peak in result.times.peaks[word.first : word.spoken_end]]
+    return skipped_speech(result.window, peaks) if peaks and result.is_monotonic else []
 
 
 def is_spoken(words: Sequence[Word], no_speech: float, window: Window) -> bool:
-    """A sneeze can fool the detector, and the model will put words to anything. They are seldom both fooled."""
-    span = words[0].start - window.start - 0.1, words[-1].end - window.start + 0.1
-    by_detector = window.speech_seconds(*span, threshold=0.9) + 6 * window.speech_seconds(*span, threshold=0.99)
-    confidence = sum(math.log(max(word.probability, 0.01)) for word in words) / len(words)
-    return by_detector + confidence - 2 * no_speech > _LEAST_EVIDENCE
+    """A sneeze can fool the VAD, and the model will put words to anything. They are seldom both fooled."""
+    config = _EVIDENCE
+    span = words[0].start - window.start - config.margin, words[-1].end - window.start + config.margin
+    likely, certain = (window.speech_seconds(*span, threshold=level) for level in (config.likely, config.certain))
+    confidence = sum(math.log(max(word.probability, config.min_word_probability)) for word in words) / len(words)
+    evidence = likely + config.certain_weight * certain + confidence - config.no_speech_weight * no_speech
+    return evidence > config.threshold
 
 
-def _stall_counts(reading: Reading, reader: Reader) -> list[float]:
-    pieces = [reader.tokenizer.piece(token) for token in reading.hypothesis.tokens]
-    return stall_counts(reading.hypothesis.attention, pieces) if reader.follows_audio else []
+def _stall_counts(result: DecodingResult) -> list[float]:
+    return stall_counts(result.hypothesis.attention, result.pieces) if result.is_monotonic else []
 
 
-def _is_too_fast(text: str, window: Window) -> bool:
-    return len(text.split()) > 1 + _WORDS_PER_SECOND * window.seconds
+def _is_too_fast(result: DecodingResult) -> bool:
+    return len(result.text.split()) > 1 + _LOOPS.max_words_per_second * result.window.seconds

@@ -8,7 +8,7 @@ from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.recording import Recording
 from asr.audio.windows import Window, cut_windows
 from asr.errors import AsrError
-from asr.transcribe.language import Languages
+from asr.transcribe.language import LanguageTracker
 from asr.transcribe.transcript import Segment, Transcript
 
 
@@ -16,7 +16,7 @@ from asr.transcribe.transcript import Segment, Transcript
 class Job:
     recording: Recording
     language: str | None  # as asked for, or the model's only one
-    languages: Languages = field(default_factory=Languages)
+    languages: LanguageTracker = field(default_factory=LanguageTracker)
     segments: list[Segment] = field(default_factory=list)  # in the order that their windows were decoded
     samples_read: int = 0
     passes: int = 1  # over the recording: one for each channel, when they are kept apart

@@ -1,7 +1,7 @@
 """The choices that a caller makes for one request. Imports no torch."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from asr.errors import UsageError
@@ -16,6 +16,17 @@ def check_device(name: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,2})?", name):
         raise UsageError(f"unknown device {name!r}: use auto, cpu, cuda or cuda:N")
     return name
+
+
+Progress = Callable[[float], object]  # called with further seconds of audio that are done
+
+
+@dataclass(frozen=True)
+class Callbacks:
+    """How a caller watches long work. Either may wait, or raise to cancel it."""
+
+    on_progress: Progress = lambda _: None
+    on_step: Callable[[], None] = lambda: None  # between two windows in the encoder, and two steps of the decoder
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ are spoken apart, the level of the audio shows each one.
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from asr.align.pauses import Span, even_bursts
@@ -14,29 +14,37 @@ from asr.align.timing import TokenTimes
 from asr.align.words import WordTokens
 from asr.text.normalise import fold
 from asr.text.tokenizer import Tokenizer
-from asr.transcribe.reader import Reader, Reading
+from asr.transcribe.result import DecodingResult
 
-_MANY = 4
-_FEWEST, _MOST = 0.55, 1.8  # of the decoder's count; at half or double, a burst is probably not one word
+
+@dataclass(frozen=True)
+class RepeatConfig:
+    min_repeats: int = 4  # a decoder counts fewer well enough
+    # Bursts for each word that the decoder wrote. At half or double, a burst is probably not one word.
+    min_ratio: float = 0.55
+    max_ratio: float = 1.8
+
+
+_CONFIG = RepeatConfig()
 # A decoder may also write 5-5-5-5 or 55555. But 5555, 5,555 and $55.55 are probably said as numbers.
 _RUN_OF_A_DIGIT = re.compile(r"\s*(\d)(?:(?:-\1)+|\1{4,}|(?:,?\1){6,})?[.,!?]*")
 
 
-def recounted(reading: Reading, reader: Reader) -> Reading | None:
+def recount_repeats(result: DecodingResult, tokenizer: Tokenizer) -> DecodingResult | None:
     """With each run of repeats as long as the audio shows. None if the audio settles no run."""
-    groups = reader.words(reading)
+    groups = result.words
     runs = [(word, list(run)) for word, run in groupby(groups, key=lambda group: _repeated(group)[0])]
     settled = None
     for word, run in reversed(runs):  # from the end, so that the earlier tokens keep their places
-        count, starts = sum(_repeated(group)[1] for group in run), reading.times.starts
-        if count < _MANY or not word:
+        count, starts = sum(_repeated(group)[1] for group in run), result.times.starts
+        if count < _CONFIG.min_repeats or not word:
             continue
         start = starts[run[0].first] if run[0].first else 0.0
-        end = starts[run[-1].end] if run[-1] is not groups[-1] else reading.window.seconds
-        choices = even_bursts(reading.window, start, end)
+        end = starts[run[-1].end] if run[-1] is not groups[-1] else result.window.seconds
+        choices = even_bursts(result.window, start, end)
         bursts = min(choices, key=lambda bursts: abs(len(bursts) - count), default=[])
-        if _FEWEST * count <= len(bursts) <= _MOST * count:
-            settled = _with_run(settled or reading, reader.tokenizer, run, word, bursts)
+        if _CONFIG.min_ratio * count <= len(bursts) <= _CONFIG.max_ratio * count:
+            settled = _with_run(settled or result, tokenizer, run, word, bursts)
     return settled
 
 
@@ -47,9 +55,9 @@ def _repeated(group: WordTokens) -> tuple[str, int]:
 
 
 def _with_run(
-    reading: Reading, tokenizer: Tokenizer, run: Sequence[WordTokens], word: str, bursts: Sequence[Span]
-) -> Reading:
-    hypothesis, times, first, end = reading.hypothesis, reading.times, run[0].first, run[-1].end
+    result: DecodingResult, tokenizer: Tokenizer, run: Sequence[WordTokens], word: str, bursts: Sequence[Span]
+) -> DecodingResult:
+    hypothesis, times, first, end = result.hypothesis, result.times, run[0].first, run[-1].end
     if any(_repeated(group)[1] > 1 for group in run):
         spellings = [tokenizer.encode(word)] * len(bursts)
         spellings[-1] = [*spellings[-1], *hypothesis.tokens[run[-1].spoken_end : end]]
@@ -61,11 +69,12 @@ def _with_run(
     score = sum(hypothesis.scores[first:end]) / (end - first)
     later = [max(start, bursts[-1][1]) for start in times.starts[end:]]
     return replace(
-        reading,
+        result,
         hypothesis=replace(
             hypothesis,
             tokens=[*hypothesis.tokens[:first], *tokens, *hypothesis.tokens[end:]],
             scores=[*hypothesis.scores[:first], *[score] * len(tokens), *hypothesis.scores[end:]],
         ),
+        pieces=[*result.pieces[:first], *map(tokenizer.piece, tokens), *result.pieces[end:]],
         times=TokenTimes([*times.starts[:first], *starts, *later], [*times.peaks[:first], *starts, *times.peaks[end:]]),
     )

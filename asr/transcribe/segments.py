@@ -1,8 +1,9 @@
-"""From a window's reading to timed words, and from those to segments of about a sentence."""
+"""From a decoded window to timed words, and from those to segments of about a sentence."""
 
 import math
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -14,11 +15,20 @@ from asr.audio.windows import FRAME_SECONDS
 from asr.text.normalise import UNSPACED
 from asr.text.punctuation import ends_clause, ends_sentence
 from asr.text.tokenizer import Tokenizer
-from asr.transcribe.reader import Reader, Reading
+from asr.transcribe.result import DecodingResult
 from asr.transcribe.transcript import Segment, Word
 
-_MAX_SEGMENT_SECONDS = 12.0
-_LONG_PAUSE_SECONDS = 1.0
+
+@dataclass(frozen=True)
+class SegmentConfig:
+    max_seconds: float = 12.0  # a longer sentence is split, so that a line stays easy to read and to find
+    long_pause: float = 1.0  # seconds; it ends a segment even where the model wrote no full stop
+    # Where a long sentence is split, each in seconds of pause that it is worth:
+    clause_bonus: float = 0.5  # for a comma, where a reader expects the break
+    off_centre_penalty: float = 1.5  # for each length of the sentence from its middle, so that no scrap is cut off
+
+
+_CONFIG = SegmentConfig()
 
 
 def compression_ratio(text: str) -> float:
@@ -31,14 +41,14 @@ def floored(seconds: float) -> float:
     return math.floor(seconds * 1000 + 1e-6) / 1000
 
 
-def timed_words(reading: Reading, groups: Sequence[WordTokens], skipped: Sequence[Span] = ()) -> list[Word]:
+def timed_words(result: DecodingResult, groups: Sequence[WordTokens], skipped: Sequence[Span] = ()) -> list[Word]:
     """On the recording's clock. No word reaches into speech that was `skipped` at either end of the window."""
-    window, words = reading.window, list[Word]()
-    times = word_times(groups, reading.times.starts, find_pauses(window, skipped), window.seconds)
+    window, words = result.window, list[Word]()
+    times = word_times(groups, result.times.starts, find_pauses(window, skipped), window.seconds)
     earliest = max((end + FRAME_SECONDS for start, end in skipped if start <= 0), default=0.0)
     latest = min((start - FRAME_SECONDS for start, _ in skipped if start > 0), default=window.seconds)
     for group, span in zip(groups, times, strict=True):
-        probability = float(np.exp(reading.hypothesis.scores[group.first : group.spoken_end]).mean())
+        probability = float(np.exp(result.hypothesis.scores[group.first : group.spoken_end]).mean())
         start, end = (floored(window.start + min(max(time, earliest), latest)) for time in span)
         # Fine-tuned models often begin without a space, which would join this window's first word to the last one's.
         text = group.text if words or group.text[0].isspace() or UNSPACED.search(group.text) else f" {group.text}"
@@ -46,11 +56,10 @@ def timed_words(reading: Reading, groups: Sequence[WordTokens], skipped: Sequenc
     return words
 
 
-def window_segments(reading: Reading, reader: Reader, skipped: Sequence[Span]) -> list[Segment]:
+def window_segments(result: DecodingResult, skipped: Sequence[Span]) -> list[Segment]:
     """The segments are not numbered yet."""
-    hypothesis, tokenizer = reading.hypothesis, reader.tokenizer
-    groups = reader.words(reading)
-    words, ratio = timed_words(reading, groups, skipped), compression_ratio(tokenizer.decode(hypothesis.tokens))
+    hypothesis, groups = result.hypothesis, result.words
+    words, ratio = timed_words(result, groups, skipped), compression_ratio(result.text)
     return [
         Segment(
             id=0,
@@ -59,19 +68,19 @@ def window_segments(reading: Reading, reader: Reader, skipped: Sequence[Span]) -
             text="".join(word.word for word in words[first:last]),
             tokens=hypothesis.tokens[groups[first].first : groups[last - 1].end],
             words=words[first:last],
-            temperature=reader.options.temperature,
+            temperature=result.temperature,
             avg_logprob=hypothesis.mean_score,
             compression_ratio=ratio,
-            no_speech_prob=reading.no_speech,
-            language=reading.language,
-            channel=reading.window.channel,
+            no_speech_prob=result.no_speech,
+            language=result.language,
+            channel=result.window.channel,
         )
         for first, last in sentences(words)
     ]
 
 
 def plain_segment(number: int, words: Sequence[Word], tokenizer: Tokenizer) -> Segment:
-    """Of words that come from no single reading."""
+    """Of words that come from no single window."""
     text = "".join(word.word for word in words)
     tokens = [token for word in words for part in tokenizer.spell(word.word) for token in part]
     score = sum(math.log(max(word.probability, 1e-4)) for word in words) / len(words)
@@ -83,7 +92,7 @@ def sentences(words: Sequence[Word]) -> Iterator[tuple[int, int]]:
     cuts = [
         index
         for index, (word, following) in enumerate(pairwise(words), start=1)
-        if ends_sentence(word.word) or following.start - word.end > _LONG_PAUSE_SECONDS
+        if ends_sentence(word.word) or following.start - word.end > _CONFIG.long_pause
     ]
     for first, last in pairwise([0, *cuts, len(words)] if words else []):
         yield from _shortened(words, first, last)
@@ -91,15 +100,15 @@ def sentences(words: Sequence[Word]) -> Iterator[tuple[int, int]]:
 
 def _shortened(words: Sequence[Word], first: int, last: int) -> Iterator[tuple[int, int]]:
     start, end = words[first].start, words[last - 1].end
-    if end - start <= _MAX_SEGMENT_SECONDS or last - first < 2:
+    if end - start <= _CONFIG.max_seconds or last - first < 2:
         yield first, last
         return
 
-    def merit(cut: int) -> float:
+    def score(cut: int) -> float:
         pause = words[cut].start - words[cut - 1].end
         off_centre = abs(words[cut].start - (start + end) / 2) / (end - start)
-        return pause + 0.5 * ends_clause(words[cut - 1].word) - 1.5 * off_centre
+        return pause + _CONFIG.clause_bonus * ends_clause(words[cut - 1].word) - _CONFIG.off_centre_penalty * off_centre
 
-    cut = max(range(first + 1, last), key=merit)
+    cut = max(range(first + 1, last), key=score)
     yield from _shortened(words, first, cut)
     yield from _shortened(words, cut, last)

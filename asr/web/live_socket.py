@@ -7,7 +7,7 @@ The page sends its settings as JSON, then chunks, then any text to stop. A chunk
 import asyncio
 import json
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -18,24 +18,31 @@ from asr.audio.recording import MAX_RATE, MIN_RATE
 from asr.errors import AsrError, OverLimit, UsageError
 from asr.serve.answers import for_page
 from asr.serve.limits import Limits
-from asr.transcribe.stream import Stream
+from asr.streaming.stream import Stream, StreamConfig
 from asr.web.service import Service, text_field
 
-_BEHIND_SECONDS, _LARGEST_FEED_SECONDS = 2.0, 8
+
+@dataclass(frozen=True)
+class LiveSocketConfig:
+    behind_threshold: float = 2.0  # seconds of undecoded audio, several of the stream's steps, before the page is told
+    max_feed: int = int(StreamConfig.max_step)  # whole seconds fed at once; more would not make a step longer
 
 
-class _Inbox:
-    """Takes chunks as they come, however slow the decoding is."""
+_SOCKET = LiveSocketConfig()
+
+
+class _AudioBuffer:
+    """Buffers chunks as they come, however slow the decoding is."""
 
     def __init__(self, socket: WebSocket, rate: int, limits: Limits) -> None:
         self._socket, self.rate, self._limits = socket, rate, limits
-        self._held, self._arrived = bytearray(), asyncio.Event()
-        self.samples, self.has_ended, self.is_gone = 0, False, False
-        self.fault: str | None = None
+        self._pcm, self._arrived = bytearray(), asyncio.Event()
+        self.samples, self.has_ended, self.is_disconnected = 0, False, False
+        self.error: str | None = None
 
     @property
     def backlog_seconds(self) -> float:
-        return len(self._held) / 2 / self.rate
+        return len(self._pcm) / 2 / self.rate
 
     async def fill(self) -> None:
         with suppress(WebSocketDisconnect):
@@ -45,22 +52,22 @@ class _Inbox:
                     self._add(number, chunk)
                     number += 1
             except AsrError as error:
-                self.fault = str(error)
+                self.error = str(error)
             self._end()
             # A socket that is not read misses its pings, and would be closed before a backlog is decoded.
             while (await self._socket.receive())["type"] != "websocket.disconnect":
                 pass
-        self.is_gone = True
+        self.is_disconnected = True
         self._end()
 
     async def take(self) -> np.ndarray:
-        """Whatever has gathered, so a slow machine takes larger steps. Empty at the end."""
-        while not (self._held or self.has_ended):
+        """Whatever is buffered, so a slow machine takes larger steps. Empty at the end."""
+        while not (self._pcm or self.has_ended):
             self._arrived.clear()
             await self._arrived.wait()
-        size = 2 * self.rate * _LARGEST_FEED_SECONDS
-        samples = np.frombuffer(self._held[:size], "<i2")
-        del self._held[:size]
+        size = 2 * self.rate * _SOCKET.max_feed
+        samples = np.frombuffer(self._pcm[:size], "<i2")
+        del self._pcm[:size]
         return samples
 
     def _end(self) -> None:
@@ -70,7 +77,7 @@ class _Inbox:
     def _add(self, number: int, chunk: bytes) -> None:
         if len(chunk) < 4 or len(chunk) % 2 or int.from_bytes(chunk[:4], "little") != number:
             raise AsrError(f"chunk {number} of the audio is missing or damaged")
-        self._held += chunk[4:]
+        self._pcm += chunk[4:]
         self.samples += len(chunk) // 2 - 2
         self._arrived.set()
         if self.samples > 3600 * self._limits.hours * self.rate:
@@ -93,32 +100,31 @@ async def caption(service: Service, socket: WebSocket) -> None:
 
 async def _serve(service: Service, socket: WebSocket) -> dict[str, Any]:
     settings = _settings((await _next_message(socket, service.limits)).get("text"))
-    inbox = _Inbox(socket, settings["rate"], service.limits)
-    filling = asyncio.create_task(inbox.fill())
+    buffer = _AudioBuffer(socket, settings["rate"], service.limits)
+    filling = asyncio.create_task(buffer.fill())
     try:
-        recognizer = await service.model(text_field(settings, "model"))
-        options = vars(service.page_options(settings))
-        stream = await asyncio.to_thread(partial(recognizer.stream, realtime=False, **options))
+        model = await service.model(text_field(settings, "model"))
+        stream = await asyncio.to_thread(Stream, model, service.page_options(settings), realtime=False)
         await socket.send_json({"words": [], "tentative": "", "is_behind": False})
-        await _decode(service, socket, inbox, stream)
+        await _decode(service, socket, buffer, stream)
     finally:
         filling.cancel()
     result = await asyncio.to_thread(lambda: for_page(stream.transcript, "live"))
-    return {"result": result, "samples": inbox.samples, "error": inbox.fault}
+    return {"result": result, "samples": buffer.samples, "error": buffer.error}
 
 
-async def _decode(service: Service, socket: WebSocket, inbox: _Inbox, stream: Stream) -> None:
+async def _decode(service: Service, socket: WebSocket, buffer: _AudioBuffer, stream: Stream) -> None:
     shown, is_last = ("", False), False
     while not is_last:
-        samples = await inbox.take()
-        if inbox.is_gone:
+        samples = await buffer.take()
+        if buffer.is_disconnected:
             raise WebSocketDisconnect
         is_last = not len(samples)
-        step = stream.finish if is_last else partial(stream.feed, samples, inbox.rate)
+        step = stream.finish if is_last else partial(stream.feed, samples, buffer.rate)
         update = await asyncio.wrap_future(service.scheduler.live(step))
-        is_behind = max(inbox.backlog_seconds, len(samples) / inbox.rate) > _BEHIND_SECONDS
-        if not inbox.is_gone and (update.words or shown != (update.tentative, is_behind)):
-            await socket.send_json(asdict(update) | {"is_behind": is_behind, "is_closing": inbox.fault is not None})
+        is_behind = max(buffer.backlog_seconds, len(samples) / buffer.rate) > _SOCKET.behind_threshold
+        if not buffer.is_disconnected and (update.words or shown != (update.tentative, is_behind)):
+            await socket.send_json(asdict(update) | {"is_behind": is_behind, "is_closing": buffer.error is not None})
             shown = update.tentative, is_behind
 
 

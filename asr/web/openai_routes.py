@@ -17,7 +17,6 @@ from asr.errors import AsrError, OverLimit, UsageError
 from asr.serve.answers import for_openai
 from asr.serve.scheduler import Task
 from asr.transcribe.options import Options
-from asr.transcribe.recognizer import tokenizer_of
 from asr.transcribe.transcript import Transcript
 from asr.web.service import BadField, Service, number_field, text_field
 
@@ -28,7 +27,7 @@ _GRANULARITIES = "timestamp_granularities"
 
 def openai_routes(service: Service) -> list[Route]:
     card = {"object": "model", "created": int(time.time()), "owned_by": "lockstep"}
-    cards = {label: {"id": label, **card} for label in (_ALIAS, *service.shelf.labels)}
+    cards = {label: {"id": label, **card} for label in (_ALIAS, *service.registry.labels)}
 
     async def models(request: Request) -> Response:
         if not (label := request.path_params.get("label")):
@@ -50,13 +49,13 @@ async def _answer(service: Service, job: str, request: Request) -> Response:
     form_name, granularities = _wanted(form)
     label, options = text_field(form, "model"), _options(form, service.defaults, job)
     # Many tools have one of OpenAI's names built in, so any name that is not ours means the first model.
-    recognizer = await service.model(label if label in service.shelf.labels else "")
+    model = await service.model(label if label in service.registry.labels else "")
     try:
-        tokenizer_of(recognizer).check_language(options.language)
+        model.tokenizer.check_language(options.language)
     except UsageError as error:
         raise BadField("language", str(error)) from error
     try:
-        task = Task(recognizer, options, await service.upload(form))
+        task = Task(model, options, await service.upload(form))
         service.submit(request, task)
         transcript = await _unless_hung_up(request, task)
     except (UsageError, OverLimit):

@@ -16,7 +16,7 @@ def mount_page(app: FastAPI, service: Service) -> None:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported
     import gradio as gr
 
-    labels, defaults = service.shelf.labels, service.defaults
+    labels, defaults = service.registry.labels, service.defaults
     languages = [("Detect", "auto"), *((name, code) for code, name in LANGUAGE_NAMES.items())]
     with gr.Blocks(title="Lockstep", analytics_enabled=False) as page:
         gr.HTML("<h1>Lockstep</h1><p>Speech to text, in step with the audio.</p>", elem_id="masthead")
@@ -46,7 +46,7 @@ def mount_page(app: FastAPI, service: Service) -> None:
                         interactive=True,
                     ),
                 ]
-        gr.on([page.load, *(each.change for each in settings)], None, settings, js=_SHARE_SETTINGS)  # type: ignore[attr-defined]
+        gr.on([page.load, *(each.change for each in settings)], None, settings, js=_SHARE_SETTINGS)
     # Plain names, since Gradio's own fonts would come from another host.
     theme = gr.themes.Base(
         primary_hue="teal",

@@ -1,4 +1,4 @@
-"""Puts the page and the routes behind the gate, and serves them."""
+"""Puts the page and the routes behind the access checks, and serves them."""
 
 import asyncio
 import socket
@@ -13,11 +13,11 @@ from starlette.responses import FileResponse
 from starlette.routing import Mount, Route, Router, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
+from asr.audio import SAMPLE_FILE
 from asr.errors import AsrError
 from asr.serve.listener import Tls, is_loopback
-from asr.transcribe.calibration import SAMPLE
+from asr.web.access import AccessMiddleware
 from asr.web.file_routes import file_routes
-from asr.web.gate import Gate
 from asr.web.live_socket import caption
 from asr.web.openai_routes import openai_routes
 from asr.web.page import STATIC, mount_page
@@ -38,7 +38,7 @@ def build_server(
     routes = [
         *file_routes(service),
         WebSocketRoute("/lockstep/live", partial(caption, service)),
-        Route("/lockstep/sample.flac", lambda _: FileResponse(SAMPLE, media_type="audio/flac")),
+        Route("/lockstep/sample.flac", lambda _: FileResponse(SAMPLE_FILE, media_type="audio/flac")),
         Mount("/lockstep", StaticFiles(directory=STATIC)),
         Mount("/v1", Router(openai_routes(service), redirect_slashes=False)),
     ]
@@ -48,7 +48,7 @@ def build_server(
     certificate, key = map(str, tls) if tls else (None, None)
     return uvicorn.Server(
         uvicorn.Config(
-            Gate(app, service, password, is_loopback(listener.getsockname()[0])),
+            AccessMiddleware(app, service, password, is_loopback(listener.getsockname()[0])),
             log_level="warning",
             ws_max_size=service.limits.text_bytes,
             ws_per_message_deflate=False,

@@ -13,12 +13,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from asr.errors import Busy, UsageError, cause
+from asr.families.base.model import SpeechModel
 from asr.serve.limits import Limits
+from asr.serve.registry import ModelRegistry
 from asr.serve.scheduler import Scheduler, Task
-from asr.serve.shelf import Shelf
 from asr.serve.upload import Upload
 from asr.transcribe.options import Options
-from asr.transcribe.recognizer import Recognizer
 
 
 class BadField(UsageError):
@@ -29,7 +29,7 @@ class BadField(UsageError):
 
 @dataclass
 class Service:
-    shelf: Shelf
+    registry: ModelRegistry
     defaults: Options
     limits: Limits
     scheduler: Scheduler = field(default_factory=Scheduler)
@@ -47,10 +47,10 @@ class Service:
         finally:
             self._in_use[kind] -= 1
 
-    async def model(self, label: str) -> Recognizer:
+    async def model(self, label: str) -> SpeechModel:
         """Those who wait for one model to load share one thread."""
-        async with self._loading[self.shelf.label(label)]:
-            return await asyncio.to_thread(self.shelf.get, label)
+        async with self._loading[self.registry.label(label)]:
+            return await asyncio.to_thread(self.registry.get, label)
 
     async def form(self, request: Request) -> FormData:
         try:

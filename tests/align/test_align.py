@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from asr.align.forced import first_frames, token_spans
+from asr.align.forced import ctc_forced_align, token_spans
 from asr.align.path import stall_counts, token_boundaries
 from asr.align.pauses import even_bursts, find_pauses, skipped_speech
-from asr.align.timing import by_attention, by_ctc, word_times
+from asr.align.timing import times_from_attention, times_from_ctc, word_times
 from asr.align.words import group_words
 from asr.audio.windows import Window
 
@@ -56,14 +56,14 @@ def test_a_word_does_not_cover_the_pause_beside_it_but_keeps_a_closure_inside_it
 
 def test_the_first_word_is_not_drawn_to_a_noise_before_it():
     window = window_of((0.5, 0), (0.3, 1), (1.7, 0), (0.3, 1), (0.3, 1), (0.4, 0))
-    starts = by_attention(torch.eye(175)[[130, 148, 165]], 0.02, 0.0).starts
+    starts = times_from_attention(torch.eye(175)[[130, 148, 165]], 0.02, 0.0).starts
     assert word_times(group_words([b" so", b" then"]), starts, find_pauses(window), 3.5)[0][0] == pytest.approx(
         2.5, abs=0.06
     )
 
 
 def test_ctc_times_ignore_where_a_bare_space_is_marked():
-    times = by_ctc([0, 25, 30, 31, 50], [False, True, True, False, True], 0.04)
+    times = times_from_ctc([0, 25, 30, 31, 50], [False, True, True, False, True], 0.04)
     assert times.starts == pytest.approx([0.82, 0.82, 1.12, 1.62, 1.62, 2.22])
 
 
@@ -81,7 +81,7 @@ def test_only_bursts_of_like_lengths_are_counted():
 def test_forced_alignment_finds_the_best_of_all_paths():
     scores, frames, texts = torch.randn(4, 6, 3).log_softmax(-1), [6, 4, 5, 3], [[1, 2, 1], [2, 2], [1], []]
     tokens = torch.tensor([text + [1] * (3 - len(text)) for text in texts])
-    starts = first_frames(scores, torch.tensor(frames), tokens, torch.tensor(list(map(len, texts))), blank=0)
+    starts = ctc_forced_align(scores, torch.tensor(frames), tokens, torch.tensor(list(map(len, texts))), blank=0)
     for clip, (length, text) in enumerate(zip(frames, texts, strict=True)):
         paths = [path for path in product(range(3), repeat=length) if [t for t, _ in groupby(path) if t] == text]
         best = max(paths, key=lambda path: scores[clip, range(length), path].sum())

@@ -4,7 +4,9 @@ import torch
 import torchaudio
 from torch.testing import assert_close
 
-from asr.audio.filterbank import NormalisedFilterbank, WhisperFilterbank, mel_filters
+from asr.audio.filterbank import mel_filters
+from asr.families.native.features import NormalisedFilterbank
+from asr.families.whisper.features import WhisperFilterbank
 from tests.support import sample_audio
 
 

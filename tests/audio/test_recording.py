@@ -8,7 +8,7 @@ import pytest
 import soundfile
 import soxr
 
-from asr.audio.recording import Recording, levelled
+from asr.audio.recording import Recording, normalise_level
 from asr.errors import AsrError, UsageError
 from tests.support import sample_audio
 
@@ -141,9 +141,9 @@ def test_wav_headers_of_every_kind_are_read(real_data):
 
 def test_levelling_mends_only_extreme_audio():
     speech = sample_audio()
-    np.testing.assert_allclose(levelled(speech + 0.1), speech, atol=1e-3)
-    assert [np.abs(levelled(speech * gain)).max() for gain in (1e-3, 50)] == pytest.approx([0.1, 1.0])
-    assert not levelled(np.zeros(9, np.float32)).any()
+    np.testing.assert_allclose(normalise_level(speech + 0.1), speech, atol=1e-3)
+    assert [np.abs(normalise_level(speech * gain)).max() for gain in (1e-3, 50)] == pytest.approx([0.1, 1.0])
+    assert not normalise_level(np.zeros(9, np.float32)).any()
 
 
 def test_a_bare_stream_whose_length_is_only_guessed_is_not_called_truncated(tmp_path):

@@ -38,7 +38,7 @@ def test_windows_are_ordered_bounded_and_cover_all_speech(runs, limit):
 
     audio = np.concatenate([[], *(np.resize([0.5, -0.5], length) * is_speech for is_speech, length in runs)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(windows, "SpeechDetector", LoudIsSpeech)
+        patch.setattr(windows, "Vad", LoudIsSpeech)
         found = list(cut_windows([audio.astype(np.float32)], limit))
     assert all(0 < window.seconds <= limit for window in found)
     assert all(a.start + a.seconds <= b.start + 1e-6 for a, b in pairwise(found))

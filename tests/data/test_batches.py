@@ -7,30 +7,30 @@ from hypothesis import strategies as st
 
 from asr.data.augment import Augmenter
 from asr.data.augment_config import AugmentConfig
-from asr.data.batch import Labelled
 from asr.data.clips import Clip
-from asr.data.plan import Example, Plan
-from asr.text.piece_tokenizer import PieceTokenizer
+from asr.data.dataset import AsrDataset
+from asr.data.sampler import BucketingSampler, Example
+from asr.families.native.tokenizer import PieceTokenizer
 
 
 @given(st.lists(st.floats(0.1, 30), min_size=1, max_size=60), st.floats(1, 200), st.floats(0, 1))
 def test_an_epoch_has_every_clip_once_within_the_limits(seconds, limit, join):
-    batches = Plan(seconds, limit, 0, (0.9, 1.1), join).epoch(3)
+    batches = BucketingSampler(seconds, limit, 0, (0.9, 1.1), join).epoch(3)
     assert sorted(clip for batch in batches for example in batch for clip in example.clips) == list(range(len(seconds)))
     assert all(len(batch) == 1 or len(batch) * max(example.seconds for example in batch) <= limit for batch in batches)
     assert max(example.seconds for batch in batches for example in batch) <= max(seconds) / 0.9
 
 
 def test_the_series_can_be_entered_at_any_step_and_epochs_differ():
-    plan = Plan([1 + index / 7 for index in range(40)], 15, seed=1)
-    assert list(islice(plan.batches(17), 20)) == list(islice(plan.batches(0), 37))[17:]
-    assert plan.epoch(0) != plan.epoch(1)
+    sampler = BucketingSampler([1 + index / 7 for index in range(40)], 15, seed=1)
+    assert list(islice(sampler.batches(17), 20)) == list(islice(sampler.batches(0), 37))[17:]
+    assert sampler.epoch(0) != sampler.epoch(1)
 
 
 @pytest.fixture
 def tones():
     tone = (torch.arange(16000) * 2 * torch.pi * 400 / 16000).sin().half().numpy()
-    return Labelled(
+    return AsrDataset(
         [Clip(None, 1.0, tone), Clip(None, 0.5, tone[:8000])], [[5, 6], []], PieceTokenizer.train(["abc"], 9)
     )
 

@@ -5,8 +5,9 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from asr.backends.cpu.backend import CpuBackend
+from asr.families.whisper.subsampling import WhisperSubsampling
 from asr.model.positions import SinusoidalPositions
-from asr.model.stems import WhisperStem
 from tests.support import random_memory, toy_model
 
 
@@ -34,8 +35,8 @@ def test_the_encoder_layer_equals_torchs(residual):
     theirs = torch_layer(
         nn.TransformerEncoderLayer, block, residual, [block.around_attention, block.around_feed_forward]
     )
-    ours = block(memory.output, memory.key_bias[:, None, None], memory.real)
-    assert_close(ours[memory.real], theirs(memory.output, src_key_padding_mask=~memory.real)[memory.real])
+    ours = block(memory.output, memory.key_bias[:, None, None], memory.mask)
+    assert_close(ours[memory.mask], theirs(memory.output, src_key_padding_mask=~memory.mask)[memory.mask])
 
 
 @pytest.mark.parametrize("residual", ["pre-norm", "post-norm"])
@@ -47,8 +48,8 @@ def test_the_decoder_layer_equals_torchs(residual):
     theirs, cross = torch_layer(nn.TransformerDecoderLayer, block, residual, residuals), block.cross_attention
     copy_attention(theirs.multihead_attn, [cross.query, cross.key_value], cross.output)
     causal = torch.ones(5, 5, dtype=torch.bool).triu(1)
-    ours, _ = block(x, state.admit(1, 5), 1, state.layers[0], state, False)
-    assert_close(ours, theirs(x, memory.output, causal, memory_key_padding_mask=~memory.real))
+    ours, _ = block(x, state.advance(1, 5), 1, state.layers[0], state, False)
+    assert_close(ours, theirs(x, memory.output, causal, memory_key_padding_mask=~memory.mask))
 
 
 def test_only_a_pre_norm_stack_has_a_final_norm():
@@ -79,16 +80,16 @@ def test_dropout_acts_only_in_training():
 
 
 @pytest.mark.parametrize("samples", [1, 159, 160, 639, 640, 641, 16000])
-@pytest.mark.parametrize("frontend", [{"channels": 4}, {"kind": "whisper", "frames": 100}])
-def test_the_host_knows_how_many_frames_a_clip_gives(samples, frontend):
-    model = toy_model(frontend=frontend)
+@pytest.mark.parametrize("window_frames", [None, 100])
+def test_the_host_knows_how_many_frames_a_clip_gives(samples, window_frames):
+    model = toy_model(window_frames=window_frames)
     assert model.encode(torch.randn(1, samples), torch.tensor([samples])).frames.item() == model.encoded_frames(samples)
 
 
 @pytest.mark.parametrize("frames", [2, 300, 2900, 2990, 2995, 3000])
 @torch.no_grad()
 def test_thinned_padding_holds_frames_of_the_full_window_and_weighs_as_much(frames):
-    stem, features = WhisperStem(4, 1500, 8), torch.full((1, 4, min(frames + 5, 3000)), -0.7)
+    stem, features = WhisperSubsampling(4, 1500, 8), torch.full((1, 4, min(frames + 5, 3000)), -0.7)
     features[..., :frames] = torch.randn(1, 4, frames)
     thinned, full = (stem(features, torch.tensor([frames]), full_window) for full_window in (False, True))
     kept = thinned.output[thinned.key_bias.isfinite()]
@@ -98,7 +99,8 @@ def test_thinned_padding_holds_frames_of_the_full_window_and_weighs_as_much(fram
     assert_close(kept[: frames // 2], full.output[0, : frames // 2])
 
 
-def test_dropout_drops_its_share_and_keeps_the_mean():
-    residual = toy_model(dropout=0.25).encoder.blocks[0].around_attention.train()
-    kept = residual.leave(torch.zeros(3, 4001, 16), torch.ones(3, 4001, 16))
+@pytest.mark.parametrize("prepare", [lambda _: None, CpuBackend().prepare_training])
+def test_dropout_drops_its_share_and_keeps_the_mean(prepare):
+    prepare(residual := toy_model(dropout=0.25).encoder.blocks[0].around_attention.train())
+    kept = residual.after(torch.zeros(3, 4001, 16), torch.ones(3, 4001, 16))
     assert (kept == 0).float().mean((0, 1)).sub(0.25).abs().max() < 0.02 and abs(kept.mean() - 1) < 0.01

@@ -4,7 +4,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from asr.kernels.swap import Kernels, install
+from asr.backends.cpu.autotune import KernelChoice
+from asr.backends.cpu.backend import CpuBackend
+from asr.backends.cpu.packed import can_pack
+from asr.backends.kernels import install
 from tests.support import one_clip, toy_model
 
 MONOTONIC = {"kind": "monotonic", "noise": 0.0, "offset": -0.3}
@@ -12,7 +15,7 @@ VARIANTS = {
     "plain": {},
     "conformer": {"encoder": {"convolution": 5}},
     "whisper": {
-        "frontend": {"kind": "whisper", "frames": 100},
+        "window_frames": 100,
         "decoder": {"positions": "learned", "scale_embeddings": False},
     },
     "no positions": {"frontend": {"channels": 4, "positions": "none"}, "decoder": {"positions": "none"}},
@@ -39,7 +42,7 @@ def mode(request):
 @pytest.fixture(params=VARIANTS)
 def model(request, mode):
     model = toy_model(**VARIANTS[request.param]).requires_grad_(False)
-    install(model, Kernels("fp32", *[f"fp32-{mode}"] * 3))
+    install(model, KernelChoice("fp32", *[f"fp32-{mode}"] * 3).kernels())
     return model.train(request.param == "monotonic, expected")
 
 
@@ -75,7 +78,8 @@ def test_reordered_beams_and_dropped_clips_go_on_from_their_own_past(model, samp
     clips, parents = torch.tensor([2, 1]), torch.tensor([[1, 1, 0], [0, 1, 0]])
     state = model.decoder.start(memory)
     model.decoder(past, state)
-    state.reorder(clips, parents)
+    state.keep_clips(clips.tolist())
+    state.reorder(parents)
     logits = model.decoder.logits(model.decoder(new, state).hidden)
     for row, clip in enumerate(clips.tolist()):
         alone = model.encode(samples[clip : clip + 1, : LENGTHS[clip]], LENGTHS[clip][None])
@@ -85,16 +89,18 @@ def test_reordered_beams_and_dropped_clips_go_on_from_their_own_past(model, samp
 
 def test_dead_beams_and_swept_slots_change_nothing_for_the_live(model, samples):
     memory, rows = model.encode(samples, LENGTHS), torch.arange(3)[:, None]
-    state, history, is_live = model.decoder.start(memory), torch.randint(12, (3, 3, 1)), torch.ones(3, 3, dtype=bool)
-    model.decoder(history, state)
+    backend, history, is_live = CpuBackend(), torch.randint(12, (3, 3, 1)), torch.ones(3, 3, dtype=bool)
+    steps = backend.incremental(model.decoder, backend.start_decoder(model.decoder, memory), HEADS)
+    steps.step(history, torch.arange(9))
     for _ in range(14):
         parents, is_live = torch.multinomial(is_live.float(), 3, replacement=True), torch.rand(3, 3) < 0.5
         is_live[:, 0] = True
-        state.reorder(None, parents, is_live)
+        steps.reorder(parents)
         history = torch.cat([history[rows, parents], torch.randint(12, (3, 3, 1))], -1)
-        logits = model.decoder.logits(model.decoder(history[..., -1:], state).hidden)
-    assert state.ancestry.shape[-1] < 3 * 15
-    assert_close(logits[is_live], run(model, memory, history, 15)[0][:, :, -1:][is_live], atol=1e-4, rtol=0)
+        hidden, attention = steps.step(history[..., -1:], is_live.flatten().nonzero()[:, 0])
+    assert (steps._state.ancestry.shape[-1] < 3 * 15) == can_pack(model.decoder)
+    logits, weights = (each[:, :, -1][is_live] for each in run(model, memory, history, 15))
+    assert_close((model.decoder.logits(hidden), attention), (logits, weights.mean(1)), atol=1e-4, rtol=0)
 
 
 def test_the_cache_grows_past_its_spare_slots():

@@ -141,9 +141,9 @@ def test_an_encoder_layer_changes_only_the_views_that_read_it(order, readers):
 def test_the_pointer_gives_a_distribution_and_an_empty_list_changes_nothing():
     decoder, hidden = toy_model(decoder={"copy": True}).decoder, torch.randn(1, 2, 16)
     scores, trie = decoder.logits(hidden).log_softmax(-1), Trie([[4, 5], [4, 6], [7]])
-    allowed = allowed_tokens(trie, [[ROOT, trie.step(ROOT, 4)]], 12)
+    allowed = allowed_tokens(trie, [ROOT, trie.step(ROOT, 4)], 12)[None]
     assert [row.nonzero().flatten().tolist() for row in allowed[0]] == [[4, 7], [5, 6]]
     mixed = decoder.point(scores, hidden, allowed)
     assert_close(mixed.exp().sum(-1), torch.ones(1, 2))
     assert (mixed[~allowed] < scores[~allowed]).all()
-    assert torch.equal(decoder.point(scores, hidden, allowed_tokens(Trie([]), [[ROOT, ROOT]], 12)), scores)
+    assert torch.equal(decoder.point(scores, hidden, allowed_tokens(Trie([]), [ROOT, ROOT], 12)), scores)

@@ -8,9 +8,9 @@ from typing import Literal, get_args, get_origin, get_type_hints
 
 import asr
 from asr.cli.main import build_parser
+from asr.streaming.stream import Stream, Update
 from asr.train.recipe import Recipe
 from asr.transcribe.options import Options
-from asr.transcribe.stream import Stream, Update
 from asr.transcribe.transcript import Disagreement
 from asr.web.openai_routes import openai_routes
 
@@ -40,12 +40,11 @@ def recipe_keys(table, path):
     )
     for key, hint in hints.items():
         for member in filter(is_dataclass, (hint, *get_args(hint))):
-            if getattr(member, "kind", None) != "whisper":  # a preset, which a recipe cannot name
-                yield from recipe_keys(member, f"{path}.{key}")
+            yield from recipe_keys(member, f"{path}.{key}")
 
 
 def surface():
-    routes = "/v1", [route.path for route in openai_routes(SimpleNamespace(shelf=SimpleNamespace(labels=[])))]
+    routes = "/v1", [route.path for route in openai_routes(SimpleNamespace(registry=SimpleNamespace(labels=[])))]
     groups = [*python_names(), *flags(), routes, *recipe_keys(Recipe, "recipe")]
     return [f"{owner}: {' '.join(names)}" for owner, names in groups]
 

@@ -4,9 +4,8 @@ import numpy as np
 import torch
 
 from asr.audio.windows import Window
-from asr.search.guard import Guard
-from asr.search.scorers import Step
-from tests.support import random_memory
+from asr.search.guard import AlignmentGuard
+from tests.support import random_memory, step_of
 
 STOP, WORD = range(2)
 TOKENIZER = SimpleNamespace(stop=STOP, piece=lambda _: b" word")
@@ -15,11 +14,11 @@ TOKENIZER = SimpleNamespace(stop=STOP, piece=lambda _: b" word")
 def charges(places, speech_seconds=10.0):
     """What the guard adds to (stop, word) at each step, for attention at these frames of 0.1 s."""
     speech = (np.arange(313) * 0.032 < speech_seconds).astype(np.float32)
-    guard, rows = Guard([Window(0.0, np.zeros(160_000, np.float32), speech)], 0.1, TOKENIZER), []
+    guard, rows = AlignmentGuard([Window(0.0, np.zeros(160_000, np.float32), speech)], 0.1, TOKENIZER), []
     guard.start(random_memory([100]))
     for place in places:
-        rows.append(guard.score(torch.zeros(1, 1, 2), Step(None, torch.eye(100)[place][None, None]))[0, 0])
-        guard.reorder(None, torch.tensor([[0]]), torch.tensor([[WORD]]))
+        rows.append(guard.score(torch.zeros(1, 2), step_of([0], torch.eye(100)[place][None]))[0])
+        guard.reorder(torch.tensor([0]), torch.tensor([WORD]))
     return torch.stack(rows)
 
 
@@ -40,12 +39,12 @@ def test_stopping_is_held_while_speech_is_left_even_if_attention_jumps_to_the_en
 
 def test_each_beam_and_clip_keeps_its_own_path():
     windows = [Window(0.0, np.zeros(16000, np.float32), np.zeros(32, np.float32))] * 2
-    guard = Guard(windows, 0.1, TOKENIZER)
+    guard = AlignmentGuard(windows, 0.1, TOKENIZER)
     guard.start(random_memory([3, 10]))
-    guard.score(torch.zeros(2, 1, 2), Step(None, torch.eye(10)[[1, 1]][:, None]))
-    guard.reorder(torch.tensor([1]), torch.tensor([[0, 0]]), torch.tensor([[WORD, WORD]]))
+    guard.score(torch.zeros(2, 2), step_of([0, 1], torch.eye(10)[[1, 1]]))
+    guard.reorder(torch.tensor([1, 1]), torch.tensor([WORD, WORD]))
     for step in range(4):  # one beam stalls and one moves on, and they change places at each step
         places = [1, 2 + step][:: (-1) ** step]
-        scores = guard.score(torch.zeros(1, 2, 2), Step(None, torch.eye(10)[places][None]))
-        guard.reorder(None, torch.tensor([[1, 0]]), torch.tensor([[WORD, WORD]]))
-    assert scores[0, :, WORD].tolist() == [0, -2]
+        scores = guard.score(torch.zeros(2, 2), step_of([1, 1], torch.eye(10)[places]))
+        guard.reorder(torch.tensor([1, 0]), torch.tensor([WORD, WORD]))
+    assert scores[:, WORD].tolist() == [0, -2]

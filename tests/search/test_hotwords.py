@@ -1,9 +1,7 @@
-from types import SimpleNamespace
-
 import pytest
 import torch
 
-from asr.search import hotwords
+from asr.search.hotwords import HotwordConfig, HotwordScorer
 from asr.text.trie import Trie
 from tests.support import random_memory
 
@@ -25,11 +23,11 @@ STOP, AN, N, A, LEE, WENT, COMMA = range(7)
     ],
 )
 def test_only_whole_listed_words_keep_their_bonus(tokens, firsts, laters):
-    scorer = hotwords.Bonus(Trie([[AN, N], [AN, N, LEE]]), SimpleNamespace(piece=PIECES.__getitem__), len(PIECES))
+    scorer = HotwordScorer(Trie([[AN, N], [AN, N, LEE]]), torch.tensor([piece.isalpha() for piece in PIECES]))
     scorer.start(random_memory([3]))
     scores = []
     for token in [*tokens, STOP]:
-        scores.append(scorer.score(torch.zeros(1, 1, len(PIECES)), None)[0, 0, token].item())
-        scorer.reorder(None, torch.tensor([[0]]), torch.tensor([[token]]))
-    assert sum(scores) == pytest.approx(firsts * hotwords._FIRST_BONUS + laters * hotwords._LATER_BONUS)
-    assert scorer.without_favour(tokens, scores) == pytest.approx([0] * len(scores), abs=1e-6)
+        scores.append(scorer.score(torch.zeros(1, len(PIECES)), None)[0, token].item())
+        scorer.reorder(torch.tensor([0]), torch.tensor([token]))
+    assert sum(scores) == pytest.approx(firsts * HotwordConfig.first_bonus + laters * HotwordConfig.later_bonus)
+    assert scorer.unbiased_scores(tokens, scores) == pytest.approx([0] * len(scores), abs=1e-6)

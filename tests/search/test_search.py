@@ -5,13 +5,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from asr.backends.cpu.packed import PackedDecoder
 from asr.model.decoder import Decoded
-from asr.search.beam import Pruning, beam_search, n_best, top
-from asr.search.ctc_prefix import CtcPrefix
-from asr.search.lattice import Lattice
+from asr.search.beam import Pruner, PruningConfig, beam_search, n_best, top
+from asr.search.ctc_prefix import CtcPrefixScorer
+from asr.search.incremental import IncrementalDecoder
 from asr.search.sampling import sample
-from asr.search.scorers import Scorer, Suppression
-from tests.support import one_clip, random_memory, toy_model
+from asr.search.scorers import Scorer, SuppressTokens
+from asr.search.state import SearchState
+from tests.support import one_clip, random_memory, search_state, step_of, toy_model
 
 START, STOP = 0, 1
 pytestmark = pytest.mark.usefixtures("no_gradients")
@@ -23,9 +25,8 @@ def no_gradients():
         yield
 
 
-def lattice(decoder, memory, limits, scorers=(), heads=()):
-    prompts = torch.full((len(limits), 1), START)
-    return Lattice(decoder, memory, prompts, STOP, limits, [Suppression([START]), *scorers], heads)
+def state_of(decoder, memory, limits, scorers=(), heads=(), kind=IncrementalDecoder):
+    return search_state(decoder, memory, START, STOP, limits, [SuppressTokens([START]), *scorers], heads, kind)
 
 
 def teacher_forced(decoder, memory, tokens, heads=()):
@@ -50,9 +51,9 @@ def test_a_wide_beam_equals_exhaustive_search_where_greedy_is_wrong():
         sorted(sequences, key=lambda tokens: -teacher_forced(decoder, one_clip(memory, clip), tokens).hidden.mean())
         for clip in range(8)
     ]
-    assert [found.tokens for found in beam_search(lattice(decoder, memory, [3] * 8), 64)] == [r[0] for r in ranked]
-    assert [found.tokens for found in sample(lattice(decoder, memory, [3] * 8))] != [r[0] for r in ranked]
-    lists = n_best(lattice(decoder, memory, [3] * 8), 64, 4)
+    assert [found.tokens for found in beam_search(state_of(decoder, memory, [3] * 8), 64)] == [r[0] for r in ranked]
+    assert [found.tokens for found in sample(state_of(decoder, memory, [3] * 8))] != [r[0] for r in ranked]
+    lists = n_best(state_of(decoder, memory, [3] * 8), 64, 4)
     assert [[found.tokens for found in each] for each in lists] == [r[:4] for r in ranked]
 
 
@@ -60,17 +61,18 @@ def test_a_wide_beam_equals_exhaustive_search_where_greedy_is_wrong():
     "search",
     [
         lambda each: beam_search(each, 3),
-        lambda each: beam_search(each, 3, Pruning(1, 2)),
+        lambda each: beam_search(each, 3, PruningConfig(1, 2)),
         sample,
         lambda each: sample(each, 1.0),
     ],
 )
-def test_a_batch_finds_what_each_clip_does_alone_with_its_own_scores_and_attention(search):
+@pytest.mark.parametrize("kind", [IncrementalDecoder, PackedDecoder])
+def test_a_batch_finds_what_each_clip_does_alone_with_its_own_scores_and_attention(search, kind):
     decoder, memory, limits, heads = varied_decoder(12), random_memory([5, 9, 3, 7, 8]), [2, 9, 0, 12, 5], [(1, 0)]
-    for clip, found in enumerate(search(lattice(decoder, memory, limits, heads=heads))):
+    for clip, found in enumerate(search(state_of(decoder, memory, limits, heads=heads, kind=kind))):
         alone = one_clip(memory, clip)
-        assert found.tokens == search(lattice(decoder, alone, [limits[clip]]))[0].tokens
-        assert len(found.tokens) <= limits[clip] and found.was_cut == (len(found.tokens) == limits[clip])
+        assert found.tokens == search(state_of(decoder, alone, [limits[clip]]))[0].tokens
+        assert len(found.tokens) <= limits[clip] and found.is_truncated == (len(found.tokens) == limits[clip])
         scores, attention = teacher_forced(decoder, alone, found.tokens, heads)
         assert_close(torch.tensor(found.scores), scores, atol=1e-4, rtol=0)
         assert_close(found.attention[:, : alone.frames], attention[:, 0], atol=1e-4, rtol=0)
@@ -81,13 +83,13 @@ class Fixed(Scorer):
         self.scores, self.batch_sizes = torch.tensor(probabilities).log(), []
 
     def score(self, scores, step):
-        self.batch_sizes.append(len(scores))
+        self.batch_sizes.append(len(step.clips.unique()))
         return self.scores.expand_as(scores).clone()
 
 
 def test_finished_clips_leave_the_batch():
     scorer = Fixed([0, 0.001, 0.6, 0.399])
-    beam_search(lattice(toy_model(vocabulary=4).decoder, random_memory([4] * 3), [1, 4, 2], [scorer]), 2)
+    beam_search(state_of(toy_model(vocabulary=4).decoder, random_memory([4] * 3), [1, 4, 2], [scorer]), 2)
     assert scorer.batch_sizes == [3, 3, 2, 1, 1]
 
 
@@ -102,15 +104,15 @@ def test_finished_clips_leave_the_batch():
 )
 def test_draws_follow_the_truncated_distribution(settings, weights):
     scorer, count = Fixed([0, 0, 0.4, 0.3, 0.2, 0.1]), 2000
-    each = lattice(toy_model(vocabulary=6).decoder, random_memory([2] * count), [1] * count, [scorer])
+    each = state_of(toy_model(vocabulary=6).decoder, random_memory([2] * count), [1] * count, [scorer])
     drawn = Counter(found.tokens[0] for found in sample(each, seeds=range(count), **settings))
     for token, weight in enumerate(weights, start=2):
         assert drawn[token] / count == pytest.approx(weight / sum(weights), abs=0.035 if weight else 0)
 
 
 def test_suppression_of_the_first_token_ends_after_it():
-    scorers = [Fixed([0, 0.1, 0.5, 0.25, 0.15]), Suppression([3], first=[2])]
-    assert sample(lattice(toy_model(vocabulary=5).decoder, random_memory([3]), [3], scorers))[0].tokens == [4, 2, 2]
+    scorers = [Fixed([0, 0.1, 0.5, 0.25, 0.15]), SuppressTokens([3], first=[2])]
+    assert sample(state_of(toy_model(vocabulary=5).decoder, random_memory([3]), [3], scorers))[0].tokens == [4, 2, 2]
 
 
 @pytest.mark.parametrize("size", [7, 5000, 51865])
@@ -128,40 +130,40 @@ def test_ctc_prefix_scores_equal_a_sum_over_all_paths():
         paths = product(range(4), repeat=len(p))
         return sum(p[range(len(p)), path].prod() for path in paths if accepts([t for t, _ in groupby(path) if t]))
 
-    scorer = CtcPrefix(torch.nn.Identity(), 1.0, blank=0, stop=STOP)
+    scorer = CtcPrefixScorer(torch.nn.Identity(), 1.0, blank=0, stop=STOP)
     scorer.start(memory)
-    clips, prefixes, totals = [0, 1], [[[]], [[]]], torch.zeros(2, 1)
-    moves = [
-        (None, [[0, 0], [0, 0]], [[2, 3], [3, 2]]),
-        (None, [[0, 0], [1, 0]], [[2, 3], [3, 3]]),
-        ([1], [[1, 0]], [[2, 2]]),
-    ]
-    for kept, parents, tokens in [*moves, (None, [[0, 0]], [[2, 2]])]:
-        scores = totals[..., None] + scorer.score(torch.zeros(*totals.shape, 4), None)
-        for row, clip in enumerate(clips):
-            for beam, prefix in enumerate(prefixes[row]):
-                expected = [mass(clip, lambda labels, p=prefix: labels == p)]
-                expected += [mass(clip, lambda labels, p=[*prefix, t]: labels[: len(p)] == p) for t in (2, 3)]
-                assert scores[row, beam, 1:].exp().tolist() == pytest.approx(list(map(float, expected)), abs=1e-6)
-        rows = kept or range(len(clips))
-        scorer.reorder(kept and torch.tensor(kept), torch.tensor(parents), torch.tensor(tokens))
-        choices = [list(zip(*pair, strict=True)) for pair in zip(parents, tokens, strict=True)]
-        totals = torch.tensor([[scores[row, p, t] for p, t in each] for row, each in zip(rows, choices, strict=True)])
-        prefixes = [[[*prefixes[row][p], t] for p, t in each] for row, each in zip(rows, choices, strict=True)]
-        clips = [clips[row] for row in rows]
+    clips, prefixes, totals = [0, 1], [[], []], torch.zeros(2)
+    moves = [([0, 0, 1, 1], [2, 3, 3, 2]), ([0, 3, 2], [2, 3, 3]), ([2, 1], [2, 2]), ([0, 0], [2, 2])]
+    for parents, tokens in moves:
+        scores = totals[:, None] + scorer.score(torch.zeros(len(totals), 4), step_of(clips))
+        for row, clip, prefix in zip(scores, clips, prefixes, strict=True):
+            expected = [mass(clip, lambda labels, p=prefix: labels == p)]
+            expected += [mass(clip, lambda labels, p=[*prefix, t]: labels[: len(p)] == p) for t in (2, 3)]
+            assert row[1:].exp().tolist() == pytest.approx(list(map(float, expected)), abs=1e-6)
+        scorer.reorder(torch.tensor(parents), torch.tensor(tokens))
+        totals, clips = scores[parents, tokens], [clips[parent] for parent in parents]
+        prefixes = [[*prefixes[parent], token] for parent, token in zip(parents, tokens, strict=True)]
+
+
+def test_a_search_can_be_cancelled_between_steps():
+    decoder, memory, allowed = toy_model(vocabulary=4).decoder, random_memory([4]), iter(range(3))
+    scorer, steps = Fixed([0, 0.001, 0.6, 0.399]), IncrementalDecoder(decoder, decoder.start(memory))
+    with pytest.raises(StopIteration):
+        sample(SearchState(steps, memory, torch.tensor([[START]]), STOP, [9], [scorer], on_step=allowed.__next__))
+    assert len(scorer.batch_sizes) == 3
 
 
 def test_pruning_lies_between_greedy_and_the_whole_beam():
     decoder, memory = varied_decoder(5), random_memory([5, 3, 6, 4, 5, 2, 6, 3])
 
     def found(search, *settings):
-        return [each.tokens for each in search(lattice(decoder, memory, [14] * 8), *settings)]
+        return [each.tokens for each in search(state_of(decoder, memory, [14] * 8), *settings)]
 
-    assert found(beam_search, 4, Pruning(1e9, 20)) == found(beam_search, 4) != found(beam_search, 1)
-    assert found(beam_search, 4, Pruning(0, 20)) == found(beam_search, 1)
+    assert found(beam_search, 4, PruningConfig(1e9, 20)) == found(beam_search, 4) != found(beam_search, 1)
+    assert found(beam_search, 4, PruningConfig(0, 20)) == found(beam_search, 1)
 
 
 def test_pruning_drops_a_rival_that_parted_long_ago():
-    pruning, totals, own = Pruning(5, 2), torch.tensor([[-1.0, -2.0, -9.0]]), torch.tensor([[0, 1, 1]])
+    pruning, totals, own = Pruner(PruningConfig(5, 2)), torch.tensor([[-1.0, -2.0, -9.0]]), torch.tensor([[0, 1, 1]])
     steps = [pruning.select(totals, parents)[0].tolist() for parents in (0 * own, own, own)]
     assert steps == [[[0, 1]], [[0, 1]], [[0]]]

@@ -21,16 +21,16 @@ def scheduler():
 def submitted(scheduler, tiny, work=None, content=None, is_short=True):
     upload = Upload(io.BytesIO(SAMPLE.read_bytes() if content is None else content), "a.flac", 1)
     upload.is_short = is_short
-    scheduler.submit(task := Task(tiny, Options(), upload, work))
+    scheduler.submit(task := Task(tiny._model, Options(), upload, work))
     return task
 
 
 def endless(started):
-    def work(reader, upload, progress):
+    def work(model, options, upload, callbacks):
         started.set()
         while True:
             time.sleep(0.01)
-            progress(1)
+            callbacks.on_progress(1)
 
     return work
 

@@ -1,15 +1,15 @@
 import pytest
 
+from asr.families.native.tokenizer import PieceTokenizer
 from asr.text.error_rates import bootstrap_interval, count_errors
-from asr.text.normalise import fold, whisper_english
-from asr.text.piece_tokenizer import PieceTokenizer
+from asr.text.normalise import fold, normalise_english
 from asr.text.trie import ROOT, Trie
 
 
 def test_folding_takes_only_case_and_punctuation():
     assert fold("ONE two, 'Three'! Don’t well-known") == "one two three don't well known"
     assert fold("किताब।") == "किताब"
-    assert whisper_english("Mr. Gray's colour: twenty-one") == whisper_english("mister gray's color 21")
+    assert normalise_english("Mr. Gray's colour: twenty-one") == normalise_english("mister gray's color 21")
 
 
 def test_errors_are_counted_by_kind():

@@ -7,14 +7,13 @@ import torch
 from asr.data.batch import Batch
 from asr.model.memory import Memory
 from asr.search.beam import beam_search
-from asr.search.hotwords import Copy
-from asr.search.lattice import Lattice
+from asr.search.hotwords import PointerScorer
 from asr.text.trie import Trie
 from asr.train.objectives.config import CopyLists
 from asr.train.objectives.copying import Copying
-from asr.train.objectives.forward import Forward, Inputs
+from asr.train.objectives.forward import ForwardPass, TeacherForcing
 from asr.train.objectives.likelihood import CrossEntropy
-from tests.support import toy_model
+from tests.support import search_state, toy_model
 
 PIECES = [b"", b"", b" a", b" b", b" d", b"e", b"f", b"g", b"h", b"i", b"c", b"k"]
 START, STOP, C, K = 0, 1, 10, 11
@@ -39,15 +38,15 @@ def test_a_word_that_was_never_seen_appears_only_when_it_is_listed():
         chosen = draws.sample(words, 24)
         rows = torch.tensor([[START, *word, STOP] for word in chosen])
         batch = Batch(None, rows[:, :-1], rows[:, 1:], torch.full((24,), 5), [], chosen, [])
-        forward = Forward(model, batch, None, heard(chosen), 1.0, (), Inputs())
+        forward = ForwardPass(model, batch, None, heard(chosen), 1.0, (), TeacherForcing())
         optimiser.zero_grad()
         sum(term.weight * term.total for each in objectives for term in each(forward).values()).backward()
         optimiser.step()
 
     @torch.no_grad()
     def decoded(*listed):
-        scorers = [Copy(Trie(listed), model.eval().decoder)]
-        return beam_search(Lattice(model.decoder, heard([unseen]), rows[:1, :1], STOP, [6], scorers), 3)[0].tokens
+        scorers = [PointerScorer(Trie(listed), model.eval().decoder)]
+        return beam_search(search_state(model.decoder, heard([unseen]), START, STOP, [6], scorers), 3)[0].tokens
 
     assert decoded() == decoded(decoy) == [*unseen[:3], C]
     assert decoded(decoy, unseen) == unseen

@@ -23,24 +23,24 @@ def test_a_tiny_model_learns_its_corpus(toy, command, tmp_path, precision):
     assert status == 0 and printed.startswith("train: WER 0.00%")
 
 
-def test_a_step_matches_the_cpus(make_stepper):
-    (on_cpu, share), (on_gpu, _) = make_stepper(), make_stepper(device="cuda")
-    take_step(on_cpu, 1, share)
-    take_step(on_gpu, 1, share)
+def test_a_step_matches_the_cpus(make_train_step):
+    (on_cpu, shard), (on_gpu, _) = make_train_step(), make_train_step(device="cuda")
+    take_step(on_cpu, 1, shard)
+    take_step(on_gpu, 1, shard)
     torch.testing.assert_close(on_gpu.optimiser.gradients.cpu(), on_cpu.optimiser.gradients, atol=2e-3, rtol=0)
 
 
-def test_the_host_waits_for_the_device_nowhere_in_our_part_of_a_step(make_stepper, monkeypatch):
+def test_the_host_waits_for_the_device_nowhere_in_our_part_of_a_step(make_train_step, monkeypatch):
     augmented = ["augment.frequency_masks=2", "augment.time_masks_per_second=1", "loss.guidance=ctc"]
     # Torch's own CTC kernel copies its lengths to the device, so the test looks at everything around it.
     monkeypatch.setattr(torch.nn.functional, "ctc_loss", lambda scores, *_, **__: -scores.mean())
-    stepper, share = make_stepper(*augmented, precision="fp16", device="cuda")
-    take_step(stepper, 50, share)
-    before = stepper.criterion.model.ctc.weight.clone()
+    train_step, shard = make_train_step(*augmented, precision="fp16", device="cuda")
+    take_step(train_step, 50, shard)
+    before = train_step.criterion.model.ctc.weight.clone()
     torch.cuda.set_sync_debug_mode("error")
     try:
         for step in range(51, 71):
-            take_step(stepper, step, share)
+            take_step(train_step, step, shard)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert not torch.equal(stepper.criterion.model.ctc.weight, before)
+    assert not torch.equal(train_step.criterion.model.ctc.weight, before)

@@ -5,17 +5,18 @@ import soundfile
 import torch
 
 import asr
-from asr.checkpoint.hub import locate
-from asr.checkpoint.stored import load_model
 from asr.cli.main import main
 from asr.cluster import Cluster
-from asr.data.plan import Plan
-from asr.train.low_rank import add_low_rank, merge_low_rank
+from asr.data.sampler import BucketingSampler
+from asr.families import load_model
+from asr.families.hub import locate
+from asr.train.lora import add_lora, merge_lora
 from asr.train.objectives.criterion import Criterion
+from asr.train.objectives.distillation import _not_true
 from asr.train.pipeline import prepare
 from asr.train.recipe_files import load_recipe
 from asr.train.run_folder import RunFolder
-from tests.support import SAMPLE, assert_well_timed, sample_audio, settings, toy_model, toy_run
+from tests.support import SAMPLE, assert_well_timed, sample_audio, settings, toy_model, toy_run, words_of
 
 # The model is to learn a word that it would never write by itself.
 CLIPS = {"THE MORNING TRAM LEFT THE STATION SEVEN MINUTES LATE": (0, 3.6), "NOBODY ON BOARD SEEMED TO MIND": (3.6, 6)}
@@ -47,12 +48,13 @@ def tuned(corpus):
     return corpus / "out"
 
 
-def test_it_learns_the_word_and_keeps_its_style_its_times_and_live_text(tuned):
+def test_it_learns_the_word_and_keeps_its_style_its_times_and_live_text(tuned, tiny):
     recognizer = asr.load(tuned, device="cpu")
     transcript, stream = recognizer.transcribe(SAMPLE), recognizer.stream(realtime=False)
     assert transcript.text.startswith("The morning tram left") and transcript.text.endswith("over the river.")
     assert_well_timed(transcript)
-    assert transcript.segments[-1].words[-1].start == pytest.approx(7.8, abs=0.25)
+    starts, before = ([word.start for word in words_of(each)] for each in (transcript, tiny.transcribe(SAMPLE)))
+    assert starts == pytest.approx(before, abs=0.15)
     stream.feed(sample_audio())
     stream.finish()
     assert "tram" in stream.transcript.text
@@ -87,7 +89,7 @@ def test_the_export_is_the_same_model_in_transformers(tuned, command, tmp_path):
 
 def test_only_the_encoder_changes_when_asked(corpus, command, tmp_path):
     assert command(*finetune(corpus, tmp_path, "finetune.weights=encoder", "train.peak_rate=1e-5", steps=2))[0] == 0
-    new, old = (load_model(folder).model.state_dict() for folder in (tmp_path, locate("tiny")))
+    new, old = (load_model(folder).module.state_dict() for folder in (tmp_path, locate("tiny")))
     changed = {name.split(".")[0] for name in new if not torch.equal(new[name], old[name])}
     assert changed == {"encoder"}
 
@@ -97,29 +99,44 @@ def test_distillation_measures_the_distance_from_the_start(corpus, tmp_path):
     prepared = prepare(recipe, corpus, RunFolder(tmp_path), Cluster())
     criterion, batch = (
         Criterion(prepared.model, recipe, prepared.train),
-        prepared.train.batch(prepared.plan.epoch(0)[0]),
+        prepared.train.batch(prepared.sampler.epoch(0)[0]),
     )
-    assert criterion.terms(batch, 0)["rivals"].total < 1
+
+    def distances():
+        terms = criterion.terms(batch, 0)
+        return [terms[name].total.item() / terms[name].items for name in ("rivals", "drift")]
+
+    assert distances() == pytest.approx([0, 0], abs=1e-6)  # a teacher in int8 is 0.01 away
     prepared.model.decoder.norm.weight.data *= 0.5
-    assert criterion.terms(batch, 0)["rivals"].total > 5
+    rivals, drift = distances()
+    assert rivals > 0.2 and drift == pytest.approx(0, abs=1e-6)
+    for parameter in prepared.model.encoder.norm.parameters():
+        parameter.data *= 1.5
+    assert distances()[1] == pytest.approx(0.25, rel=1e-3)
+
+
+def test_the_true_token_is_free_to_rise_among_its_rivals():
+    scores, labels = torch.randn(3, 7), torch.tensor([0, 4, 4])
+    raised = scores + 5 * torch.nn.functional.one_hot(labels, 7)
+    torch.testing.assert_close(_not_true(raised.log_softmax(-1), labels).exp(), _not_true(scores, labels).exp())
 
 
 def test_low_rank_starts_as_the_model_and_merges_without_a_trace():
     model, audio = toy_model().requires_grad_(False), (torch.randn(1, 8000), torch.tensor([8000]))
     names, start = list(model.state_dict()), model.encode(*audio).output
-    add_low_rank(model, 2)
+    add_lora(model, 2)
     assert torch.equal(model.encode(*audio).output, start)
     for parameter in (each for each in model.parameters() if each.requires_grad):
         parameter.data.normal_(std=0.3)
     adapted = model.encode(*audio).output
-    merge_low_rank(model)
+    merge_lora(model)
     assert list(model.state_dict()) == names and not torch.allclose(adapted, start, atol=0.1)
     torch.testing.assert_close(model.encode(*audio).output, adapted, atol=1e-4, rtol=0)
 
 
 def test_slowing_never_takes_a_clip_past_the_window():
-    plan = Plan([29.0] * 20, 60, 0, (0.9, 1.0), window_seconds=30)
-    assert {example.speed for batch in plan.epoch(0) for example in batch} == {1.0}
+    sampler = BucketingSampler([29.0] * 20, 60, 0, (0.9, 1.0), window_seconds=30)
+    assert {example.speed for batch in sampler.epoch(0) for example in batch} == {1.0}
 
 
 def test_a_model_trained_from_scratch_streams_but_is_neither_exported_nor_fine_tuned(corpus, command, tmp_path):
@@ -129,4 +146,4 @@ def test_a_model_trained_from_scratch_streams_but_is_neither_exported_nor_fine_t
     status, _, (line,) = command("export", tmp_path / "own", "--out", tmp_path / "exported")
     assert status == 1 and "CTC head" in line and not (tmp_path / "exported").exists()
     status, _, lines = command(*finetune(corpus, tmp_path / "again"), "--model", tmp_path / "own")
-    assert status == 2 and "only Whisper" in lines[-1]
+    assert status == 2 and "cannot be fine-tuned" in lines[-1]

@@ -54,6 +54,10 @@ def test_a_bad_setting_is_refused_with_its_reason(settings, cause):
         load_recipe("librispeech/100h", settings.split())
 
 
+def test_the_frontend_may_be_given_by_its_bare_name():
+    assert load_recipe("custom/small", ["model.frontend=conv2d"]).model.frontend == Recipe().model.frontend
+
+
 def test_the_manual_names_every_key():
     def keys(table):
         return {key for name, value in table.items() for key in (keys(value) if isinstance(value, dict) else [name])}

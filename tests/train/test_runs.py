@@ -58,7 +58,7 @@ def test_a_run_that_is_stopped_and_killed_ends_with_the_weights_of_an_unbroken_o
         ) as process:
             while saved_step() < before + 10:
                 assert process.poll() is None, process.stderr.read()
-                time.sleep(0.01)
+                time.sleep(0.05)
             os.killpg(process.pid, number)
             messages = process.communicate(timeout=60)[1]
         assert "Traceback" not in messages and not (out / "model.safetensors").exists()
@@ -85,6 +85,20 @@ def test_two_processes_match_one_in_training_scoring_and_transcribing(toy, comma
     assert torchrun("eval", corpus, "--json", *model) == command("eval", corpus, "--json", *model)[1]
     headings = [line for line in torchrun("transcribe", corpus, *model).splitlines() if line.startswith("==>")]
     assert len(headings) == len(set(headings)) == len(SAMPLE_PARTS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="lists threads in /proc")
+def test_no_thread_of_the_process_group_outlives_it(tmp_path):
+    """One that did could abort the process at exit, but seldom would, so the threads are what is checked."""
+    (script := tmp_path / "threads.py").write_text(
+        "import pathlib, torch; from asr.cluster import Cluster\n"
+        "count = lambda: sum('gloo' in p.read_text() for p in pathlib.Path('/proc/self/task').glob('*/comm'))\n"
+        "with (cluster := Cluster.from_environment()).connected():\n"
+        "    torch.optim.AdamW([cluster.all_reduce(torch.ones(1))])\n"
+        "    assert count()\n"
+        "assert not count()"
+    )
+    subprocess.run([*TORCHRUN[:-2], script], check=True)
 
 
 def test_a_folder_that_holds_anything_else_is_refused_untouched(toy, command, tmp_path):

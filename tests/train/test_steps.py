@@ -9,8 +9,8 @@ from asr.train.optimiser import learning_rate
 from tests.support import take_step
 
 
-def weights(stepper):
-    return parameters_to_vector(stepper.criterion.model.parameters()).detach()
+def weights(train_step):
+    return parameters_to_vector(train_step.criterion.model.parameters()).detach()
 
 
 def test_the_schedule_is_the_papers():
@@ -20,8 +20,8 @@ def test_the_schedule_is_the_papers():
     )
 
 
-def test_the_schedule_scales_to_the_run(make_stepper):
-    optimiser = make_stepper("train.peak_rate=1", "train.warm_up=0.16", "train.cool_down=0.2")[0].optimiser
+def test_the_schedule_scales_to_the_run(make_train_step):
+    optimiser = make_train_step("train.peak_rate=1", "train.warm_up=0.16", "train.cool_down=0.2")[0].optimiser
     assert [optimiser.rate(step) for step in (8, 16, 64, 100)] == pytest.approx([0.5, 1, 0.5, 0.4 / 20])
 
 
@@ -31,17 +31,17 @@ def test_label_smoothing_equals_torchs():
     assert_close(smoothed_cross_entropy(logits.log_softmax(-1), labels, 0.1), expected)
 
 
-def test_accumulation_gives_the_gradient_of_the_whole_batch(make_stepper):
-    (whole, share), (pieces, small_share) = make_stepper(), make_stepper("train.device_seconds=2.6")
-    assert len(share.passes) == 1 < len(small_share.passes)
-    take_step(whole, 1, share)
+def test_accumulation_gives_the_gradient_of_the_whole_batch(make_train_step):
+    (whole, shard), (pieces, small_share) = make_train_step(), make_train_step("train.device_seconds=2.6")
+    assert len(shard.passes) == 1 < len(small_share.passes)
+    take_step(whole, 1, shard)
     take_step(pieces, 1, small_share)
     assert_close(pieces.optimiser.gradients, whole.optimiser.gradients, atol=1e-5, rtol=0)
     assert whole.optimiser.gradients.norm() <= 5.0001
 
 
-def test_running_out_of_memory_splits_the_batch_or_names_the_setting(make_stepper, monkeypatch):
-    (roomy, share), (cramped, _) = make_stepper(), make_stepper()
+def test_running_out_of_memory_splits_the_batch_or_names_the_setting(make_train_step, monkeypatch):
+    (roomy, shard), (cramped, _) = make_train_step(), make_train_step()
     terms, capacity = cramped.criterion.terms, 2
 
     def limited(batch, progress):
@@ -50,33 +50,44 @@ def test_running_out_of_memory_splits_the_batch_or_names_the_setting(make_steppe
         return terms(batch, progress)
 
     monkeypatch.setattr(cramped.criterion, "terms", limited)
-    take_step(roomy, 1, share)
-    take_step(cramped, 1, share)
+    take_step(roomy, 1, shard)
+    take_step(cramped, 1, shard)
     assert_close(cramped.optimiser.gradients, roomy.optimiser.gradients, atol=1e-5, rtol=0)
     capacity = 0
     with pytest.raises(AsrError, match=r"lower data\.max_seconds"):
-        take_step(cramped, 2, share)
+        take_step(cramped, 2, shard)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-def test_a_step_that_is_not_finite_is_skipped_and_counted(make_stepper, precision):
-    stepper, share = make_stepper(precision=precision)
-    stepper.optimiser.loss_scale.clamp_(max=8)
-    take_step(stepper, 1, share)
-    before, state = weights(stepper), {name: value.clone() for name, value in stepper.optimiser.state().items()}
-    hook = stepper.criterion.model.ctc.weight.register_hook(lambda gradient: gradient * torch.inf)
-    take_step(stepper, 2, share)
-    changed = {name for name, value in stepper.optimiser.state().items() if not torch.equal(value, state[name])}
-    assert torch.equal(weights(stepper), before) and stepper.optimiser.skipped == 1
-    assert changed == ({"skipped", "loss_scale"} if precision == "fp16" else {"skipped"})
+def test_a_step_that_is_not_finite_is_skipped_and_counted(make_train_step, precision):
+    train_step, shard = make_train_step(precision=precision)
+    train_step.optimiser.restore({"skipped": torch.zeros(()), "loss_scale": torch.tensor(8.0)})
+    take_step(train_step, 1, shard)
+    before, state = weights(train_step), {name: value.clone() for name, value in train_step.optimiser.state().items()}
+    hook = train_step.criterion.model.ctc.weight.register_hook(lambda gradient: gradient * torch.inf)
+    take_step(train_step, 2, shard)
+    changed = {name for name, value in train_step.optimiser.state().items() if not torch.equal(value, state[name])}
+    assert torch.equal(weights(train_step), before) and train_step.optimiser.skipped == 1
+    assert changed == ({"skipped", "loss_scale", "finite_steps"} if precision == "fp16" else {"skipped"})
     hook.remove()
-    take_step(stepper, 3, share)
-    assert weights(stepper).isfinite().all() and not torch.equal(weights(stepper), before)
+    take_step(train_step, 3, shard)
+    assert weights(train_step).isfinite().all() and not torch.equal(weights(train_step), before)
 
 
-def test_empty_transcripts_give_a_finite_loss(make_stepper, tmp_path):
+def test_the_loss_scale_is_resumed_from_a_checkpoint_of_either_age(make_train_step):
+    (first, shard), (second, _) = make_train_step(precision="fp16"), make_train_step(precision="fp16")
+    first.optimiser.restore(
+        {"skipped": torch.zeros(()), "loss_scale": torch.tensor(9.5)}
+    )  # as version 1 was first written
+    take_step(first, 1, shard._replace(passes=[]))
+    second.optimiser.restore(first.optimiser.state())
+    assert second.optimiser.scaler.state_dict() == first.optimiser.scaler.state_dict()
+    assert (second.optimiser.state()["loss_scale"], second.optimiser.state()["finite_steps"]) == (9.5, 1)
+
+
+def test_empty_transcripts_give_a_finite_loss(make_train_step, tmp_path):
     for path in sorted((tmp_path / "data/train").glob("*.txt"))[1:]:
         path.write_text("")
-    stepper, share = make_stepper("train.device_seconds=1", "loss.guidance=ctc")
-    take_step(stepper, 50, share)
-    assert stepper.optimiser.skipped == 0 and stepper.optimiser.gradients.any()
+    train_step, shard = make_train_step("train.device_seconds=1", "loss.guidance=ctc")
+    take_step(train_step, 50, shard)
+    assert train_step.optimiser.skipped == 0 and train_step.optimiser.gradients.any()

@@ -9,23 +9,28 @@ from torch.testing import assert_close
 import asr
 from asr.train.objectives import config
 from asr.train.objectives.error_rate import expected_errors, reinforce
-from asr.train.objectives.forward import Forward
+from asr.train.objectives.forward import ForwardPass
 from asr.train.objectives.guidance import CtcGuidance, DiagonalGuidance
 from asr.train.objectives.scheduled_sampling import Parallel, Sequential, TwoPass
 from asr.train.recipe_files import shipped_recipes
-from tests.support import NO_CHANCE, SAMPLE_PARTS, random_memory, settings
+from tests.support import NO_CHANCE, SAMPLE_PARTS, assert_well_timed, random_memory, settings
 
 ABLATIONS = [name for name in shipped_recipes() if name.startswith("an4/ablations/")]
 
 
 @pytest.mark.parametrize("name", ABLATIONS)
-def test_an_ablation_trains_saves_loads_and_transcribes(name, toy, command, tmp_path):
-    small = settings("model.width=16", "model.encoder.layers=2", "model.frontend.channels=4", "decode.beam_size=2")
-    assert command("train", name, *toy[2:], *small, "--out", tmp_path / "out", "--max-steps", 8)[0] == 0
+def test_an_ablation_learns_an_utterance_and_transcribes_it_once_saved(name, toy, command, tmp_path):
+    for path in (tmp_path / "data/train").iterdir():
+        if path.stem != "over-the-river":
+            path.unlink()
+    small = settings("model.width=32", "model.encoder.layers=2", "model.frontend.channels=4", "decode.beam_size=2")
+    small += settings(*NO_CHANCE, "augment.speeds=[1]", "data.dev=train", "train.peak_rate=1e-2", "train.validations=1")
+    assert command("train", name, *toy[2:], *small, "--out", tmp_path / "out", "--max-steps", 40)[0] == 0
     assert json.loads((tmp_path / "out/results.json").read_text())["skipped_steps"] == 0
-    clip = tmp_path / "data/train/over-the-river.wav"
-    transcript = asr.load(tmp_path / "out").transcribe(clip, hotwords=["river"])
-    assert all(0 <= segment.start <= segment.end <= transcript.duration for segment in transcript.segments)
+    recognizer, clip = asr.load(tmp_path / "out"), tmp_path / "data/train/over-the-river.wav"
+    transcript = recognizer.transcribe(clip)
+    assert transcript.text == "over the river" and "river" in recognizer.transcribe(clip, hotwords=["river"]).text
+    assert_well_timed(transcript)
 
 
 def guided(attention, labels, frames, progress=0.0, spans=None):
@@ -35,7 +40,7 @@ def guided(attention, labels, frames, progress=0.0, spans=None):
         labels=is_label, is_label=is_label, label_lengths=torch.tensor([labels]), label_count=labels
     )
     memory = SimpleNamespace(output=torch.zeros(1, attention.shape[1]), frames=torch.tensor([frames]))
-    forward = Forward(None, batch, None, memory, progress, (), None)
+    forward = ForwardPass(None, batch, None, memory, progress, (), None)
     forward.decoded, forward.spans = SimpleNamespace(attention=attention[None, None, :, None]), spans
     return forward
 
@@ -67,12 +72,12 @@ def test_guidance_alone_moves_the_peak_onto_the_path(objective):
 
 
 @pytest.fixture
-def forward(make_stepper):
-    stepper, share = make_stepper()
-    decoder = stepper.criterion.model.eval().decoder
+def forward(make_train_step):
+    train_step, share = make_train_step()
+    decoder = train_step.criterion.model.eval().decoder
     for block in decoder.blocks:  # so that it does more than echo its input
         block.feed_forward.contract.weight.data *= 10
-    forward = stepper.criterion.forward(share.passes[0], progress=1.0)
+    forward = train_step.criterion.forward(share.passes[0], progress=1.0)
     forward.memory = random_memory(forward.memory.frames.tolist(), width=32)
     return forward
 
@@ -118,6 +123,6 @@ def test_a_non_autoregressive_decoder_learns_eight_utterances_and_decodes_them_i
     recipe += settings("train.batch_seconds=11", "train.cool_down=0.3", "train.average=1")
     assert command(*toy, *recipe, "--out", tmp_path / "out", "--max-steps", 250)[0] == 0
     recognizer, passes = asr.load(tmp_path / "out"), []
-    recognizer._bundle.model.decoder.blocks[0].register_forward_hook(lambda *_: passes.append(1))
+    recognizer._model.module.decoder.blocks[0].register_forward_hook(lambda *_: passes.append(1))
     transcripts = recognizer.transcribe_many(sorted((tmp_path / "data/train").glob("*.wav")))
     assert [transcript.text for transcript in transcripts] == sorted(SAMPLE_PARTS) and len(passes) == 1

@@ -5,9 +5,8 @@ import pytest
 import torch
 
 import asr
+from asr.backends.base import BatchLimits
 from asr.search.scorers import Scorer
-from asr.transcribe import batching, reader
-from asr.transcribe.reader import Reader
 from tests.support import CLEAN_TEXT, SAMPLE, SAMPLE_TEXT, assert_well_timed, sample_audio, word_errors, words_of
 
 
@@ -29,7 +28,7 @@ def test_paths_files_and_samples_agree_alone_in_a_batch_and_across_threads(tiny)
 
 
 def test_long_audio_keeps_its_order_across_pools(tiny, monkeypatch):
-    monkeypatch.setattr(batching, "_POOL_BATCHES", 0.1)
+    monkeypatch.setattr(tiny._model.backend, "batch_limits", BatchLimits(seconds=24, windows=56))
     audio, gap = sample_audio(), np.zeros(16000 * 5, np.float32)
     long = np.concatenate([audio[:56000], gap, audio, gap, audio[56000:], gap, audio, gap, audio[:56000]])
     first, second = tiny.transcribe_many([(long, 16000), SAMPLE], language="en")
@@ -88,11 +87,6 @@ def test_each_file_gets_its_own_language_and_can_be_translated(tiny, real_data):
         assert {"the", "of", "and", "to", "is"} & set(transcript.text.lower().split())
 
 
-def test_a_doubtful_word_does_not_become_a_fluent_loop(real_data):
-    clip = real_data / "librispeech/dev-other/1686/142278/1686-142278-0008.flac"  # "Margaret!"
-    assert len(asr.load("base").transcribe(clip, language="en").text.split()) <= 3
-
-
 def test_a_hotword_mends_a_name(tiny, real_data):
     clip = real_data / "librispeech/dev-clean/1673/143396/1673-143396-0000.flac"
     assert "Nazarenes" not in tiny.transcribe(clip).text
@@ -101,14 +95,14 @@ def test_a_hotword_mends_a_name(tiny, real_data):
 
 
 def test_a_batch_that_does_not_fit_in_memory_is_split(tiny, monkeypatch):
-    encode, capacity = Reader.encode, 1
+    encode, capacity = tiny._model.encode, 1
 
-    def limited(decoder, windows, full_window):
+    def limited(windows, *rest):
         if len(windows) > capacity:
             torch.empty(2**60, dtype=torch.uint8)
-        return encode(decoder, windows, full_window)
+        return encode(windows, *rest)
 
-    monkeypatch.setattr(Reader, "encode", limited)
+    monkeypatch.setattr(tiny._model, "encode", limited)
     assert [word_errors(SAMPLE_TEXT, each.text) for each in tiny.transcribe_many([SAMPLE] * 3)] == [0, 0, 0]
     capacity = 0
     failed, silent = tiny.transcribe_many([SAMPLE, (torch.zeros(16000), 16000)], return_errors=True)
@@ -124,11 +118,11 @@ def test_speech_that_is_left_after_an_early_stop_is_decoded_too(tiny, monkeypatc
             self.has_ended = False
             return scores
 
-        def reorder(self, clips, parents, tokens):
+        def reorder(self, parents, tokens):
             self.has_ended = tokenizer.piece(tokens.item()) == b"."
 
-    tokenizer, scorers = tiny._bundle.tokenizer, reader._scorers
-    monkeypatch.setattr(reader, "_scorers", lambda *arguments: [*scorers(*arguments), StopsAfterASentence()])
+    tokenizer, scorers = tiny._model.tokenizer, tiny._model.scorers
+    monkeypatch.setattr(tiny._model, "scorers", lambda *arguments: [*scorers(*arguments), StopsAfterASentence()])
     transcript = tiny.transcribe(SAMPLE, beam_size=1)
     assert word_errors(SAMPLE_TEXT, transcript.text) == 0
     assert len({segment.avg_logprob for segment in transcript.segments}) == 2

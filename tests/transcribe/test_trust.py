@@ -9,19 +9,28 @@ import soundfile
 
 from asr.audio.recording import Recording
 from asr.audio.windows import Window, cut_windows
+from asr.families.base.model import LanguageGuess
+from asr.output.formats import FORMATS, Layout
 from asr.transcribe.checks import without_loop
-from asr.transcribe.formats import FORMATS, Layout
-from asr.transcribe.language import Heard, Languages
-from asr.transcribe.options import Options
-from asr.transcribe.reader import Reader
-from asr.transcribe.recognizer import reader_of
-from asr.transcribe.repeats import recounted
+from asr.transcribe.language import LanguageTracker
+from asr.transcribe.repeats import recount_repeats
+from asr.transcribe.task import DecodingTask
 from benchmarks.trust import matched
 from benchmarks.trust_audio import read_ctm
-from tests.support import CLEAN_TEXT, SAMPLE, SAMPLE_TEXT, assert_well_timed, sample_audio, word_errors, words_of
+from tests.support import (
+    CLEAN_TEXT,
+    SAMPLE,
+    SAMPLE_TEXT,
+    assert_well_timed,
+    sample_audio,
+    task_of,
+    tokens_of,
+    word_errors,
+    words_of,
+)
 
 
-def test_sounds_that_fool_the_detector_give_no_words(tiny, real_data):
+def test_sounds_that_fool_the_vad_give_no_words(tiny, real_data):
     names = ["chainsaw-1-64398-A", "clock-tick-1-21934-A", "dog-bark-1-59513-A", "person-sneeze-2-93030-A"]
     transcripts = tiny.transcribe_many([real_data / "nonspeech" / f"{name}.opus" for name in names])
     assert [(transcript.text, transcript.language) for transcript in transcripts] == [("", None)] * 4
@@ -63,28 +72,25 @@ def test_most_word_edges_lie_within_a_tenth_of_a_second_of_a_forced_aligners(tin
     assert len(misses) > 100 and np.mean(np.array(misses) <= 0.1001) > 0.75
 
 
-def test_a_passage_that_the_decoder_jumps_over_is_read_again(tiny, monkeypatch):
-    search = Reader.search
+def test_a_passage_that_the_decoder_jumps_over_is_decoded_again(tiny, monkeypatch):
+    decode, text = DecodingTask.decode, "The morning train left the station, because the sun was rising over the river."
 
-    def jumping(reader, windows, known, plainly):
-        monkeypatch.setattr(Reader, "search", search)
-        (reading,) = search(reader, windows, known)
-        tokens = reader.tokenizer.encode(
-            "The morning train left the station, because the sun was rising over the river."
-        )
-        return [replace(reader.follow(windows[0], tokens, "en"), no_speech=reading.no_speech)]
+    def jumping(task, windows, languages):
+        monkeypatch.setattr(DecodingTask, "decode", decode)
+        (result,) = decode(task, windows, languages)
+        return [replace(task.force_align(windows[0], tokens_of(tiny, text), "en"), no_speech=result.no_speech)]
 
-    monkeypatch.setattr(Reader, "search", jumping)
+    monkeypatch.setattr(DecodingTask, "decode", jumping)
     transcript = tiny.transcribe(SAMPLE, language="en")
     assert word_errors(SAMPLE_TEXT, transcript.text) <= 2 and "minutes late" in transcript.text
     assert_well_timed(transcript)
 
 
 def test_a_loop_that_survives_every_retry_is_cut_where_attention_stalled(tiny, monkeypatch):
-    def looping(reader, windows, known, plainly=False):
-        return [reader.follow(windows[0], reader.tokenizer.encode("The morning train" + " left the station" * 9), "en")]
+    def looping(task, windows, *_):
+        return [task.force_align(windows[0], tokens_of(tiny, "The morning train" + " left the station" * 9), "en")]
 
-    monkeypatch.setattr(Reader, "search", looping)
+    monkeypatch.setattr(DecodingTask, "_decode", looping)
     assert tiny.transcribe(sample_audio()[:35000], 16000).text.count("left the station") == 1
 
 
@@ -120,24 +126,24 @@ def test_the_channels_of_a_piped_call_are_kept_apart_though_they_talk_at_once(ti
 
 @pytest.mark.parametrize(("text", "count"), [("5-5-5-5-5", 4), ("55555.", 4), ("$99.99", None), ("1111", None)])
 def test_digits_are_recounted_but_a_price_or_a_year_is_not(tiny, text, count):
-    reader, once = reader_of(tiny, Options()), np.pad(sample_audio()[35000:42500], (0, 4000))
+    once = np.pad(sample_audio()[35000:42500], (0, 4000))
     (window,) = cut_windows([np.tile(once, 4)], 30)
-    counted = recounted(reader.follow(window, reader.tokenizer.encode(text), "en"), reader)
-    assert (counted and len(reader.words(counted))) == count
+    counted = recount_repeats(task_of(tiny).force_align(window, tokens_of(tiny, text), "en"), tiny._model.tokenizer)
+    assert (counted and len(counted.words)) == count
 
 
 def test_a_loop_in_a_translation_is_cut_too(tiny):
-    reader = reader_of(tiny, Options(task="translate"))
+    task = task_of(tiny, task="translate")
     (window,) = cut_windows([sample_audio()[:35000]], 30)
-    reading = reader.follow(window, reader.tokenizer.encode("Well" + " it left the station" * 9), "en")
-    assert reader.tokenizer.decode(without_loop(reading, reader).hypothesis.tokens) == " Well it left the station"
+    result = task.force_align(window, tokens_of(tiny, "Well" + " it left the station" * 9), "en")
+    assert without_loop(result).text == " Well it left the station"
 
 
 def test_noise_and_doubt_do_not_decide_a_recordings_language_and_clear_speech_does():
-    languages = Languages()
+    languages = LanguageTracker()
 
     def choose(speech_seconds, **chances):
-        return languages.choose(Heard(0.0, chances), Window(0, None, np.ones(int(speech_seconds / 0.032))))
+        return languages.choose(LanguageGuess(0.0, chances), Window(0, None, np.ones(int(speech_seconds / 0.032))))
 
     assert choose(0, en=0.6, de=0.3, es=0.1) == "en"
     assert choose(20, en=0.25, de=0.75, es=0.0) == "de"

@@ -12,7 +12,7 @@ import soundfile
 import soxr
 
 from asr.serve.limits import Limits
-from asr.serve.shelf import Shelf
+from asr.serve.registry import ModelRegistry
 from asr.transcribe.options import Options
 from asr.web.server import build_server
 from asr.web.service import Service
@@ -25,7 +25,7 @@ def serve(tiny):
 
     def start(password=None, tls=None, **limits):
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        service = Service(Shelf(["tiny"], lambda _: tiny), Options(), Limits(**limits))
+        service = Service(ModelRegistry(["tiny"], lambda _: tiny._model), Options(), Limits(**limits))
         server = build_server(service, listener, password, tls)
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()

@@ -1,14 +1,17 @@
 import io
 import re
 import time
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pytest
 import soundfile
 from playwright.sync_api import expect
 
-from asr.transcribe.reader import Reader
-from asr.transcribe.stream import Stream
+from asr.streaming.stream import Stream, StreamConfig
+from asr.transcribe.task import DecodingTask
 from tests.support import SAMPLE, SAMPLE_TEXT, sample_audio, word_errors
 
 
@@ -47,7 +50,23 @@ def slowed(monkeypatch, owner, name, seconds):
     monkeypatch.setattr(owner, name, lambda *given: time.sleep(seconds) or original(*given))
 
 
-def test_words_appear_while_speaking_and_never_change(serve, visit):
+@pytest.fixture
+def streams(monkeypatch):
+    """Each of the server's streams, with the chunks that it was fed and their rates."""
+    fed, feed = defaultdict(list), Stream.feed
+    monkeypatch.setattr(Stream, "feed", lambda stream, *chunk: fed[stream].append(chunk) or feed(stream, *chunk))
+    return fed
+
+
+def assert_captioned(streams, recognizer, text, spoken):
+    """Live words depend on when chunks arrive. The audio that arrived, and what the page makes of the words, do not."""
+    (chunks,) = (chunks for stream, chunks in streams.items() if stream.transcript.text.split() == text.split())
+    samples, rates = zip(*chunks, strict=True)
+    assert word_errors(spoken, recognizer.transcribe(np.concatenate(samples), rates[0], language="en").text) == 0
+    return np.concatenate(samples)
+
+
+def test_words_appear_while_speaking_and_never_change(serve, visit, streams, tiny):
     page = visit(serve().url)
     page.get_by_role("button", name="Start").press("Enter")
     expect(part(page, "live", "tentative")).not_to_be_empty()
@@ -56,34 +75,32 @@ def test_words_appear_while_speaking_and_never_change(serve, visit):
     early = part(page, "live", "committed").inner_text()
     expect(part(page, "live", "committed")).to_contain_text("river")
     text = stop(page)
-    assert text.startswith(early) and word_errors(SAMPLE_TEXT, text) <= 4
+    assert text.startswith(early)
+    assert_captioned(streams, tiny, text, SAMPLE_TEXT)
     assert downloaded(page, "TXT").decode().split() == text.split() and downloaded(page, "VTT").startswith(b"WEBVTT")
 
 
-def test_every_sample_reaches_a_slow_server(serve, visit, monkeypatch):
-    fed, feed = [], Stream.feed
-    monkeypatch.setattr(
-        Stream, "feed", lambda stream, samples, rate: fed.append(samples) or feed(stream, samples, rate)
-    )
-    slowed(monkeypatch, Reader, "go_on", 2.5)
+def test_every_sample_reaches_a_slow_server(serve, visit, streams, tiny, monkeypatch):
+    slowed(monkeypatch, DecodingTask, "decode_with_prefix", 2.5)
     page = visit(serve().url)
     press(page, "Start")
     expect(part(page, "live", "status")).to_contain_text("behind")
     expect(part(page, "live", "clock")).to_have_text(re.compile(r"0:[1-5]\d"))
-    assert word_errors(SAMPLE_TEXT, stop(page)) <= 4
+    fed = assert_captioned(streams, tiny, stop(page), SAMPLE_TEXT)
     recorded, rate = soundfile.read(io.BytesIO(downloaded(page, "Recording")), dtype="int16")
-    assert len(recorded) >= 10 * rate and np.array_equal(recorded, np.concatenate(fed))
+    assert len(recorded) >= 10 * rate and np.array_equal(recorded, fed)
 
 
 def test_stop_keeps_the_last_word(serve, visit, monkeypatch):
-    monkeypatch.setattr("asr.transcribe.stream._ENDING_PAUSE", 1000)  # so only stopping can commit it
+    patient = partial(Stream, config=StreamConfig(ending_pause=1000))  # so only stopping can commit it
+    monkeypatch.setattr("asr.web.live_socket.Stream", patient)
     page = visit(serve().url, sample_audio()[:55000])
     press(page, "Start")
     expect(part(page, "live", "clock")).to_have_text(re.compile(r"0:0[4-9]"))
     assert "late" not in part(page, "live", "committed").inner_text() and "late" in stop(page)
 
 
-def test_two_visitors_stay_apart_and_a_third_is_refused(serve, visit):
+def test_two_visitors_stay_apart_and_a_third_is_refused(serve, visit, streams, tiny):
     url, audio = serve(streams=2).url, sample_audio()
     first, second, third = visit(url, audio[:56000]), visit(url, audio[58000:]), visit(url)
     for page in (first, second):
@@ -92,7 +109,8 @@ def test_two_visitors_stay_apart_and_a_third_is_refused(serve, visit):
         expect(part(page, "live", "committed")).to_contain_text(word)
     press(third, "Start")
     expect(part(third, "live", "status")).to_contain_text("limit of streams")
-    assert not re.search("board|mind|sun|river", stop(first)) and not re.search("train|station|late", stop(second))
+    for page, sentence in zip((first, second), SAMPLE_TEXT.split(". "), strict=True):
+        assert_captioned(streams, tiny, stop(page), sentence)
 
 
 def test_a_refused_microphone_gets_a_plain_message_and_the_sample_still_plays(serve, visit):
@@ -138,7 +156,7 @@ def test_bad_files_are_refused_and_work_can_be_cancelled(serve, visit, monkeypat
     for content, reason in ((b"words", "a.wav: not audio"), (bytes(2 << 20), "a.wav: larger than the limit of 1 MB")):
         upload(page, "a.wav", content)
         expect(part(page, "files", "status")).to_contain_text(reason)
-    slowed(monkeypatch, Reader, "encode", 2)
+    slowed(monkeypatch, DecodingTask, "decode", 2)
     upload(page, "a.flac", SAMPLE.read_bytes())
     expect(part(page, "files", "status")).to_contain_text("Transcribing")
     press(page, "Cancel")

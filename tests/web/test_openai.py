@@ -8,7 +8,7 @@ import openai
 import pytest
 import soundfile
 
-from asr.transcribe.reader import Reader
+from asr.transcribe.task import DecodingTask
 from tests.support import SAMPLE, SAMPLE_TEXT, sample_audio, word_errors
 
 
@@ -95,14 +95,14 @@ def test_eight_requests_at_once_are_batched_and_each_gets_its_own_text(serve, ti
     cuts = [(0, 1.25), (0, 2.2), (0, 3.5), (2.15, 3.5), (3.7, 4.9), (3.7, 6), (6.1, 8.3), (3.7, 8.3)]
     clips = [as_wav(audio[round(16000 * start) : round(16000 * end)]) for start, end in cuts]
     alone = [tiny.transcribe(io.BytesIO(content), language="en").text for _, content in clips]
-    sizes, search = [], Reader.search
+    sizes, decode = [], DecodingTask.decode
 
-    def counted(reader, windows, *rest, **named):
+    def counted(task, windows, *rest, **named):
         sizes.append(len(windows))
         time.sleep(1)
-        return search(reader, windows, *rest, **named)
+        return decode(task, windows, *rest, **named)
 
-    monkeypatch.setattr(Reader, "search", counted)
+    monkeypatch.setattr(DecodingTask, "decode", counted)
     with ThreadPoolExecutor(8) as pool:
         texts = list(pool.map(lambda clip: transcribed(app, file=clip, language="en").text, clips))
     assert texts == alone and len(set(texts)) == 8 and max(sizes) >= 4

@@ -17,7 +17,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from asr.serve.shelf import Shelf
+from asr.serve.registry import ModelRegistry
 from tests.support import SAMPLE, sample_audio
 
 PATHS = ["/", "/config", "/theme.css", "/lockstep/live.js", "/lockstep/sample.flac", "/v1/models"]
@@ -71,7 +71,7 @@ def test_visitors_reach_only_the_listed_models_and_never_see_a_path(serve, tmp_p
     folders = [tmp_path / parent / "tiny" for parent in "ab"]
     for folder in folders:
         folder.mkdir(parents=True)
-    assert Shelf(["tiny", *map(str, folders)], None).labels == ["tiny", "tiny-2", "tiny-3"]
+    assert ModelRegistry(["tiny", *map(str, folders)], None).labels == ["tiny", "tiny-2", "tiny-3"]
 
 
 def test_an_upload_leaves_no_file(serve, tmp_path, monkeypatch):

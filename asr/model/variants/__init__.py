@@ -1,1 +1,1 @@
-"""Optional parts of the model, each behind one seam. The builder chooses among them."""
+"""Optional parts of the model. The builder chooses among them."""

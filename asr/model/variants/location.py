@@ -9,7 +9,7 @@ from asr.model.config import LocationAware
 from asr.model.state import DecoderState, LayerState
 
 # Weights sum to 1, and must move energies by several units. Without a gain the kernel takes most of a run to grow.
-_GAIN = 10.0
+_GAIN = 10.0  # stored kernels are scaled by it, so it is part of the format
 
 
 class LocationAwareAttention(CrossAttention):
@@ -29,7 +29,7 @@ class LocationAwareAttention(CrossAttention):
         is_last = torch.arange(frames, device=queries.device) == state.frames[:, None, None, None] - 1
         content = energies(queries, layer.keys).float() + energies(queries, self.end).float() * is_last
         steps = (content + state.key_bias[:, None, None]).unflatten(2, (beams, -1)).permute(3, 0, 2, 1, 4)
-        previous = layer.carried  # [B, K, H, T], as each of the steps is
+        previous = layer.recurrent  # [B, K, H, T], as each of the steps is
         if previous is None:
             previous = torch.zeros_like(steps[0])
             previous[..., 0] = 1
@@ -42,7 +42,7 @@ class LocationAwareAttention(CrossAttention):
             step = step + torch.fft.irfft(spectrum, size)[..., middle : middle + frames]
             previous = (step + within_reach(previous, self.reach) if self.reach else step).softmax(-1)
             rows.append(previous)
-        layer.carried = previous
+        layer.recurrent = previous
         weights = torch.stack(rows).permute(1, 3, 2, 0, 4).flatten(2, 3)
         at_end = (weights * is_last).sum(-1, keepdim=True)
         return (weights.to(layer.values.dtype) @ layer.values + at_end * self.end).to(queries.dtype), weights

@@ -25,7 +25,7 @@ class MonotonicAttention(CrossAttention):
         super().__init__(width, heads)
         self.chunk, self.noise, self.must_advance = config.chunk, config.noise, config.must_advance
         self.offset = nn.Parameter(torch.full((heads,), config.offset))
-        # Heard by a scan that runs out of audio. The last chunk is silence, and would pass for any other pause.
+        # Added when a scan runs out of audio. The last chunk is silence, and would pass for any other pause.
         self.end = nn.Parameter(torch.empty(heads, 1, width // heads))
         nn.init.normal_(self.end)
         self.chunk_query = nn.Linear(width, width)
@@ -40,7 +40,7 @@ class MonotonicAttention(CrossAttention):
         past_last = torch.arange(stopping.shape[-1], device=stopping.device) - (state.frames[:, None, None, None] - 1)
         stopping = stopping.clamp(-_CERTAIN, _CERTAIN).masked_fill(past_last >= 0, _CERTAIN)
         steps = stopping.unflatten(2, (beams, -1)).permute(3, 0, 2, 1, 4)  # [U, B, K, H, T]
-        previous = layer.carried
+        previous = layer.recurrent
         if previous is None:
             previous = torch.full_like(steps[0], LOG_ZERO)
             previous[..., 0] = 0
@@ -49,7 +49,7 @@ class MonotonicAttention(CrossAttention):
             origin = moved_on(previous, past_last) if self.must_advance else previous
             previous = expected_stop(step, origin) if self.training else hard_stop(step, origin)
             rows.append(previous)
-        layer.carried = previous
+        layer.recurrent = previous
         stops = torch.stack(rows).permute(1, 3, 2, 0, 4).flatten(2, 3).clamp(min=-60).exp()  # no subnormal numbers
         (chunk_queries,) = split_heads(self.chunk_query(merge_heads(queries)), 1, self.heads)
         weights = chunk_weights(stops, energies(chunk_queries, layer.keys).float(), self.chunk)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from asr.model.attention import CrossAttention
 from asr.model.config import ModelConfig
 from asr.model.decoder import Decoded, Decoder, Head
-from asr.model.memory import Memory, as_bias, leading
+from asr.model.memory import Memory, as_bias, length_mask
 from asr.model.positions import Positions
 from asr.model.state import DecoderState
 
@@ -37,11 +37,11 @@ class OnePassDecoder(Decoder):
         if "hidden" not in state.per_clip:
             places = torch.arange(int(slots.max()), device=slots.device)
             x = self.dropout(self.slot((places == slots[:, None] - 1).long()) + self.positions(places))
-            whole = self.run_layers(x, as_bias(leading(slots, len(places)))[:, None, None], 1, state, heads)
+            whole = self.run_layers(x, as_bias(length_mask(slots, len(places)))[:, None, None], 1, state, heads)
             state.per_clip |= {"hidden": whole.hidden[:, 0], "attention": whole.attention[:, 0]}
         wanted = torch.arange(state.position, state.position + count, device=slots.device)
         index = torch.arange(clips, device=slots.device)[:, None, None], torch.minimum(wanted, slots[:, None, None] - 1)
-        state.admit(beams, count)
+        state.advance(beams, count)
         hidden, attention = state.per_clip["hidden"][index], state.per_clip["attention"][index]
         return Decoded(hidden.expand(-1, beams, -1, -1), attention.expand(-1, beams, -1, -1, -1))
 
@@ -54,7 +54,7 @@ class PredictedLengthDecoder(OnePassDecoder):
 
     def token_count(self, memory: Memory) -> Tensor:
         """[B]. A sum of what each frame contributes, so that it carries over to any length of audio."""
-        return (self.counter(memory.output)[..., 0].float().sigmoid() * memory.real).sum(-1)
+        return (self.counter(memory.output)[..., 0].float().sigmoid() * memory.mask).sum(-1)
 
     def slots(self, memory: Memory, lengths: Tensor | None) -> Tensor:
         return self.token_count(memory).round().long() + 1 if lengths is None else lengths

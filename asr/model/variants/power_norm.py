@@ -20,33 +20,33 @@ class PowerNorm(nn.Module):
         self.register_buffer("power", torch.ones(width))
         self.register_buffer("drift", torch.zeros(width))
 
-    def forward(self, x: Tensor, real: Tensor) -> Tensor:
-        """`x` is [B, T, D], and `real` [B, T] marks the frames that count."""
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        """`x` is [B, T, D], and `mask` [B, T] marks the frames that count."""
         x = functional.rms_norm(x.float(), x.shape[-1:], eps=_EPSILON)  # the authors' layer scale
-        scaled = Scaling.apply(x, real, self) if self.training else x * (self.power + _EPSILON).rsqrt()
+        scaled = Scaling.apply(x, mask, self) if self.training else x * (self.power + _EPSILON).rsqrt()
         return scaled * self.weight + self.bias
 
 
 class Scaling(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, real: Tensor, norm: PowerNorm) -> Tensor:
+    def forward(ctx: Any, x: Tensor, mask: Tensor, norm: PowerNorm) -> Tensor:
         inverse = (norm.power + _EPSILON).rsqrt()
         scaled = x * inverse
-        _update(norm.power, norm.power.lerp(_mean(x.square(), real), 1 - norm.momentum))
-        ctx.save_for_backward(scaled, inverse, real)
+        _update(norm.power, norm.power.lerp(_mean(x.square(), mask), 1 - norm.momentum))
+        ctx.save_for_backward(scaled, inverse, mask)
         ctx.norm = norm
         return scaled
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        (scaled, inverse, real), norm = ctx.saved_tensors, ctx.norm
-        corrected = (gradient - norm.drift * scaled) * real[..., None]
-        _update(norm.drift, norm.drift + (1 - norm.momentum) * _mean(corrected * scaled, real))
+        (scaled, inverse, mask), norm = ctx.saved_tensors, ctx.norm
+        corrected = (gradient - norm.drift * scaled) * mask[..., None]
+        _update(norm.drift, norm.drift + (1 - norm.momentum) * _mean(corrected * scaled, mask))
         return corrected * inverse, None, None
 
 
-def _mean(x: Tensor, real: Tensor) -> Tensor:
-    return (x * real[..., None]).sum((0, 1)) / real.sum()
+def _mean(x: Tensor, mask: Tensor) -> Tensor:
+    return (x * mask[..., None]).sum((0, 1)) / mask.sum()
 
 
 def _update(statistic: Tensor, value: Tensor) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from asr.schema import Count, Natural, Positive, Probability, Range, Share, Weight
+from asr.schema import Count, Fraction, Natural, Positive, Probability, Range, Weight
 
 Several = Annotated[int, Range(lambda value: 2 <= value <= 64, "from 2 to 64")]
 
@@ -39,7 +39,7 @@ class Sampling:
     """The chance of feeding the true token falls in a line, from 1 at `start` to `final` at the end of the run."""
 
     start: Probability = 0.3
-    final: Share = 0.7
+    final: Fraction = 0.7
     temperature: Weight = 1.0  # 0 takes the likeliest token
 
 
@@ -79,8 +79,8 @@ class Mwer:
 class CopyLists:
     """The lists that a model with a pointer is trained on."""
 
-    rare_share: Share = 0.3  # the rarest words that make up this much of the text may be listed
-    drop: Share = 0.3
+    rare_share: Fraction = 0.3  # the rarest words that make up this much of the text may be listed
+    drop: Fraction = 0.3
     distractors: Natural = 20
 
 

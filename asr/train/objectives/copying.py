@@ -6,15 +6,16 @@ from itertools import accumulate, pairwise
 
 import torch
 
-from asr.data.batch import Labelled, on_device
+from asr.data.batch import on_device
+from asr.data.dataset import AsrDataset
 from asr.search.hotwords import allowed_tokens
 from asr.text.trie import ROOT, Trie
 from asr.train.objectives.config import CopyLists
-from asr.train.objectives.forward import Forward, Objective, Term
+from asr.train.objectives.forward import ForwardPass, LossTerm, Objective
 
 
 class Copying(Objective):
-    def __init__(self, config: CopyLists, weight: float, data: Labelled) -> None:
+    def __init__(self, config: CopyLists, weight: float, data: AsrDataset) -> None:
         self._config, self._weight, self._tokenizer = config, weight, data.tokenizer
         counts = Counter(word for tokens in data.tokens for word in self._words(tokens))
         words, amounts = zip(*reversed(counts.most_common()), strict=True)
@@ -24,7 +25,7 @@ class Copying(Objective):
         ]
         self._is_rare = set(self._rare)
 
-    def __call__(self, forward: Forward) -> dict[str, Term]:
+    def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
         batch, config = forward.batch, self._config
         masks = []
         for tokens in batch.transcripts:
@@ -34,8 +35,8 @@ class Copying(Objective):
             trie = Trie(listed)
             nodes = list(accumulate(tokens, trie.step, initial=ROOT))
             nodes += [ROOT] * (batch.labels.shape[1] - len(nodes))
-            masks.append(allowed_tokens(trie, [nodes], forward.scores.shape[-1]))
-        allowed = on_device(torch.cat(masks), batch.labels.device)
+            masks.append(allowed_tokens(trie, nodes, forward.scores.shape[-1]))
+        allowed = on_device(torch.stack(masks), batch.labels.device)
         scores = forward.model.decoder.point(forward.scores, forward.decoded.hidden[:, 0], allowed)
         return {"copy": forward.per_label(-scores.gather(-1, batch.labels[..., None])[..., 0], self._weight)}
 

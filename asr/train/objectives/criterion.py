@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import product
 
 from asr.data.augment import Augmenter
-from asr.data.batch import Batch, Labelled, on_device
+from asr.data.batch import Batch, on_device
+from asr.data.dataset import AsrDataset
 from asr.model.decoder import Head
 from asr.model.transformer import Transformer
 from asr.model.variants.one_pass import PredictedLengthDecoder
@@ -22,7 +23,7 @@ from asr.train.objectives.config import (
 from asr.train.objectives.copying import Copying
 from asr.train.objectives.distillation import Distillation
 from asr.train.objectives.error_rate import MixerObjective, MwerObjective
-from asr.train.objectives.forward import Forward, Inputs, Objective, Term
+from asr.train.objectives.forward import ForwardPass, LossTerm, Objective, TeacherForcing
 from asr.train.objectives.guidance import CtcGuidance, DiagonalGuidance
 from asr.train.objectives.likelihood import CrossEntropy, Ctc, Length
 from asr.train.objectives.scheduled_sampling import Parallel, Sequential, TwoPass
@@ -30,8 +31,8 @@ from asr.train.recipe import Recipe
 
 
 class Criterion:
-    def __init__(self, model: Transformer, recipe: Recipe, data: Labelled) -> None:
-        self.model = model
+    def __init__(self, model: Transformer, recipe: Recipe, data: AsrDataset) -> None:
+        self.model, self._blank = model, data.tokenizer.blank
         self.device = next(model.parameters()).device
         self._augmenter = Augmenter(recipe.augment).to(self.device)
         self._objectives = _objectives(recipe.loss, model, data)
@@ -40,7 +41,7 @@ class Criterion:
         self._inputs = _inputs(recipe.loss)
         self._heads = [head for objective in self._objectives for head in objective.heads]
 
-    def forward(self, batch: Batch, progress: float, heads: Sequence[Head] = ()) -> Forward:
+    def forward(self, batch: Batch, progress: float, heads: Sequence[Head] = ()) -> ForwardPass:
         """Augmented while the model is in training mode."""
         model, batch = self.model, batch.to(self.device)
         if model.training:
@@ -48,16 +49,18 @@ class Criterion:
         features, frames = model.filterbank(batch.samples, on_device(batch.sample_counts, self.device))
         if model.training:
             features, frames = self._augmenter.features(features, frames)
-        inputs = self._inputs if model.training else Inputs()
+        inputs = self._inputs if model.training else TeacherForcing()
         memory = model.encoder(features, frames)
-        return Forward(model, batch, (features, frames), memory, progress, heads or self._heads, inputs)
+        return ForwardPass(
+            model, batch, (features, frames), memory, progress, heads or self._heads, inputs, self._blank
+        )
 
-    def terms(self, batch: Batch, progress: float) -> dict[str, Term]:
+    def terms(self, batch: Batch, progress: float) -> dict[str, LossTerm]:
         forward = self.forward(batch, progress)
         return {name: term for objective in self._objectives for name, term in objective(forward).items()}
 
 
-def _objectives(loss: LossConfig, model: Transformer, data: Labelled) -> list[Objective]:
+def _objectives(loss: LossConfig, model: Transformer, data: AsrDataset) -> list[Objective]:
     cross_entropy = CrossEntropy(1 - loss.ctc_weight, loss.label_smoothing)
     objectives: list[Objective] = [cross_entropy]
     match loss.error_rate:
@@ -83,7 +86,7 @@ def _guided_heads(guide: Guide, model: Transformer) -> list[Head]:
     return list(product(guide.layers or range(model.config.decoder.layers), range(guide.heads)))
 
 
-def _inputs(loss: LossConfig) -> Inputs:
+def _inputs(loss: LossConfig) -> TeacherForcing:
     match loss.sampling:
         case SequentialSampling() as sampling:
             return Sequential(sampling)
@@ -91,4 +94,4 @@ def _inputs(loss: LossConfig) -> Inputs:
             return TwoPass(sampling)
         case ParallelSampling() as sampling:
             return Parallel(sampling, sampling.rounds)
-    return Inputs()
+    return TeacherForcing()

@@ -1,15 +1,19 @@
 """Holds a model that is being fine-tuned near what it was at the start. Shapes: B examples, U labels, T frames."""
 
 from copy import deepcopy
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from asr.model.transformer import Transformer
-from asr.train.low_rank import merge_low_rank
-from asr.train.objectives.forward import Forward, Objective, Term
+from asr.train.lora import merge_lora
+from asr.train.objectives.forward import ForwardPass, LossTerm, Objective
 
-_DRIFT_WEIGHT = 3.0  # beside 1 for the rivals
+
+@dataclass(frozen=True)
+class DistillationConfig:
+    drift_weight: float = 3.0  # beside 1 for the rivals, since a relative squared change is the smaller number
 
 
 class Distillation(Objective):
@@ -21,24 +25,25 @@ class Distillation(Objective):
     The teacher runs in the student's precision. Kernels chosen by timing would let one seed train different models.
     """
 
-    def __init__(self, weight: float, model: Transformer) -> None:
+    def __init__(self, weight: float, model: Transformer, config: DistillationConfig = DistillationConfig()) -> None:
+        self._drift_weight = config.drift_weight * weight
         self._weight, self._teacher = weight, deepcopy(model).eval().requires_grad_(False)
-        merge_low_rank(self._teacher)
+        merge_lora(self._teacher)
 
-    def __call__(self, forward: Forward) -> dict[str, Term]:
+    def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
         decoder, batch = self._teacher.decoder, forward.batch
         with torch.no_grad():
             memory = self._teacher.encoder(*forward.features)
             hidden = decoder(batch.inputs[:, None], decoder.start(memory)).hidden[:, 0]
-            taught = _among_rivals(decoder.logits(hidden).float(), batch.labels)
-        rivals = (taught.exp() * (taught - _among_rivals(forward.scores, batch.labels))).sum(-1)
+            teacher = _not_true(decoder.logits(hidden).float(), batch.labels)
+        rivals = (teacher.exp() * (teacher - _not_true(forward.scores, batch.labels))).sum(-1)
         is_frame = memory.key_bias.isfinite()[..., None]
         change, size = (
             (each * is_frame).square().sum() for each in (forward.memory.output - memory.output, memory.output)
         )
-        drift = Term(change / size * batch.label_count, batch.label_count, _DRIFT_WEIGHT * self._weight)
+        drift = LossTerm(change / size * batch.label_count, batch.label_count, self._drift_weight)
         return {"rivals": forward.per_label(rivals, self._weight), "drift": drift}
 
 
-def _among_rivals(scores: Tensor, labels: Tensor) -> Tensor:
+def _not_true(scores: Tensor, labels: Tensor) -> Tensor:
     return scores.scatter(-1, labels[..., None], -1e4).log_softmax(-1)

@@ -9,18 +9,25 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from asr.model.memory import leading
+from asr.model.memory import length_mask
 from asr.search.beam import n_best
-from asr.search.lattice import Lattice
-from asr.search.scorers import Suppression
+from asr.search.incremental import IncrementalDecoder
+from asr.search.scorers import SuppressTokens
+from asr.search.state import SearchState
 from asr.text.error_rates import count_word_errors
 from asr.text.tokenizer import Tokenizer
 from asr.train.objectives.config import Mixer, Mwer
-from asr.train.objectives.forward import Forward, Objective, Term
+from asr.train.objectives.forward import ForwardPass, LossTerm, Objective
 from asr.train.objectives.likelihood import CrossEntropy
 from asr.train.objectives.scheduled_sampling import draw
 
-_SPARE_TOKENS = 4  # how much longer than the longest transcript a hypothesis may grow
+
+@dataclass(frozen=True)
+class HypothesisConfig:
+    spare_tokens: int = 4  # beyond the transcript's length: room for an insertion, but not for a loop
+
+
+_CONFIG = HypothesisConfig()
 
 
 def reinforce(log_probabilities: Tensor, errors: Tensor) -> Tensor:
@@ -45,23 +52,23 @@ class MixerObjective(Objective):
     tokenizer: Tokenizer
     cross_entropy: CrossEntropy
 
-    def __call__(self, forward: Forward) -> dict[str, Term]:
+    def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
         config, batch = self.config, forward.batch
         if forward.progress < config.start or not forward.model.training:
             return self.cross_entropy(forward)
         share = (1 - forward.progress) / (1 - config.start)
-        is_forced = leading((share * batch.label_lengths).long(), batch.labels.shape[1])
+        is_forced = length_mask((share * batch.label_lengths).long(), batch.labels.shape[1])
         scores, errors = _rescore(forward, self._sample(forward, is_forced), self.tokenizer)
-        is_sampled = ~leading(is_forced.sum(1), scores.shape[-1])[:, None]
+        is_sampled = ~length_mask(is_forced.sum(1), scores.shape[-1])[:, None]
         loss = reinforce((scores * is_sampled).sum(-1), errors).sum()
-        return self.cross_entropy(forward, is_forced) | {"reinforce": Term(loss, batch.label_count, config.weight)}
+        return self.cross_entropy(forward, is_forced) | {"reinforce": LossTerm(loss, batch.label_count, config.weight)}
 
     @torch.no_grad()
-    def _sample(self, forward: Forward, is_forced: Tensor) -> list[list[list[int]]]:
+    def _sample(self, forward: ForwardPass, is_forced: Tensor) -> list[list[list[int]]]:
         decoder, labels, stop = forward.model.decoder, forward.batch.labels, self.tokenizer.stop
         state, tokens = decoder.start(forward.memory), forward.batch.inputs[:, :1].expand(-1, self.config.samples)
         columns = []
-        for place in range(labels.shape[1] + _SPARE_TOKENS):
+        for place in range(labels.shape[1] + _CONFIG.spare_tokens):
             tokens = draw(decoder.logits(decoder(tokens[..., None], state).hidden[:, :, 0]), 1.0)
             if place < labels.shape[1]:
                 tokens = torch.where(is_forced[:, place, None], labels[:, place, None], tokens)
@@ -77,24 +84,25 @@ class MwerObjective(Objective):
     config: Mwer
     tokenizer: Tokenizer
 
-    def __call__(self, forward: Forward) -> dict[str, Term]:
+    def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
         if forward.progress < self.config.start or not forward.model.training:
             return {}
         decoder, batch, count, stop = forward.model.decoder, forward.batch, self.config.hypotheses, self.tokenizer.stop
-        limits = [len(tokens) + _SPARE_TOKENS for tokens in batch.transcripts]
-        scorers = [Suppression(self.tokenizer.suppressed)]
+        limits = [len(tokens) + _CONFIG.spare_tokens for tokens in batch.transcripts]
+        scorers = [SuppressTokens(self.tokenizer.suppressed)]
         decoder.eval()  # the list is the one that decoding would find
         with torch.no_grad():
-            lists = n_best(Lattice(decoder, forward.memory, batch.inputs[:, :1], stop, limits, scorers), count, count)
+            steps = IncrementalDecoder(decoder, decoder.start(forward.memory))
+            lists = n_best(SearchState(steps, forward.memory, batch.inputs[:, :1], stop, limits, scorers), count, count)
         decoder.train()
         padded = [[[*each.tokens, stop] for each in found] + [[stop]] * (count - len(found)) for found in lists]
         scores, errors = _rescore(forward, padded, self.tokenizer)
-        is_found = leading(errors.new_tensor(list(map(len, lists))), count)
+        is_found = length_mask(errors.new_tensor(list(map(len, lists))), count)
         loss = expected_errors(scores.sum(-1).masked_fill(~is_found, -torch.inf), errors).sum()
-        return {"expected_errors": Term(loss, batch.label_count, self.config.weight)}
+        return {"expected_errors": LossTerm(loss, batch.label_count, self.config.weight)}
 
 
-def _rescore(forward: Forward, hypotheses: list[list[list[int]]], tokenizer: Tokenizer) -> tuple[Tensor, Tensor]:
+def _rescore(forward: ForwardPass, hypotheses: list[list[list[int]]], tokenizer: Tokenizer) -> tuple[Tensor, Tensor]:
     """Each token's log-probability [B, K, U], with its gradient and 0 on padding, and the word errors [B, K]."""
     decoder, device = forward.model.decoder, forward.batch.labels.device
     rows = [torch.tensor([tokenizer.start, *tokens]) for group in hypotheses for tokens in group]

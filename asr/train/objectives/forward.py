@@ -8,17 +8,19 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from asr.align.forced import first_frames, token_spans
+from asr.align.forced import ctc_forced_align, token_spans
 from asr.data.batch import Batch
 from asr.model.decoder import Decoded, Head
 from asr.model.memory import Memory
 from asr.model.transformer import Transformer
-from asr.text.piece_tokenizer import BLANK
-
-_SPAN_MARGIN_FRAMES = 2
 
 
-class Term(NamedTuple):
+@dataclass(frozen=True)
+class SpanConfig:
+    margin: int = 2  # encoder frames on each side of a token's CTC spike, which marks about one frame of its sound
+
+
+class LossTerm(NamedTuple):
     """The trainer minimises the weighted totals per label of the global batch, and shows total / items."""
 
     total: Tensor
@@ -27,18 +29,19 @@ class Term(NamedTuple):
 
 
 @dataclass
-class Forward:
+class ForwardPass:
     model: Transformer
     batch: Batch
     features: tuple[Tensor, Tensor]  # what the encoder was given
     memory: Memory
     progress: float  # the share of the run that is done
     heads: Sequence[Head]
-    inputs: "Inputs"
+    inputs: "TeacherForcing"
+    blank: int = -1  # CTC's, if the model has it
 
-    def per_label(self, losses: Tensor, weight: float = 0.0) -> Term:
+    def per_label(self, losses: Tensor, weight: float = 0.0) -> LossTerm:
         """The term for a value [B, U] at each label."""
-        return Term((losses * self.batch.is_label).sum(), self.batch.label_count, weight)
+        return LossTerm((losses * self.batch.is_label).sum(), self.batch.label_count, weight)
 
     @cached_property
     def decoded(self) -> Decoded:
@@ -60,8 +63,8 @@ class Forward:
     def spans(self) -> Tensor:
         """[B, U, T]: true on the frames where, by CTC's forced alignment, each label is spoken."""
         batch, frames = self.batch, self.memory.frames
-        starts = first_frames(self.ctc_scores, frames, batch.labels[:, :-1], batch.label_lengths - 1, BLANK)
-        return token_spans(starts, frames, self.memory.output.shape[1], _SPAN_MARGIN_FRAMES)
+        starts = ctc_forced_align(self.ctc_scores, frames, batch.labels[:, :-1], batch.label_lengths - 1, self.blank)
+        return token_spans(starts, frames, self.memory.output.shape[1], SpanConfig.margin)
 
     @property
     def off_diagonal(self) -> Tensor:
@@ -72,15 +75,15 @@ class Forward:
         return through_text[:, :, None] - through_audio[:, None]
 
 
-class Inputs:
+class TeacherForcing:
     """Decides what the decoder is fed: tokens [B, U] or their embeddings. This one is teacher forcing."""
 
-    def __call__(self, forward: Forward) -> Tensor:
+    def __call__(self, forward: ForwardPass) -> Tensor:
         return forward.batch.inputs
 
 
 class Objective:
     heads: Sequence[Head] = ()  # whose attention it needs
 
-    def __call__(self, forward: Forward) -> dict[str, Term]:
+    def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
         raise NotImplementedError

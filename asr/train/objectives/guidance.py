@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from asr.model.decoder import Head
 from asr.train.objectives.config import CtcGuide, DiagonalGuide
-from asr.train.objectives.forward import Forward, Objective, Term
+from asr.train.objectives.forward import ForwardPass, LossTerm, Objective
 
 
 @dataclass
@@ -15,7 +15,7 @@ class DiagonalGuidance(Objective):
     config: DiagonalGuide
     heads: Sequence[Head] = ()
 
-    def __call__(self, forward: Forward) -> dict[str, Term]:
+    def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
         penalty = 1 - (-forward.off_diagonal.square() / (2 * self.config.width**2)).exp()
         losses = (forward.decoded.attention[:, 0].mean(2) * penalty).sum(-1)
         weight = self.config.weight * max(0.0, 1 - forward.progress / self.config.end)
@@ -29,7 +29,7 @@ class CtcGuidance(Objective):
     config: CtcGuide
     heads: Sequence[Head] = ()
 
-    def __call__(self, forward: Forward) -> dict[str, Term]:
+    def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
         if forward.progress < self.config.start:
             return {}
         inside = (forward.decoded.attention[:, 0] * forward.spans[:, :, None]).sum(-1)  # [B, U, heads]

@@ -6,8 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from asr.model.variants.one_pass import PredictedLengthDecoder
-from asr.text.piece_tokenizer import BLANK
-from asr.train.objectives.forward import Forward, Objective, Term
+from asr.train.objectives.forward import ForwardPass, LossTerm, Objective
 
 
 def smoothed_cross_entropy(scores: Tensor, labels: Tensor, smoothing: float) -> Tensor:
@@ -21,7 +20,7 @@ class CrossEntropy(Objective):
     weight: float
     smoothing: float
 
-    def __call__(self, forward: Forward, counts: Tensor | bool = True) -> dict[str, Term]:
+    def __call__(self, forward: ForwardPass, counts: Tensor | bool = True) -> dict[str, LossTerm]:
         """`counts` [B, U] can leave labels out of the loss."""
         labels = forward.batch.labels
         losses = smoothed_cross_entropy(forward.scores, labels, self.smoothing) * counts
@@ -33,13 +32,13 @@ class CrossEntropy(Objective):
 class Ctc(Objective):
     weight: float
 
-    def __call__(self, forward: Forward) -> dict[str, Term]:
+    def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
         batch = forward.batch
         frames = tuple(forward.model.encoded_frames(count) for count in batch.sample_counts)
         lengths = tuple(map(len, batch.transcripts))
         scores = forward.ctc_scores.transpose(0, 1)
-        total = functional.ctc_loss(scores, batch.labels, frames, lengths, BLANK, "sum", zero_infinity=True)  # type: ignore[arg-type]
-        return {"ctc": Term(total, batch.label_count, self.weight)}
+        total = functional.ctc_loss(scores, batch.labels, frames, lengths, forward.blank, "sum", zero_infinity=True)  # type: ignore[arg-type]
+        return {"ctc": LossTerm(total, batch.label_count, self.weight)}
 
 
 @dataclass
@@ -47,7 +46,8 @@ class Length(Objective):
     """How many tokens off a non-autoregressive decoder's predicted length is."""
 
     decoder: PredictedLengthDecoder
+    weight: float = 0.5
 
-    def __call__(self, forward: Forward) -> dict[str, Term]:
+    def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
         misses = self.decoder.token_count(forward.memory) - (forward.batch.label_lengths - 1)
-        return {"length": Term(misses.abs().sum(), len(misses), 0.5)}
+        return {"length": LossTerm(misses.abs().sum(), len(misses), self.weight)}

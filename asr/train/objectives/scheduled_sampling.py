@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from asr.train.objectives.config import Sampling
-from asr.train.objectives.forward import Forward, Inputs
+from asr.train.objectives.forward import ForwardPass, TeacherForcing
 
 
 def draw(logits: Tensor, temperature: float) -> Tensor:
@@ -18,10 +18,10 @@ def draw(logits: Tensor, temperature: float) -> Tensor:
 
 
 @dataclass
-class _Scheduled(Inputs):
+class _Scheduled(TeacherForcing):
     config: Sampling
 
-    def keeps_truth(self, forward: Forward) -> Tensor:
+    def keeps_truth(self, forward: ForwardPass) -> Tensor:
         """[B, U], drawn anew at each call. The start token is always kept."""
         config, inputs = self.config, forward.batch.inputs
         chance = 1 - (1 - config.final) * max(0.0, forward.progress - config.start) / (1 - config.start)
@@ -30,7 +30,7 @@ class _Scheduled(Inputs):
         return keeps
 
     @torch.no_grad()
-    def predictions(self, forward: Forward, inputs: Tensor) -> Tensor:
+    def predictions(self, forward: ForwardPass, inputs: Tensor) -> Tensor:
         """The logits [B, U, V] for each input, from those before it. The first place has none, and holds junk."""
         decoder = forward.model.decoder
         return decoder.logits(decoder(inputs[:, None], decoder.start(forward.memory)).hidden[:, 0]).roll(1, dims=1)
@@ -40,7 +40,7 @@ class Sequential(_Scheduled):
     """The original (Bengio et al., 2015): token by token, each prediction made from the mixed tokens before it."""
 
     @torch.no_grad()
-    def __call__(self, forward: Forward) -> Tensor:
+    def __call__(self, forward: ForwardPass) -> Tensor:
         decoder, inputs, keeps = forward.model.decoder, forward.batch.inputs.clone(), self.keeps_truth(forward)
         state = decoder.start(forward.memory)
         for place in range(1, inputs.shape[1]):
@@ -52,7 +52,7 @@ class Sequential(_Scheduled):
 class TwoPass(_Scheduled):
     """Mihaylova and Martins (2019): a teacher-forced pass, whose predictions are fed as mixtures of embeddings."""
 
-    def __call__(self, forward: Forward) -> Tensor:
+    def __call__(self, forward: ForwardPass) -> Tensor:
         embedding, inputs = forward.model.decoder.embedding, forward.batch.inputs
         shares = (self.predictions(forward, inputs).float() / max(self.config.temperature, 1e-6)).softmax(-1)
         return torch.where(self.keeps_truth(forward)[..., None], embedding(inputs), shares @ embedding.weight)
@@ -64,7 +64,7 @@ class Parallel(_Scheduled):
 
     rounds: int
 
-    def __call__(self, forward: Forward) -> Tensor:
+    def __call__(self, forward: ForwardPass) -> Tensor:
         truth = inputs = forward.batch.inputs
         for settled in range(1, self.rounds + 1):
             drawn = draw(self.predictions(forward, inputs), self.config.temperature)

@@ -1,0 +1,1 @@
+"""Timing a text that the user already has."""

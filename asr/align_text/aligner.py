@@ -1,0 +1,197 @@
+"""Times a text that the user already has, and finds where it departs from the audio.
+
+The audio is transcribed first, which places the text whatever its length and faults. Words that were heard as they
+are written take their times from that. A window with any other word then gets a forced alignment.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+
+from asr.align.words import WordTokens
+from asr.audio.recording import Recording
+from asr.audio.windows import Window, cut_windows
+from asr.errors import AsrError
+from asr.families.base.model import SpeechModel
+from asr.text.pairing import Pair, Written, is_uneven, likeness, pair_up, split_line
+from asr.text.tokenizer import Tokenizer
+from asr.transcribe.batching import BatchTranscriber
+from asr.transcribe.options import Callbacks, Options
+from asr.transcribe.segments import floored, plain_segment, sentences, timed_words
+from asr.transcribe.task import DecodingTask
+from asr.transcribe.transcript import Disagreement, Segment, Transcript, Word
+
+
+@dataclass(frozen=True)
+class AlignerConfig:
+    first_pass_share: float = 0.7  # of the progress bar: transcribing costs more than forced alignment does
+    missed_seconds: float = 0.1  # for a word or two that were missed: they lie beside a neighbour, not amid a pause
+    min_score: float = -5.0  # nats for a written word; the model mishears too, so a likelier one is not reported
+    min_extra_probability: float = 0.5  # of a lone word that the text lacks; below it, it is probably not there
+    # A rare name is unlikely too. But then the model wrote something like it, and was not sure:
+    min_likeness: float = 0.6  # a share of the letters
+    certain: float = 0.9  # a probability
+
+
+_CONFIG = AlignerConfig()
+
+
+@dataclass
+class _AlignedWord:
+    """A word of the forced alignment."""
+
+    word: Word  # as the model would spell it, with the best times so far
+    language: str | None
+    written: int | None  # None for speech that the text lacks
+    is_settled: bool
+    score: float = -math.inf  # its log-probability, once it has been aligned
+
+
+def align(
+    model: SpeechModel,
+    options: Options,
+    recording: Recording,
+    written: Sequence[Written],
+    callbacks: Callbacks = Callbacks(),
+) -> Transcript:
+    task, tokenizer, share = DecodingTask(model, options, callbacks.on_step), model.tokenizer, _CONFIG.first_pass_share
+    first_pass = replace(callbacks, on_progress=lambda seconds: callbacks.on_progress(share * seconds))
+    (transcript,) = BatchTranscriber(model, options, first_pass).transcribe([recording])
+    if isinstance(transcript, AsrError):
+        raise transcript
+    heard = [
+        _AlignedWord(unit, segment.language, None, True)
+        for segment in transcript.segments
+        for word in segment.words
+        for unit in _units(word)
+    ]
+    pairs = pair_up([word.text for word in written], [item.word.word for item in heard])
+    items = [_aligned_words(pair, written, heard, transcript.duration) for pair in pairs]
+
+    spoken = [item for pair, group in zip(pairs, items, strict=True) if not _is_unspoken(pair) for item in group]
+    middles, position = [(item.word.start + item.word.end) / 2 for item in spoken], 0.0
+    for window in cut_windows(recording.blocks(), model.max_seconds):
+        inside = spoken[bisect_left(middles, window.start) : bisect_left(middles, window.start + window.seconds)]
+        if not all(item.is_settled for item in inside):
+            _force_align(task, tokenizer, window, inside)
+        callbacks.on_progress((1 - share) * (window.start + window.seconds - position))
+        position = window.start + window.seconds
+
+    words = _in_order([item for group in items for item in group if item.written is not None], written)
+    found = (_disagreement(tokenizer, *each, written, heard, words) for each in zip(pairs, items, strict=True))
+    segments = list(_segments(tokenizer, words, written))
+    return replace(transcript, segments=segments, disagreements=list(filter(None, found)))
+
+
+def _units(word: Word) -> Iterator[Word]:
+    """One token can hold several characters of a script without spaces."""
+    units = split_line(word.word)
+    units[0] = units[0] if word.word[0].isspace() else units[0].lstrip()
+    for unit, start, end in zip(units, *_spread(word.start, word.end, len(units)), strict=True):
+        yield Word(unit, start, end, word.probability)
+
+
+def _spread(start: float, end: float, count: int) -> tuple[list[float], list[float]]:
+    edges = [start + (end - start) * index / count for index in range(count + 1)]
+    return edges[:-1], edges[1:]
+
+
+def _is_unspoken(pair: Pair) -> bool:
+    return not pair.heard and is_uneven(pair.written, pair.heard)
+
+
+def _aligned_words(
+    pair: Pair, written: Sequence[Written], heard: Sequence[_AlignedWord], duration: float
+) -> list[_AlignedWord]:
+    if pair.is_equal:
+        return [replace(heard[pair.heard.start], written=pair.written.start)]
+    if not pair.written:
+        return [replace(heard[index]) for index in pair.heard]
+    items, count = [], len(pair.written)
+    before = heard[pair.heard.start - 1].word.end if pair.heard.start else 0.0
+    after = heard[pair.heard.stop].word.start if pair.heard.stop < len(heard) else duration
+    if not _is_unspoken(pair) and heard:
+        room = _CONFIG.missed_seconds
+        before, after = (before, min(after, before + room)) if pair.heard.start else (max(0.0, after - room), after)
+    for place, (index, start, end) in enumerate(zip(pair.written, *_spread(before, after, count), strict=True)):
+        near = heard[min(pair.heard.start + place * len(pair.heard) // count, len(heard) - 1)] if heard else None
+        if near and pair.heard:
+            start, end = near.word.start, near.word.end
+        text = written[index].text
+        spelling = text.lower() if text.isupper() and len(text.strip()) > 1 else text  # models seldom write capitals
+        items.append(_AlignedWord(Word(spelling, start, end, 0.0), near.language if near else None, index, False))
+    return items
+
+
+def _force_align(task: DecodingTask, tokenizer: Tokenizer, window: Window, items: Sequence[_AlignedWord]) -> None:
+    tokens, groups = list[int](), list[WordTokens]()
+    for item in items:
+        spoken, marks = tokenizer.spell(item.word.word)
+        first = len(tokens)
+        tokens += [*spoken, *marks]
+        groups.append(WordTokens(item.word.word, first, first + len(spoken), len(tokens)))
+    language = items[0].language or task.language
+    if not task.fits(window, tokens, language):
+        return  # far more text than could have been said, so its rough times stand
+    result = task.force_align(window, tokens, language)
+    for item, group, word in zip(items, groups, timed_words(result, groups), strict=True):
+        item.word = replace(word, probability=item.word.probability) if item.is_settled else word
+        item.score = sum(result.hypothesis.scores[group.first : group.spoken_end])
+
+
+def _in_order(items: Sequence[_AlignedWord], written: Sequence[Written]) -> list[Word]:
+    """Rough times can overlap. They give way to those that were measured."""
+    words, previous = [], 0.0
+    limits = [math.inf] * (len(items) + 1)  # the start of the next word that was measured
+    for index in reversed(range(len(items))):
+        is_measured = items[index].is_settled or items[index].score > -math.inf
+        limits[index] = items[index].word.start if is_measured else limits[index + 1]
+    for item, word, limit in zip(items, written, limits[1:], strict=True):
+        start = max(previous, min(item.word.start, limit))
+        previous = max(start, min(item.word.end, limit))
+        words.append(Word(word.text, floored(start), floored(previous), item.word.probability))
+    return words
+
+
+def _disagreement(
+    tokenizer: Tokenizer,
+    pair: Pair,
+    items: Sequence[_AlignedWord],
+    written: Sequence[Written],
+    heard: Sequence[_AlignedWord],
+    words: Sequence[Word],
+) -> Disagreement | None:
+    """The model mishears too, so a difference counts only if the audio speaks against the written words."""
+    if pair.is_equal:
+        return None
+    others = [heard[index].word for index in pair.heard]
+    ours, theirs = "".join(written[index].text for index in pair.written), "".join(word.word for word in others)
+    forms = {tokenizer.normalise(text, items[0].language).replace(" ", "") for text in (ours, theirs)}
+    if len(forms) == 1:
+        return None
+    if not pair.written:
+        is_real = len(others) > 1 or others[0].probability >= _CONFIG.min_extra_probability
+    else:
+        is_likely = min(item.score for item in items) >= _CONFIG.min_score and len(pair.heard) - len(pair.written) < 2
+        is_unsure = min((word.probability for word in others), default=1.0) < _CONFIG.certain
+        is_alike = likeness(ours, theirs) >= _CONFIG.min_likeness
+        is_spelling = is_unsure and is_alike and not any(map(str.isdigit, ours))
+        is_real = not is_likely and not is_spelling
+    timed = others or [words[index] for index in pair.written]
+    line = written[min(pair.written.start, len(written) - 1)].line
+    start, end = round(timed[0].start, 3), round(timed[-1].end, 3)
+    return Disagreement(start, end, line, ours.strip(), theirs.strip()) if is_real else None
+
+
+def _segments(tokenizer: Tokenizer, words: Sequence[Word], written: Sequence[Written]) -> Iterator[Segment]:
+    """A line of the text ends a segment, unless the next begins in lower case, as wrapped prose does."""
+    lines = [next(group) for _, group in groupby(range(len(words)), key=lambda index: written[index].line)]
+    cuts = [index for index in lines if not index or not words[index].word.lstrip()[:1].islower()]
+    ranges = (
+        words[offset + first : offset + last]
+        for offset, end in pairwise([*cuts, len(words)])
+        for first, last in sentences(words[offset:end])
+    )
+    return (plain_segment(number, part, tokenizer) for number, part in enumerate(ranges))

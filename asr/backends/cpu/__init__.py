@@ -1,0 +1,1 @@
+"""CPUs: int8 products, kernels chosen by timing, and no work on pruned beams."""

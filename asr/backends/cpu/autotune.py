@@ -1,0 +1,151 @@
+"""Picks the kernels that run fastest on this processor.
+
+Processors differ too much for a rule: bf16 is five times as fast as fp32 on one, and six times as slow on another.
+So each candidate is timed and checked once, and the choice is kept.
+"""
+
+import hashlib
+import json
+import os
+import platform
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from asr.backends.cpu.attention import BagAttention, UnfusedAttention
+from asr.backends.cpu.int8 import PackedInt8Linear, PlainInt8Linear
+from asr.backends.kernels import DTYPES, CastAttention, CastLinear, Kernels, MakeAttention, MakeLinear
+from asr.errors import AsrError, UsageError
+from asr.files import read_json, write_text
+
+LINEARS: dict[str, MakeLinear] = {
+    **{name: partial(CastLinear, dtype=dtype) for name, dtype in DTYPES.items()},
+    "int8-packed": PackedInt8Linear,
+    "int8-plain": PlainInt8Linear,
+}
+ATTENTIONS: dict[str, MakeAttention] = {
+    **{f"{name}-fused": partial(CastAttention, dtype) for name, dtype in DTYPES.items()},
+    **{f"{name}-plain": partial(UnfusedAttention, dtype) for name, dtype in DTYPES.items()},
+    "fp16-bags": BagAttention,
+}
+_CANDIDATES = {
+    "auto": ["fp32", "int8-packed", "int8-plain", "bf16"],
+    "int8": ["int8-packed", "int8-plain"],
+    "bf16": ["bf16"],
+}
+_INSTRUCTION_CAPS = ("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "FBGEMM_ENABLE_INSTRUCTIONS")
+
+
+@dataclass(frozen=True)
+class AutotuneConfig:
+    max_error: float = 0.05  # relative to fp32; rounding stays below it, and a kernel that saturates does not
+    rounds: int = 8  # the best time of so many counts, since a busy moment only ever adds time
+    hopeless: float = 3.0  # times as slow as the best; such a candidate gets no more rounds, to keep the start short
+
+
+_CONFIG = AutotuneConfig()
+
+
+@dataclass(frozen=True)
+class KernelChoice:
+    """By name, as it is kept on disk."""
+
+    linear: str  # a key of LINEARS
+    encoder_product: str  # keys of ATTENTIONS
+    decoder_product: str
+    cross_product: str
+
+    def kernels(self) -> Kernels:
+        encoder, decoder, cross = (
+            ATTENTIONS[name] for name in (self.encoder_product, self.decoder_product, self.cross_product)
+        )
+        return Kernels(LINEARS[self.linear], encoder, decoder, cross, self.linear == "fp32")
+
+
+def choose_kernels(precision: str) -> KernelChoice:
+    if precision not in _CANDIDATES:
+        return KernelChoice(precision, *[f"{precision}-fused"] * 3)
+    record = record_path(precision)
+    with suppress(AsrError, TypeError, KeyError):
+        kept = KernelChoice(**read_json(record))
+        kept.kernels()  # fails on a name that this version lacks
+        return kept
+    choice = _time_candidates(_CANDIDATES[precision])
+    with suppress(AsrError):  # with a read-only home, time them at every start
+        write_text(record, json.dumps(asdict(choice)))
+    return choice
+
+
+def record_path(precision: str) -> Path:
+    processor = platform.machine()
+    with suppress(OSError), open("/proc/cpuinfo") as lines:
+        processor += next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    caps = [os.environ.get(name) for name in _INSTRUCTION_CAPS]
+    machine = hashlib.sha256(repr((processor, caps, torch.__version__, torch.get_num_threads())).encode()).hexdigest()
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(home) / "lockstep" / f"kernels-{machine[:16]}-{precision}.json"
+
+
+@torch.inference_mode()
+def _time_candidates(linears: list[str]) -> KernelChoice:
+    generator = torch.Generator().manual_seed(0)
+
+    def draw(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator)
+
+    weight, many_rows, few_rows = draw(1024, 512), draw(384, 512), draw(32, 512)
+
+    def linear_trial(name: str) -> Callable[[], Tensor]:
+        layer = LINEARS[name](weight, None)
+        return lambda: [layer(rows) for rows in (few_rows, few_rows, few_rows, many_rows)][-1]
+
+    def fastest_attention(clips: int, count: int, frames: int, *more: str) -> str:
+        queries, (keys, values) = draw(clips, 8, count, 64), draw(2, clips, 8, frames, 64)
+        bias = torch.zeros(clips, 1, 1, frames)
+
+        def trial(name: str) -> Callable[[], Tensor]:
+            kernel = ATTENTIONS[name]()
+            cached = kernel.for_cache(keys, values, is_final=True)
+            # About half the beams are pruned, and only the bags can skip them.
+            live = queries[:, :, : count // 2] if isinstance(kernel, BagAttention) else queries
+            return lambda: kernel(live, *cached, bias)[:, :, : count // 2]
+
+        # Emulated bf16 can win a timing on a busy machine, and the choice would outlast the load.
+        names = ["fp32-fused", "fp32-plain", *more, *(["bf16-fused", "bf16-plain"] if _computes_in_bf16() else [])]
+        return _fastest(names, trial, trial(names[0])())
+
+    return KernelChoice(
+        _fastest(linears, linear_trial, many_rows @ weight.T),
+        fastest_attention(1, 800, 800),
+        fastest_attention(16, 4, 100),
+        fastest_attention(16, 4, 800, "fp16-bags"),
+    )
+
+
+def _computes_in_bf16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def _fastest(names: Iterable[str], trial: Callable[[str], Callable[[], Tensor]], expected: Tensor) -> str:
+    runs = {}
+    for name in names:
+        with suppress(RuntimeError, AttributeError):  # this build or processor lacks the kernel
+            run = trial(name)
+            if (run() - expected).norm() < _CONFIG.max_error * expected.norm():
+                runs[name] = run
+    if not runs:
+        raise UsageError("this precision does not work on this processor; use auto")
+    best = dict.fromkeys(runs, float("inf"))
+    for round_number in range(_CONFIG.rounds):  # in turns, so that a busy moment slows all alike
+        for name, run in runs.items():
+            if round_number < 2 or best[name] < _CONFIG.hopeless * min(best.values()):
+                began = time.perf_counter()
+                run()
+                best[name] = min(best[name], time.perf_counter() - began)
+    return min(best, key=best.__getitem__)

@@ -1,0 +1,61 @@
+"""The CPU's choices."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from asr.backends.base import Backend, BatchLimits
+from asr.backends.cpu.autotune import choose_kernels
+from asr.backends.cpu.dropout import FastDropoutAdd
+from asr.backends.cpu.packed import PackedDecoder, can_pack
+from asr.backends.kernels import Kernels
+from asr.model.blocks import DropoutAdd
+from asr.model.decoder import Decoder, Head
+from asr.model.memory import Memory
+from asr.model.state import DecoderState, LayerState
+from asr.search.incremental import IncrementalDecoder
+
+
+class CpuBackend(Backend):
+    batch_limits = BatchLimits(seconds=480.0, windows=56)
+    batches_encoder = False  # one window already fills a CPU, and alone it needs no padding and stays in the cache
+
+    def __init__(self) -> None:
+        super().__init__(torch.device("cpu"))
+
+    def kernels(self, precision: str) -> Kernels:
+        return choose_kernels(precision).kernels()
+
+    def training_precision(self) -> str:
+        return "fp32"
+
+    def prepare_training(self, module: nn.Module) -> None:
+        for name, part in list(module.named_modules()):
+            if isinstance(part, DropoutAdd):
+                module.set_submodule(name, FastDropoutAdd(part.rate).train(part.training))
+
+    def start_decoder(self, decoder: Decoder, memory: Memory) -> DecoderState:
+        """A clip at a time, which stays in the processor's cache and needs no large scratch tensors."""
+        count, layers, per_clip = len(memory.frames), list[LayerState](), []
+        if count == 1:
+            return decoder.start(memory)
+        for clip in range(count):
+            output, key_bias, frames, *views = (
+                x[clip : clip + 1] for x in (memory.output, memory.key_bias, memory.frames, *memory.views)
+            )
+            one = decoder.start(Memory(output, key_bias, frames, tuple(views)))
+            layers = layers or [LayerState(_room(x.keys, count), _room(x.values, count)) for x in one.layers]
+            for layer, part in zip(layers, one.layers, strict=True):
+                layer.keys[clip], layer.values[clip] = part.keys, part.values
+            per_clip.append(one.per_clip)
+        joined = {name: torch.cat([each[name] for each in per_clip]) for name in per_clip[0]}
+        return DecoderState(layers, memory.key_bias, memory.frames, joined)
+
+    def incremental(self, decoder: Decoder, state: DecoderState, heads: Sequence[Head]) -> IncrementalDecoder:
+        return (PackedDecoder if can_pack(decoder) else IncrementalDecoder)(decoder, state, heads)
+
+
+def _room(one: Tensor, clips: int) -> Tensor:
+    """For so many clips, each laid out as this one is."""
+    return one.new_empty_strided((clips, *one.shape[1:]), (one.numel(), *one.stride()[1:]))

@@ -1,0 +1,45 @@
+"""Tokenized clips, and their collation into padded batches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from asr.data.batch import Batch
+from asr.data.clips import Clip
+from asr.data.sampler import Example
+from asr.text.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class AsrDataset:
+    """Clips with their tokens."""
+
+    clips: Sequence[Clip]
+    tokens: Sequence[Sequence[int]]
+    tokenizer: Tokenizer
+    prefix: Sequence[int] = ()  # between the start token and each example's text
+
+    def label_count(self, examples: Sequence[Example]) -> int:
+        return sum(len(self._transcript(example)) + 1 for example in examples)
+
+    def batch(self, examples: Sequence[Example]) -> Batch:
+        start, stop = self.tokenizer.start, self.tokenizer.stop
+        audio = [np.concatenate([self.clips[clip].samples() for clip in example.clips]) for example in examples]
+        transcripts = list(map(self._transcript, examples))
+        rows = [torch.tensor([start, *tokens, stop]) for tokens in transcripts]
+        sequences = pad_sequence(rows, batch_first=True, padding_value=stop)
+        return Batch(
+            samples=pad_sequence([torch.from_numpy(samples) for samples in audio], batch_first=True),
+            inputs=sequences[:, :-1].clone(),
+            labels=sequences[:, 1:].clone(),
+            label_lengths=torch.tensor([len(tokens) + 1 for tokens in transcripts]),
+            sample_counts=[len(samples) for samples in audio],
+            transcripts=transcripts,
+            speeds=[example.speed for example in examples],
+        )
+
+    def _transcript(self, example: Example) -> list[int]:
+        return [*self.prefix, *(token for clip in example.clips for token in self.tokens[clip])]

@@ -1,0 +1,41 @@
+"""Model families. Each is a folder here and a line in the table below; other code only asks what a model can do.
+
+Imports no torch until a model is loaded.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from asr.errors import AsrError
+from asr.families.base.family import Family
+from asr.files import read_json
+
+if TYPE_CHECKING:
+    from asr.families.base.model import SpeechModel
+
+_FOLDERS = [
+    "whisper",
+    "native",
+]
+FAMILIES: list[Family] = [import_module(f"{__name__}.{folder}").FAMILY for folder in _FOLDERS]
+
+
+def model_names() -> dict[str, str]:
+    """The short names of published models, with their hub ids."""
+    return {name: repository for family in FAMILIES for name, repository in family.names.items()}
+
+
+def family_of(folder: Path) -> Family:
+    config = folder / "config.json"
+    model_type = read_json(config).get("model_type", "") if config.exists() else None
+    for family in FAMILIES:
+        if model_type in family.model_types:
+            return family
+    titles = " or ".join(family.title for family in FAMILIES)
+    raise AsrError(f"{folder}: holds a model of type {model_type!r}, not {titles}")
+
+
+def load_model(folder: Path) -> "SpeechModel":
+    """With its weights as they are stored. `SpeechModel.prepare` makes it fast."""
+    return family_of(folder).load(folder)

@@ -1,0 +1,1 @@
+"""What a family implements, and the parts that families share."""

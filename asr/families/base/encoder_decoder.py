@@ -1,0 +1,105 @@
+"""Search, forced alignment and times for any family whose network is our `Transformer`."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from asr.align.forced import ctc_forced_align
+from asr.align.timing import TokenTimes, times_from_ctc
+from asr.audio.windows import Window
+from asr.families.base.model import Encoded, SearchOptions, SpeechModel
+from asr.model.decoder import Head
+from asr.model.memory import Memory
+from asr.model.state import DecoderState
+from asr.model.transformer import Transformer
+from asr.search.beam import PruningConfig, beam_search
+from asr.search.ctc_prefix import CtcPrefixScorer
+from asr.search.guard import AlignmentGuard
+from asr.search.hotwords import HotwordScorer, PointerScorer
+from asr.search.sampling import sample
+from asr.search.scorers import Scorer, SuppressTokens
+from asr.search.state import Hypothesis, SearchState
+from asr.text.normalise import UNSPACED
+from asr.text.tokenizer import Tokenizer
+
+
+class EncoderDecoderModel(SpeechModel):
+    module: Transformer
+    ctc_weight = 0.0  # of CTC prefix scores in the beam
+
+    def __init__(self, module: Transformer, tokenizer: Tokenizer, alignment_heads: Sequence[Head]) -> None:
+        """Without `alignment_heads` that fit the decoder, the upper half of its layers serve."""
+        self.module, self.tokenizer, self.frame_seconds = module, tokenizer, module.frame_seconds
+        layers, heads = module.config.decoder.layers, module.config.decoder.heads
+        listed = tuple((layer, head) for layer, head in alignment_heads if layer < layers and head < heads)
+        self.alignment_heads = listed or tuple((i, j) for i in range(layers // 2, layers) for j in range(heads))
+
+    def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
+        return self.module.encode(samples, lengths)
+
+    def decoder_state(self, encoded: Encoded) -> DecoderState:
+        """With no tokens yet. The cross-attention caches are computed once for a batch."""
+        encoded.state = encoded.state or self.backend.start_decoder(self.module.decoder, encoded.memory)
+        return encoded.state.restarted()
+
+    def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[Hypothesis]:
+        state = SearchState(
+            self.backend.incremental(self.module.decoder, self.decoder_state(encoded), self.alignment_heads),
+            encoded.memory,
+            torch.tensor(prompts, device=self.backend.device),
+            self.tokenizer.stop,
+            [self.token_limit(window, len(prompts[0])) for window in encoded.windows],
+            self.scorers(encoded.windows, options),
+            encoded.on_step,
+        )
+        if options.temperature or options.beam_size == 1:
+            return sample(state, options.temperature)
+        return beam_search(state, options.beam_size, PruningConfig() if options.prune else None)
+
+    def scorers(self, windows: Sequence[Window], options: SearchOptions) -> list[Scorer]:
+        decoder, ctc, tokenizer = self.module.decoder, self.module.ctc, self.tokenizer
+        first = () if options.may_be_empty else tokenizer.suppressed_first
+        scorers: list[Scorer] = [SuppressTokens(tokenizer.suppressed, first)]
+        if ctc is not None and self.ctc_weight:
+            scorers.append(CtcPrefixScorer(ctc, self.ctc_weight, tokenizer.blank, tokenizer.stop))
+        if options.hotwords and decoder.pointer is not None:
+            scorers.insert(0, PointerScorer(options.hotwords, decoder))
+        elif options.hotwords:
+            scorers.append(HotwordScorer(options.hotwords, self._lengthens_word))
+        if options.guard:
+            scorers.append(AlignmentGuard(windows, self.frame_seconds, tokenizer))
+        return scorers
+
+    def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> Hypothesis:
+        decoder, memory, first = self.module.decoder, encoded.memory, len(prompt) - 1
+        sequence = torch.tensor([*prompt, *tokens, self.tokenizer.stop], device=self.backend.device)
+        state = decoder.start(memory, sequence.new_tensor([len(tokens) + 1]))
+        hidden, heads = decoder(sequence[None, None, :-1], state, self.alignment_heads)
+        scores = decoder.logits(hidden[0, 0, first:]).log_softmax(-1).gather(1, sequence[first + 1 :, None])
+        attention = memory.by_frame(heads[0, 0, first:].mean(1), sequence.new_zeros(len(tokens) + 1))
+        return Hypothesis(tokens, scores[:, 0].tolist(), attention[:, : int(memory.frames[0])].cpu(), False)
+
+    def token_times(self, encoded: Encoded, hypotheses: Sequence[Hypothesis]) -> list[TokenTimes]:
+        """By CTC where the model has it, because its alignment needs no guidance to be sound."""
+        memory, texts, piece = encoded.memory, [each.tokens for each in hypotheses], self.tokenizer.piece
+        if self.module.ctc is None or not any(texts):
+            return super().token_times(encoded, hypotheses)
+        tokens = pad_sequence([memory.frames.new_tensor(text) for text in texts], batch_first=True)
+        scores, lengths = self.module.ctc(memory.output).log_softmax(-1), tokens.new_tensor(list(map(len, texts)))
+        starts = ctc_forced_align(scores, memory.frames, tokens, lengths, self.tokenizer.blank).tolist()
+        return [
+            times_from_ctc(row[: len(text)], [bool(piece(token).strip()) for token in text], self.frame_seconds)
+            for row, text in zip(starts, texts, strict=True)
+        ]
+
+    def token_limit(self, window: Window, prompt_length: int) -> int:
+        return min(self.module.decoder.positions.limit - prompt_length, super().token_limit(window, prompt_length))
+
+    @cached_property
+    def _lengthens_word(self) -> Tensor:
+        pieces = map(self.tokenizer.piece, range(self.module.config.vocabulary))
+        initials = (piece.decode(errors="ignore")[:1] for piece in pieces)
+        return torch.tensor([initial.isalnum() and not UNSPACED.match(initial) for initial in initials])

@@ -1,0 +1,134 @@
+"""A loaded model, as the rest of the program sees it, whatever its family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from asr.align.pauses import Span
+from asr.align.timing import TokenTimes, times_from_attention
+from asr.audio.windows import Window
+from asr.backends.base import Backend
+from asr.backends.kernels import Kernels
+from asr.errors import AsrError
+from asr.model.memory import Memory
+from asr.search.state import Hypothesis
+from asr.text.tokenizer import Tokenizer
+from asr.text.trie import Trie
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What other code may ask. Its languages are its tokenizer's."""
+
+    translates: bool = False
+    takes_prompt: bool = False  # earlier text, whose style and spellings it then follows
+    takes_hotwords: bool = False
+    samples: bool = False  # at a temperature above 0
+    continues_prefix: bool = False  # it can be given the start of a window's text; otherwise a stream decodes it again
+    prunes_beam: bool = False  # its scores are sure enough for a trailing hypothesis to be dropped
+    attention_follows_audio: bool = False  # closely enough to judge a hypothesis by
+    counts_repeats: bool = False  # it writes a repeated word as often as it is said
+    fine_tunes: bool = False
+
+
+@dataclass(frozen=True)
+class LengthConfig:
+    tokens_per_second: int = 30  # scripts that are spelled byte by byte come close to this
+    spare_tokens: int = 16  # so that a very short clip can still hold a long word
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    beam_size: int
+    temperature: float = 0.0  # above 0, sample
+    hotwords: Trie | None = None
+    prune: bool = False  # only if `Capabilities.prunes_beam`
+    guard: bool = False  # only if `Capabilities.attention_follows_audio`
+    may_be_empty: bool = False  # the prompt may already hold all the text
+
+
+@dataclass(frozen=True)
+class LanguageGuess:
+    no_speech: float = 0.0  # a probability, as the next are
+    languages: dict[str, float] = field(default_factory=dict)
+    change: Span | None = None  # another language begins or ends between these times
+
+
+@dataclass
+class Encoded:
+    """A batch of windows after the encoder. It serves one search."""
+
+    windows: Sequence[Window]
+    memory: Memory
+    on_step: Callable[[], None]  # to be called between small pieces of work; it may wait or raise
+    state: Any = None  # whatever the family keeps from detecting languages to the search
+
+
+class SpeechModel(ABC):
+    """It keeps nothing from one call to the next, so threads can share it."""
+
+    module: nn.Module
+    tokenizer: Tokenizer
+    capabilities: Capabilities
+    backend: Backend  # once it is prepared
+    beam_size: int  # its default
+    max_seconds: float  # of a window
+    frame_seconds: float  # of an encoder frame
+    attention_lead = 0.0  # seconds by which its attention reaches a word before it is spoken
+    lengths = LengthConfig()
+
+    def prepare(self, backend: Backend, kernels: Kernels) -> None:
+        """For inference on that back end. It can then no longer be trained or saved."""
+        backend.prepare_inference(self.module, kernels)
+        self.backend = backend
+
+    def encode(
+        self, windows: Sequence[Window], full_window: bool = False, on_step: Callable[[], None] = lambda: None
+    ) -> Encoded:
+        """`full_window` turns off whatever shortcuts the family's encoder takes."""
+        parts, device = [], self.backend.device
+        for batch in [windows] if self.backend.batches_encoder else [[window] for window in windows]:
+            on_step()
+            samples = pad_sequence([torch.from_numpy(window.samples) for window in batch], batch_first=True)
+            lengths = torch.tensor([len(window.samples) for window in batch], device=device)
+            parts.append(self.encode_samples(samples.to(device), lengths, full_window))
+        return Encoded(windows, parts[0] if len(parts) == 1 else type(parts[0]).join(parts), on_step)
+
+    @abstractmethod
+    def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
+        """Zero-padded samples [B, N] at 16 kHz, and their lengths [B]."""
+
+    def detect_language(self, encoded: Encoded, find_changes: bool) -> list[LanguageGuess]:
+        """For each window. A tokenizer that lists `languages` needs a probability for each of them."""
+        return [LanguageGuess() for _ in encoded.windows]
+
+    @abstractmethod
+    def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[Hypothesis]:
+        """The best text for each window. The prompts are the tokenizer's, and have one length."""
+
+    @abstractmethod
+    def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> Hypothesis:
+        """The hypothesis that has just these tokens, for a single window."""
+
+    def token_times(self, encoded: Encoded, hypotheses: Sequence[Hypothesis]) -> list[TokenTimes]:
+        return [self.attention_times(hypothesis.attention) for hypothesis in hypotheses]
+
+    def attention_times(self, attention: Tensor) -> TokenTimes:
+        return times_from_attention(attention, self.frame_seconds, self.attention_lead)
+
+    def token_limit(self, window: Window, prompt_length: int) -> int:
+        return self.lengths.spare_tokens + int(self.lengths.tokens_per_second * window.seconds)
+
+    def fixed_parameters(self) -> Iterable[nn.Parameter]:
+        """Those that fine-tuning must leave alone."""
+        return ()
+
+    def export(self, out: Path) -> None:
+        """Writes its present weights and `beam_size` in its publisher's layout. Fine-tuning saves with this."""
+        raise AsrError("this kind of model cannot be exported")

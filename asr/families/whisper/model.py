@@ -1,0 +1,90 @@
+"""Whisper as a `SpeechModel`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from asr.backends.base import Backend
+from asr.backends.kernels import Kernels
+from asr.errors import AsrError, UsageError
+from asr.families.base.encoder_decoder import EncoderDecoderModel
+from asr.families.base.model import Capabilities, Encoded, LanguageGuess
+from asr.families.base.weights import assemble, read_weights
+from asr.families.whisper.calibration import measure_attention_lead
+from asr.families.whisper.checkpoint import OWN_KEY, build_transformer, model_config, our_weights, read_settings
+from asr.families.whisper.export import save_checkpoint
+from asr.families.whisper.language import detect_language
+from asr.families.whisper.merging import merge_frames, merge_schedule
+from asr.families.whisper.subsampling import WhisperSubsampling
+from asr.families.whisper.tokenizer import WhisperTokenizer
+from asr.model.memory import Memory
+from asr.model.transformer import Transformer
+from asr.schema import Count, Natural, parse
+
+
+@dataclass(frozen=True)
+class _Decoding:
+    beam_size: Count
+    alignment_heads: tuple[tuple[Natural, Natural], ...]
+
+
+class WhisperModel(EncoderDecoderModel):
+    tokenizer: WhisperTokenizer
+
+    def __init__(self, folder: Path, module: Transformer, tokenizer: WhisperTokenizer, decoding: _Decoding) -> None:
+        super().__init__(module, tokenizer, decoding.alignment_heads)
+        assert isinstance(module.encoder.stem, WhisperSubsampling)
+        self._folder, self._subsampling = folder, module.encoder.stem
+        self.beam_size, self.max_seconds = decoding.beam_size, self._subsampling.positions.limit * self.frame_seconds
+        layers = [layer for layer, _ in decoding.alignment_heads]
+        self.capabilities = Capabilities(
+            translates=bool(tokenizer.languages),
+            takes_prompt=True,
+            takes_hotwords=True,
+            samples=True,
+            continues_prefix=True,
+            prunes_beam=True,
+            # A distilled checkpoint often lists the heads of its deeper teacher, which say nothing about its own.
+            attention_follows_audio=bool(layers) and max(layers) < module.config.decoder.layers,
+            fine_tunes=True,
+        )
+
+    @classmethod
+    def load(cls, folder: Path) -> "WhisperModel":
+        settings = read_settings(folder)
+        try:
+            config, tokenizer = model_config(settings), WhisperTokenizer(folder, settings)
+            weights = our_weights(read_weights(folder), config)
+            decoding = {
+                "beam_size": settings[OWN_KEY]["beam_size"],
+                "alignment_heads": settings.get("alignment_heads", ()),
+            }
+            module = assemble(lambda: build_transformer(settings), weights, folder)
+            return cls(folder, module, tokenizer, parse(_Decoding, decoding))
+        except KeyError as error:
+            raise AsrError(f"{folder}: not a complete Whisper checkpoint: it lacks {error}") from error
+        except UsageError as error:
+            raise AsrError(f"{folder}: its config cannot be used: {error}") from error
+
+    def prepare(self, backend: Backend, kernels: Kernels) -> None:
+        super().prepare(backend, kernels)
+        self.attention_lead = measure_attention_lead(self)
+
+    def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
+        encoder, memory = self.module.encoder, self._subsampling(*self.module.filterbank(samples, lengths), full_window)
+        if full_window or self.backend.batches_encoder:  # merging gives each clip a length of its own
+            return encoder.run_layers(memory)
+        shares = merge_schedule(len(encoder.blocks))
+        return encoder.run_layers(memory, lambda depth, x: merge_frames(x, shares[depth]) if depth in shares else x)
+
+    def detect_language(self, encoded: Encoded, find_changes: bool) -> list[LanguageGuess]:
+        state = self.decoder_state(encoded)
+        return detect_language(self.module.decoder, self.tokenizer, state, encoded.windows, find_changes)
+
+    def fixed_parameters(self) -> Iterable[nn.Parameter]:
+        return self._subsampling.positions.parameters()  # sinusoids, which Whisper never trained
+
+    def export(self, out: Path) -> None:
+        save_checkpoint(out, self._folder, self.module.state_dict(), self.beam_size)

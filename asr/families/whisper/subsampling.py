@@ -1,0 +1,70 @@
+"""Whisper's two convolutions and its position table, with the padding thinned out."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asr.model.memory import Memory
+from asr.model.positions import PositionTable
+from asr.model.subsampling import Subsampling
+
+
+@dataclass(frozen=True)
+class ThinningConfig:
+    margin: int = 12  # frames kept whole after the audio, where the padding varies most
+    tail: int = 4  # frames kept whole at the end of the window, for the same reason
+    max_group: int = 16  # frames that one may stand for; groups grow to this with their distance from the audio
+
+
+class WhisperSubsampling(Subsampling):
+    """Whisper was trained on windows padded to one length, and loops without the padding.
+
+    Padded frames are nearly alike, so beyond a margin one frame stands for a group of them, and counts in every
+    attention as often as the group has members.
+    """
+
+    stride = 2
+    group_starts: Tensor
+
+    def __init__(self, mels: int, window_frames: int, width: int, config: ThinningConfig = ThinningConfig()) -> None:
+        super().__init__()
+        self._tail = config.tail
+        self.convolutions = nn.ModuleList([nn.Conv1d(mels, width, 3, 1, 1), nn.Conv1d(width, width, 3, 2, 1)])
+        self.positions = PositionTable(window_frames, width)
+        sizes = [1] * config.margin + [min(2 + index // 2, config.max_group) for index in range(window_frames)]
+        self._starts = list(accumulate(sizes, initial=0))  # counted from the end of the audio
+        self.register_buffer("group_starts", torch.tensor(self._starts), persistent=False)
+
+    def forward(self, features: Tensor, frames: Tensor, full_window: bool = False) -> Memory:
+        window = self.positions.limit
+        # A few frames after the audio the convolutions see only padding, so they need go no further.
+        computed = window if full_window else min(window, features.shape[-1] // 2 + 4)
+        x = functional.pad(features, (0, 2 * computed - features.shape[-1]), mode="replicate")
+        for convolution in self.convolutions:
+            x = functional.gelu(convolution(x))
+        x, frames = x.mT, (frames + 1) // 2
+        if full_window:
+            return Memory(x + self.positions.weight, x.new_zeros(x.shape[:2], dtype=torch.float32), frames)
+        chosen, members = self._thinned(frames, computed)
+        # The last frame differs from the other padding, because the convolutions run off the edge there.
+        content = torch.where(chosen == window - 1, computed - 1, chosen.clamp(max=computed - 2))
+        x = x.gather(1, content[..., None].expand(-1, -1, x.shape[2])) + self.positions(chosen)
+        return Memory(x, members.log(), frames)
+
+    def _thinned(self, frames: Tensor, max_frames: int) -> tuple[Tensor, Tensor]:
+        """For each slot [B, T], the frame of the window that it holds, and how many frames that stands for."""
+        window, audio = self.positions.limit, frames[:, None]
+        slots = torch.arange(max_frames + bisect_left(self._starts, window - max_frames) + 1, device=frames.device)
+        group = slots - audio
+        edges = torch.where(group < 0, slots, audio + self.group_starts[group.clamp(min=0)])
+        tail_start = audio.clamp(min=window - self._tail)
+        edges = torch.minimum(edges, tail_start)
+        members = edges.diff()
+        # Even steps would beat against the sinusoids of the positions, so the place within a group wanders.
+        chosen = (edges[:, :-1] + (members * (group[:, :-1] * 0.618 % 1)).long()).clamp(max=window - 1)
+        tail = torch.arange(window - self._tail, window, device=frames.device).expand(len(frames), -1)
+        return torch.cat([chosen, tail], dim=1), torch.cat([members, tail >= tail_start], dim=1)

@@ -1,1 +1,0 @@
-"""Faster leaf modules, and the choice between them."""

@@ -1,0 +1,1 @@
+"""Transcripts as files. Imports no torch."""

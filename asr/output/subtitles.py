@@ -1,0 +1,156 @@
+"""Cuts timed words into subtitle cues. Imports no torch."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from asr.errors import UsageError
+from asr.text.punctuation import ends_clause, ends_sentence
+from asr.transcribe.transcript import Transcript, Word
+
+
+@dataclass(frozen=True)
+class CueConfig:
+    """Cuts and line breaks minimise a sum of costs, in units where a wholly empty cue costs 1."""
+
+    max_lead: float = 0.5  # seconds that a cue may appear early, when there is no room to hold it after its words
+    min_room: float = 0.1  # seconds; a floor under a cue's time on screen, so that its reading speed is finite
+
+    cue_cost: float = 0.5  # for each cue, to favour fewer
+    too_fast_cost: float = 4.0  # for each 100% over the reading speed, which fast speech cannot always keep to
+    too_short_cost: float = 20.0  # for a cue with no room for its minimum time; outweighs any bad break
+    inner_sentence_cost: float = 2.5  # for each sentence that ends inside a cue, so that cues end with sentences
+    long_pause: float = 1.0  # seconds; a cue that spans a longer one shows the next words too soon
+    inner_pause_cost: float = 10.0  # for each second of such a pause
+
+    # A break is free after a sentence, and costs more the closer the words on its two sides belong together.
+    clause_break_cost: float = 1.0
+    word_break_cost: float = 4.0
+    short_word_cost: float = 2.0  # added, since the short words of most languages lean on the word after them
+    max_short_word: int = 3  # characters
+    pause_discount: float = 2.0  # the fraction taken off for each second of pause, which is a natural break too
+    min_break_fraction: float = 0.1  # left after that discount, so that punctuation still decides between pauses
+
+    line_balance_cost: float = 40.0  # times each line's squared fill, whose sum is lowest for lines of like lengths
+
+
+_CUES = CueConfig()
+
+
+@dataclass(frozen=True)
+class CueLimits:
+    line_width: int = 42
+    lines: int = 2
+    reading_speed: float = 17.0  # characters a second
+    min_seconds: float = 5 / 6
+    max_seconds: float = 7.0
+
+    def __post_init__(self) -> None:
+        if not (10 <= self.line_width <= 200 and 1 <= self.lines <= 4):
+            raise UsageError("a subtitle has 1 to 4 lines, of 10 to 200 characters")
+        if not 1 <= self.reading_speed <= 1000:
+            raise UsageError("the reading speed must be from 1 to 1000 characters a second")
+        if not 0 <= self.min_seconds <= self.max_seconds <= 60 or self.max_seconds < 0.1:
+            raise UsageError("a cue's longest time must be from 0.1 to 60 s, and no less than its shortest")
+
+    def seconds_to_read(self, characters: int) -> float:
+        return max(self.min_seconds, characters / self.reading_speed)
+
+
+class Cue(NamedTuple):
+    start: int  # milliseconds
+    end: int
+    lines: list[str]
+
+
+def make_cues(transcript: Transcript, limits: CueLimits) -> list[Cue]:
+    """In order. Only cues of different channels can overlap, as their speakers did."""
+    cues = list[Cue]()
+    for channel in dict.fromkeys(segment.channel for segment in transcript.segments):
+        label = "" if channel is None else f"[{channel}] "
+        width = limits.line_width - len(label)
+        segments = [segment for segment in transcript.segments if segment.channel == channel]
+        words = [piece for segment in segments for word in segment.words for piece in _fit_word(word, width)]
+        groups = [words[first:last] for first, last in pairwise(_best_cuts(words, limits, width, transcript.duration))]
+        texts = [_wrap(group, width) for group in groups]
+        texts = [[label + lines[0], *lines[1:]] for lines in texts]
+        cues += _time_cues(groups, texts, limits, transcript.duration)
+    return sorted(cues, key=lambda cue: cue.start)
+
+
+def _fit_word(word: Word, width: int) -> Iterator[Word]:
+    """With plain spaces, and in pieces if it is longer than a line."""
+    pieces = re.findall(rf" ?\S{{1,{width}}}", re.sub(r"\s+", " ", word.word))
+    share = (word.end - word.start) / max(len(pieces), 1)
+    for index, piece in enumerate(pieces):
+        yield replace(word, word=piece, start=word.start + index * share, end=word.start + (index + 1) * share)
+
+
+def _best_cuts(words: Sequence[Word], limits: CueLimits, width: int, duration: float) -> list[int]:
+    """The cheapest way to cut, by dynamic programming: the index of each cue's first word, and then the end."""
+    costs, backpointers = [0.0] + [math.inf] * len(words), [0] * (len(words) + 1)
+    starts = [*(word.start for word in words), duration]
+    for first in range(len(words)):
+        lines, column, characters, inner_cost = 1, 0, 0, 0.0
+        for last in range(first, len(words)):
+            word, size = words[last], len(words[last].word.lstrip())
+            if column and column + len(word.word) > width:
+                lines, column = lines + 1, 0
+            column += len(word.word) if column else size
+            characters += len(word.word) if characters else size
+            if last > first and (lines > limits.lines or word.end - starts[first] > limits.max_seconds):
+                break
+            room, pause = max(starts[last + 1] - starts[first], _CUES.min_room), starts[last + 1] - word.end
+            too_fast = _CUES.too_fast_cost * max(0.0, characters / limits.reading_speed / room - 1)
+            time_cost = too_fast + _CUES.too_short_cost * (room < limits.min_seconds + 1e-3)
+            emptiness = (1 - characters / (limits.lines * width)) ** 2
+            cost = costs[first] + _CUES.cue_cost + emptiness + time_cost + inner_cost + _break_cost(word, pause)
+            if cost < costs[last + 1]:
+                costs[last + 1], backpointers[last + 1] = cost, first
+            pause_cost = _CUES.inner_pause_cost * pause * (pause > _CUES.long_pause)
+            inner_cost += _CUES.inner_sentence_cost * ends_sentence(word.word) + pause_cost
+    cuts = [len(words)]
+    while cuts[-1]:
+        cuts.append(backpointers[cuts[-1]])
+    return cuts[::-1]
+
+
+def _break_cost(word: Word, pause: float) -> float:
+    if ends_sentence(word.word):
+        return 0.0
+    if ends_clause(word.word):
+        cost = _CUES.clause_break_cost
+    else:
+        cost = _CUES.word_break_cost + _CUES.short_word_cost * (len(word.word.strip()) <= _CUES.max_short_word)
+    return cost * max(_CUES.min_break_fraction, 1 - _CUES.pause_discount * pause)
+
+
+def _wrap(words: Sequence[Word], width: int) -> list[str]:
+    """In as few lines as fit, of like lengths, and broken after punctuation where that is near."""
+    best = {0: (0, 0.0, list[str]())}  # for so many words: lines, cost, and their text
+    for last in range(1, len(words) + 1):
+        pause = words[last].start - words[last - 1].end if last < len(words) else 0.0
+        break_cost = _break_cost(words[last - 1], pause)
+        texts = {first: "".join(word.word for word in words[first:last]).strip() for first in best}
+        best[last] = min(
+            (count + 1, cost + _CUES.line_balance_cost * (len(text) / width) ** 2 + break_cost, [*lines, text])
+            for first, (count, cost, lines) in best.items()
+            if len(text := texts[first]) <= width
+        )
+    return best[len(words)][2]
+
+
+def _time_cues(groups: list[list[Word]], texts: list[list[str]], limits: CueLimits, duration: float) -> Iterator[Cue]:
+    """A cue that needs more time is held into the pause after it, and failing that shown a little early."""
+    previous, max_duration = 0, math.floor(limits.max_seconds * 1000)
+    bounds = [*(round(group[0].start * 1000) for group in groups[1:]), math.floor(duration * 1000)]
+    for group, lines, bound in zip(groups, texts, bounds, strict=False):
+        needed = min(max_duration, math.ceil(1000 * limits.seconds_to_read(len(" ".join(lines)))))
+        start = max(previous, round(group[0].start * 1000))
+        end = min(max(round(group[-1].end * 1000), start + needed), start + max_duration, bound)
+        start = min(start, max(end - needed, start - round(1000 * _CUES.max_lead), previous))
+        previous = max(end, start + 1)
+        yield Cue(start, previous, lines)

@@ -1,0 +1,32 @@
+"""The models that a server offers. Visitors name them by label, and so can reach no other model or path."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from asr.errors import UsageError
+from asr.families.base.model import SpeechModel
+
+
+class ModelRegistry:
+    def __init__(self, models: Sequence[str], load: Callable[[str], SpeechModel]) -> None:
+        self._sources: dict[str, str] = {}
+        for model in dict.fromkeys(models):
+            name = label = Path(os.path.abspath(model)).name if os.path.exists(model) else model
+            while label in self._sources:
+                label = f"{name}-{len(self._sources) + 1}" if label == name else f"{label}+"
+            self._sources[label] = model
+        self.labels = list(self._sources)
+        self._load, self._loaded = load, dict[str, SpeechModel]()
+
+    def label(self, name: str | None) -> str:
+        """The first model's, if none is named."""
+        if name and name not in self._sources:
+            raise UsageError(f"this server has no model {name[:80]!r}; it has: {', '.join(self.labels)}")
+        return name or self.labels[0]
+
+    def get(self, name: str | None) -> SpeechModel:
+        """Loads it on first use."""
+        if (label := self.label(name)) not in self._loaded:
+            self._loaded[label] = self._load(self._sources[label])
+        return self._loaded[label]

@@ -1,0 +1,55 @@
+"""Audio that arrives in chunks of any size and rate, as fixed-size ticks with their speech probabilities."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from asr.audio import SAMPLE_RATE, Samples
+from asr.audio.recording import Resampler, as_block, level_gain
+from asr.audio.silero import FRAME_SAMPLES
+from asr.audio.vad import Vad
+
+_TICK_SAMPLES = 2 * FRAME_SAMPLES
+
+Tick = tuple[Samples, Samples]  # samples, and a speech probability for each of their VAD frames
+
+
+@dataclass(frozen=True)
+class GainControlConfig:
+    """A stream has no whole to normalise, so the VAD's input follows a running peak and DC offset."""
+
+    peak_half_life: float = 5.0  # seconds; the gain recovers after a loud sound, but holds through a short pause
+    offset_rate: float = 0.05  # each tick's weight in the moving average; small, so that it follows only the DC
+
+
+class IncomingAudio:
+    def __init__(self, config: GainControlConfig = GainControlConfig()) -> None:
+        self._config = config
+        self._peak_decay = 0.5 ** (_TICK_SAMPLES / SAMPLE_RATE / config.peak_half_life)
+        self.seconds = 0.0  # received so far
+        self._resampler, self._vad = Resampler(), Vad()
+        self._pending, self._peak = np.zeros(0, np.float32), 0.0
+        self._offset: float | None = None
+
+    def push(self, samples: Any, rate: int) -> Iterator[Tick]:
+        """A chunk that is refused changes nothing."""
+        block = as_block(samples, rate)
+        self._pending = np.concatenate([self._pending, self._resampler.push(block)])
+        self.seconds += len(block.samples) / block.rate
+        return self._ticks(min_samples=_TICK_SAMPLES)
+
+    def flush(self) -> Iterator[Tick]:
+        self._pending = np.concatenate([self._pending, self._resampler.flush()])
+        return self._ticks(min_samples=1)
+
+    def _ticks(self, min_samples: int) -> Iterator[Tick]:
+        while len(self._pending) >= min_samples:
+            samples, self._pending = self._pending[:_TICK_SAMPLES], self._pending[_TICK_SAMPLES:]
+            mean = float(samples.mean())
+            previous = self._offset
+            self._offset = mean if previous is None else previous + self._config.offset_rate * (mean - previous)
+            centred = samples - np.float32(self._offset)
+            self._peak = max(self._peak * self._peak_decay, float(np.abs(centred).max()))
+            yield samples, self._vad.probabilities(centred * level_gain(self._peak))

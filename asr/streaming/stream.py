@@ -1,0 +1,202 @@
+"""Live transcription: words are committed once attention has left them safely behind (AlignAtt, Papi et al., 2023).
+
+Each step decodes a short buffer of the latest audio again, with the words already committed in it as the prefix.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from asr.align.timing import TokenTimes
+from asr.align.words import begins_word
+from asr.audio import SAMPLE_RATE
+from asr.audio.recording import normalise_level
+from asr.audio.windows import FRAME_SECONDS, WINDOWS, Window
+from asr.errors import UsageError
+from asr.families.base.model import SpeechModel
+from asr.streaming.incoming import IncomingAudio, Tick
+from asr.transcribe.checks import is_spoken, without_loop
+from asr.transcribe.language import LanguageTracker
+from asr.transcribe.options import Options
+from asr.transcribe.result import DecodingResult
+from asr.transcribe.segments import plain_segment, sentences, timed_words
+from asr.transcribe.task import DecodingTask
+from asr.transcribe.transcript import Transcript, Word
+
+
+@dataclass(frozen=True)
+class StreamConfig:
+    """In seconds, but for the last two."""
+
+    step: float = 0.7  # of new audio between two decodes; a shorter one lowers the lag and raises the cost
+    max_step: float = 8.0  # on a machine that is behind; the buffer must still hold it beside the prefix
+    margin: float = 0.4  # after a word, before it is committed; nearer the end of the audio it may be cut short
+    ending_pause: float = 0.6  # commits every word before it; a shorter one would put full stops inside sentences
+    idle: float = 1.5  # without speech, after which the buffer is dropped, so that silence costs nothing
+    lead_in: float = 0.3  # kept before speech, since the VAD and the word times can both be late
+    min_buffer: float = 3.0  # a shorter one gives the encoder little to go on
+    max_buffer: float = 5.5  # trimmed beyond this, since a step costs as much as the buffer is long
+    full_buffer: float = 20.0  # everything is committed by now, so that a step's cost is bounded
+    max_backlog: float = 1.0  # of decoding time owed; beyond it, a pause no longer gets a step of its own
+    first_speech: float = 1.5  # before the first commit, which fixes the language and the style of punctuation
+    context_words: int = 16  # before the buffer, as the prompt; each costs time at every step
+    # As if a sentence had just ended: a scrap of speech alone is often written without capitals, and that sticks.
+    first_context: str = " ."
+
+
+@dataclass(frozen=True)
+class Update:
+    words: list[Word]  # newly committed: they never change
+    tentative: str  # what may follow them, in place of the last update's
+    is_behind: bool  # decoding is slower than speech, so the steps are larger
+
+
+class _Decoded(NamedTuple):
+    word: Word
+    tokens: list[int]
+
+
+class Stream:
+    """Made by `Recognizer.stream`. One thread at a time may use it."""
+
+    def __init__(
+        self, model: SpeechModel, options: Options, realtime: bool, config: StreamConfig = StreamConfig()
+    ) -> None:
+        self._task, self._tokenizer = DecodingTask(model, options), model.tokenizer
+        self._continues_prefix, self._frame_seconds = model.capabilities.continues_prefix, model.frame_seconds
+        self._attention_times = model.attention_times
+        self._config, self._realtime, self._incoming = config, realtime, IncomingAudio()
+        self._full = min(self._config.full_buffer, model.max_seconds) - 4 * FRAME_SECONDS
+        self._buffer = Window.empty()
+        self._words: list[Word] = []
+        self._in_buffer: list[_Decoded] = []  # the last of those words
+        self._languages, self._language, self._tentative = LanguageTracker(), self._task.language, ""
+        self._last_speech, self._last_step, self._settled = -self._config.idle, 0.0, 0.0  # on the audio's clock
+        self._backlog, self._last_return, self._is_finished = 0.0, time.monotonic(), False
+
+    @property
+    def transcript(self) -> Transcript:
+        """Everything committed so far."""
+        parts = enumerate(self._words[first:last] for first, last in sentences(self._words))
+        segments = [plain_segment(number, words, self._tokenizer) for number, words in parts]
+        return Transcript(segments, self._language, self._incoming.seconds, [])
+
+    def feed(self, samples: Any, rate: int = SAMPLE_RATE) -> Update:
+        """Take the next chunk, of any size and rate, and decode if enough is new."""
+        if self._is_finished:
+            raise UsageError("this stream is finished; make a new one")
+        began, before, known = time.monotonic(), self._incoming.seconds, len(self._words)
+        self._take(self._incoming.push(samples, rate))
+        step = min(max(self._config.step, self._backlog), self._config.max_step)
+        if self._last_speech > self._settled:
+            has_paused = self._now - self._last_speech >= self._config.ending_pause
+            if self._now - self._last_step >= step or (has_paused and self._backlog < self._config.max_backlog):
+                self._step(is_final=has_paused)
+        if self._realtime:  # a caller that had to wait for this chunk has caught up
+            waited = began - self._last_return
+            self._last_return = time.monotonic()
+            paid = max(self._incoming.seconds - before, waited)
+            self._backlog = max(0.0, self._backlog - paid) + self._last_return - began
+        return Update(
+            self._words[known:], self._tentative, self._backlog > self._config.max_backlog + self._config.step
+        )
+
+    def finish(self) -> Update:
+        """Commit the last words."""
+        known = len(self._words)
+        if not self._is_finished:
+            self._is_finished = True
+            self._take(self._incoming.flush())
+            if self._last_speech > self._settled:
+                self._step(is_final=True)
+        return Update(self._words[known:], "", False)
+
+    @property
+    def _now(self) -> float:
+        return self._buffer.start + self._buffer.seconds
+
+    def _take(self, ticks: Iterator[Tick]) -> None:
+        for samples, speech in ticks:
+            self._buffer = self._buffer.extended(samples, speech)
+            if speech.max() >= WINDOWS.speech_threshold:
+                self._last_speech = self._now
+            if self._last_speech <= self._settled:
+                self._last_step = self._now
+                if self._now - self._last_speech > self._config.idle or self._buffer.seconds >= self._full:
+                    self._drop_before(self._now - self._config.lead_in)
+            elif self._buffer.seconds >= self._full or self._now - self._last_step >= self._config.max_step:
+                self._step(is_final=self._now - self._last_speech >= self._config.ending_pause)
+
+    def _step(self, is_final: bool) -> None:
+        result, decoded = self._decode()
+        self._last_step, is_full = self._now, self._buffer.seconds >= self._full
+        if decoded and not is_spoken([each.word for each in decoded], result.no_speech, result.window):
+            decoded = []
+        # The last word may be cut short, and its punctuation is a guess.
+        safe = sum(each.word.end <= self._now - self._config.margin for each in decoded[:-1])
+        if not self._words and self._buffer.speech_seconds() < self._config.first_speech:
+            safe = 0
+        count = len(decoded) if is_final or (is_full and not safe) else safe
+        self._in_buffer += decoded[:count]
+        self._words += [each.word for each in decoded[:count]]
+        self._tentative = "".join(each.word.word for each in decoded[count:])
+        self._language = result.language if count else self._language
+        self._settled = self._now if is_final else self._settled
+        self._trim(has_words=bool(decoded))
+
+    def _decode(self) -> tuple[DecodingResult, list[_Decoded]]:
+        """The words after those that are committed."""
+        buffer = self._buffer
+        done = max(0.0, self._words[-1].end - buffer.start) if self._words else 0.0
+        uncommitted = np.where(np.arange(len(buffer.speech)) * FRAME_SECONDS < done - FRAME_SECONDS, 0, buffer.speech)
+        window = Window(buffer.start, normalise_level(buffer.samples), uncommitted.astype(np.float32))
+        earlier = self._words[-len(self._in_buffer) - self._config.context_words : -len(self._in_buffer) or None]
+        prefix = [token for each in self._in_buffer for token in each.tokens] if self._continues_prefix else []
+        context = "".join(word.word for word in earlier) or self._config.first_context
+        result = without_loop(self._task.decode_with_prefix(window, self._languages, context, prefix))
+        times, groups = result.times, result.words
+        if prefix:  # the new tokens compete only for the new frames
+            attention = result.hypothesis.attention
+            is_new = torch.arange(attention.shape[1]) * self._frame_seconds >= done - self._config.lead_in
+            times = self._attention_times(attention * is_new)
+        else:  # the decoder says any committed words again
+            groups = [group for group in groups if max(times.peaks[group.first : group.spoken_end]) >= done]
+        if prefix and groups and not groups[0].first and not begins_word(self._words[-1].word, groups[0].text):
+            groups = groups[1:]  # a comma or an ending for the last committed word comes too late
+        times = TokenTimes([max(start, done) for start in times.starts], times.peaks)
+        words = timed_words(replace(result, times=times), groups)
+        floor = self._words[-1].end if self._words else 0.0
+        return result, [
+            _Decoded(
+                replace(word, start=max(word.start, floor), end=max(word.end, floor)),
+                result.hypothesis.tokens[group.first : group.end],
+            )
+            for word, group in zip(words, groups, strict=True)
+        ]
+
+    def _trim(self, has_words: bool) -> None:
+        longest = min(self._config.max_buffer, self._full / 2)
+        if self._buffer.seconds <= longest:
+            return
+        cuts = _cuts([each.word for each in self._in_buffer], self._config.lead_in)
+        fitting = [(pause, cut) for pause, cut in cuts if self._config.min_buffer <= self._now - cut <= longest]
+        if fitting:
+            self._drop_before(max(fitting)[1])
+        elif cuts:
+            self._drop_before(next((cut for _, cut in cuts if self._now - cut <= longest), cuts[-1][1]))
+        if self._buffer.seconds >= self._full or not (has_words or self._in_buffer):
+            self._drop_before(self._now - longest / 2)
+
+    def _drop_before(self, cut: float) -> None:
+        self._buffer = self._buffer.between(cut - self._buffer.start, self._buffer.seconds + 1)
+        self._in_buffer = [each for each in self._in_buffer if each.word.start + each.word.end > 2 * cut]
+
+
+def _cuts(words: Sequence[Word], lead_in: float) -> list[tuple[float, float]]:
+    """For the end of each word, the pause after it as far as it is known, and where to cut."""
+    starts = [*(word.start for word in words[1:]), *(word.end for word in words[-1:])]
+    return [(start - word.end, max(word.end, start - lead_in)) for word, start in zip(words, starts, strict=True)]

@@ -1,0 +1,41 @@
+"""Our files: safetensors with a versioned JSON header. Nothing is ever pickled."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from asr.errors import AsrError, cause
+from asr.files import replacing
+
+_VERSIONS = {"model": 1, "checkpoint": 1, "snapshot": 1}
+
+
+def save_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
+    write_tensors(path, tensors, {"lockstep": json.dumps({"kind": kind, "version": _VERSIONS[kind], **header})})
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
+    with replacing(path) as scratch:
+        try:
+            save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, scratch, metadata)
+        except SafetensorError as error:
+            raise OSError(cause(error)) from error
+        scratch.chmod(path.parent.stat().st_mode & 0o666)  # the library leaves it readable by its owner alone
+
+
+def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {}).get("lockstep", "{}"))
+            if header.get("kind") != kind:
+                raise AsrError(f"{path}: not a Lockstep {kind}")
+            if header["version"] > _VERSIONS[kind]:
+                raise AsrError(f"{path}: format version {header['version']} needs a newer Lockstep")
+            return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
+    except (SafetensorError, OSError, ValueError) as error:
+        raise AsrError(f"{path}: cannot be read: {cause(error)}") from error

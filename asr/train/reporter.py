@@ -1,0 +1,79 @@
+"""Shows how a run is going: lines with the time left, and TensorBoard's curves and pictures."""
+
+import logging
+import time
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+_LOG_INTERVAL_SECONDS = 30
+
+logger = logging.getLogger(__name__)
+
+
+class Reporter:
+    """With no folder it shows nothing, as on every rank but rank 0."""
+
+    def __init__(self, folder: Path | None, first_step: int, steps: int) -> None:
+        self._first_step, self._steps = first_step, steps
+        self._writer = SummaryWriter(str(folder), purge_step=first_step + 1, flush_secs=30) if folder else None
+        self._bar = tqdm(total=steps, initial=first_step, unit="step", leave=False, disable=None if folder else True)
+        self._start_time = time.monotonic()
+        self._last_log_time = float("-inf")
+        self.audio_seconds = self.waiting_seconds = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._start_time
+
+    def stepped(self, audio_seconds: float, waiting_seconds: float) -> None:
+        self.audio_seconds += audio_seconds
+        self.waiting_seconds += waiting_seconds
+        self._bar.update()
+
+    def training(self, step: int, means: Mapping[str, float], rate: float, skipped: int) -> None:
+        speed = self.audio_seconds / self.seconds
+        others = {"learning_rate": rate, "skipped_steps": skipped, "audio_seconds_per_second": speed}
+        self._add_scalars("train", {**means, **others}, step)
+        self._bar.set_postfix_str(_format_metrics(means), refresh=False)
+        if self._bar.disable and self.seconds - self._last_log_time >= _LOG_INTERVAL_SECONDS:
+            self._last_log_time = self.seconds
+            left = timedelta(seconds=round(self.seconds / (step - self._first_step) * (self._steps - step)))
+            skips = f", {skipped} skipped" if skipped else ""
+            logger.info(
+                "step %d/%d: %s%s; %.0fx real time, %s left",
+                step,
+                self._steps,
+                _format_metrics(means),
+                skips,
+                speed,
+                left,
+            )
+
+    def validation(self, step: int, means: Mapping[str, float], attention: Tensor) -> None:
+        """`attention` is [layers, heads, U, T], and is drawn as a grid with a row for each layer."""
+        logger.info("step %d/%d, dev: %s", step, self._steps, _format_metrics(means))
+        self._add_scalars("dev", means, step)
+        if self._writer:
+            panels = attention / attention.amax(dim=(2, 3), keepdim=True).clamp(min=1e-9)
+            panels = functional.pad(functional.interpolate(panels, size=(120, 200)), (1, 1, 1, 1), value=0.5)
+            grid = panels.permute(0, 2, 1, 3).flatten(2).flatten(0, 1)
+            self._writer.add_image("dev/attention", grid.nan_to_num(), step, dataformats="HW")
+
+    def close(self) -> None:
+        self._bar.close()
+        if self._writer:
+            self._writer.close()
+
+    def _add_scalars(self, group: str, values: Mapping[str, float], step: int) -> None:
+        for name, value in values.items() if self._writer else ():
+            self._writer.add_scalar(f"{group}/{name}", value, step)  # type: ignore[union-attr]
+
+
+def _format_metrics(means: Mapping[str, float]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in means.items())

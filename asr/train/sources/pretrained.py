@@ -1,0 +1,157 @@
+"""Fine-tuning: a published checkpoint to start from, transcripts in its own style, and its scores before."""
+
+import json
+import logging
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from asr.audio import SAMPLE_RATE
+from asr.cluster import Cluster
+from asr.data.clips import Clip
+from asr.data.dataset import AsrDataset
+from asr.data.sampler import BucketingSampler
+from asr.errors import AsrError, UsageError
+from asr.evaluate.scoring import describe, evaluate
+from asr.families import family_of, load_model
+from asr.families.base.encoder_decoder import EncoderDecoderModel
+from asr.families.base.model import SpeechModel
+from asr.families.hub import locate
+from asr.recognizer import Recognizer, load_for_inference
+from asr.text.restyle import restyled, unstyled
+from asr.train.lora import add_lora, merge_lora
+from asr.train.recipe import Recipe
+from asr.train.sources.source import ModelSource
+from asr.train.splits import Splits, token_limit
+from asr.train.validation import Validator
+from asr.transcribe.options import Options
+from asr.transcribe.transcript import Transcript
+
+
+@dataclass(frozen=True)
+class PretrainedConfig:
+    clips_for_language: int = 48  # that vote on it, since a single short or accented clip can mislead
+
+
+_CONFIG = PretrainedConfig()
+
+logger = logging.getLogger(__name__)
+
+
+class Pretrained(ModelSource):
+    def __init__(self, recipe: Recipe, splits: Splits, derived: bytes | None, cluster: Cluster, device: str) -> None:
+        self._recipe, self._splits, self._cluster, self._device = recipe, splits, cluster, device
+        self.derived, config = derived or b"", recipe.finetune
+        self._source = cluster.on_rank_zero(lambda: locate(config.model))
+        tuned = load_model(self._source)
+        if not (tuned.capabilities.fine_tunes and isinstance(tuned, EncoderDecoderModel)):  # the losses need a decoder
+            raise UsageError(f"{config.model}: is {family_of(self._source).title}, which cannot be fine-tuned")
+        self._tuned, self.model = tuned, tuned.module.float()
+        self.tokenizer, self.max_seconds = tuned.tokenizer, tuned.max_seconds
+        self.language = self.tokenizer.check_language(config.language or None)
+        texts = [clip.utterance.text for clip in (*splits.train, *splits.dev)]
+        self._unstyled = unstyled(texts) if config.restyle else set()
+        for parameter in self.model.parameters():  # a copy, apart from the mapped file
+            parameter.data = parameter.data.clone()
+        if config.weights == "lora":
+            add_lora(self.model, config.rank)
+        else:
+            (self.model.encoder if config.weights == "encoder" else self.model).requires_grad_()
+            for parameter in tuned.fixed_parameters():
+                parameter.requires_grad_(False)
+
+    def text(self, transcript: str) -> str:
+        return transcript.lower() if transcript in self._unstyled else transcript
+
+    def adapt(self, train: AsrDataset, dev: AsrDataset) -> tuple[AsrDataset, AsrDataset]:
+        try:
+            start = json.loads(self.derived or json.dumps(self._restyle([*train.clips, *dev.clips])))
+            self.language, texts, scores = start["language"], start["texts"], start["scores"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise AsrError("the run's start.json is damaged; choose another --out") from error
+        # The beam and the test splits may differ on a resume.
+        self._before = self._score(scores.setdefault(f"beam {self._recipe.decode.beam_size}", {}))
+        self.derived = json.dumps(start, indent=1).encode()
+        prefix = self.tokenizer.prompt(self.language, "transcribe", "")[1:]
+        room = token_limit(self.model, self.tokenizer)
+
+        def relabelled(data: AsrDataset) -> AsrDataset:
+            styled = (
+                self.tokenizer.encode(texts[clip.utterance.key]) if clip.utterance.key in texts else []
+                for clip in data.clips
+            )
+            tokens = [new if 0 < len(new) <= room else old for new, old in zip(styled, data.tokens, strict=True)]
+            return replace(data, tokens=tokens, prefix=prefix)
+
+        return relabelled(train), relabelled(dev)
+
+    def save(self, out: Path, validator: Validator, sampler: BucketingSampler) -> dict[str, Any]:
+        def write() -> None:
+            merge_lora(self.model)
+            weights, start = self.model.state_dict(), load_model(self._source).module.state_dict()
+            blended = {name: _blend(weights[name], start[name], self._recipe.finetune.keep) for name in weights}
+            self.model.load_state_dict(blended)
+            self._tuned.beam_size = self._recipe.decode.beam_size
+            self._tuned.export(out)
+
+        self._cluster.on_rank_zero(write)
+        return {"language": self.language, "before": self._before}
+
+    @cached_property
+    def _starting_model(self) -> SpeechModel:
+        return load_for_inference(self._source, self._device)
+
+    def _restyle(self, clips: Sequence[Clip]) -> dict[str, Any]:
+        language = self.language or self._detect_language(clips)
+        plain = [clip for clip in clips if clip.utterance.text in self._unstyled]
+        if plain:
+            logger.info("giving %d transcripts the capitals and punctuation that the model hears", len(plain))
+        hypotheses = [each.text for each in self._transcripts(plain, language)]
+        texts = restyled([clip.utterance.text for clip in plain], hypotheses, language)
+        by_key = {clip.utterance.key: text for clip, text in zip(plain, texts, strict=True)}
+        return {"language": language, "scores": {}, "texts": by_key}
+
+    def _score(self, scores: dict[str, Any]) -> dict[str, Any]:
+        """Adds the splits that `scores` lacks."""
+        options = Options(language=self.language, beam_size=self._recipe.decode.beam_size)
+        for name in [name for name in self._splits.scored if name not in scores]:
+            logger.info("scoring the starting model on %s", name)
+            evaluation = evaluate(self._starting_model, self._splits.scored[name], options, self._cluster)
+            if evaluation.scored:
+                scores[name] = evaluation.summary()
+                logger.info("%s, before: %s", name, describe(scores[name]))
+        vars(self).pop("_starting_model", None)  # training needs the memory
+        return scores
+
+    def _detect_language(self, clips: Sequence[Clip]) -> str:
+        some = random.Random(0).sample(clips, min(len(clips), _CONFIG.clips_for_language))
+        votes = Counter(each.language for each in self._transcripts(some, None) if each.language)
+        if not votes:
+            raise UsageError("the model hears no speech to tell the language by; give --language")
+        language, count = votes.most_common(1)[0]
+        logger.info("the language is %s, by %d of %d clips; if it is not, give --language", language, count, len(some))
+        return language
+
+    def _transcripts(self, clips: Sequence[Clip], language: str | None) -> list[Transcript]:
+        """Greedy, with the work shared between the processes. Audio that cannot be read gives no text."""
+        transcribe = Recognizer(self._starting_model).transcribe_many
+        return self._cluster.map(lambda shard: transcribe(map(_audio, shard), language=language, beam_size=1), clips)
+
+
+def _audio(clip: Clip) -> tuple[Any, int]:
+    try:
+        return clip.samples(), SAMPLE_RATE
+    except AsrError:  # the step that needs this clip will say so, or skip it
+        return torch.zeros(0), SAMPLE_RATE
+
+
+def _blend(tuned: Tensor, start: Tensor, keep: float) -> Tensor:
+    """Part of the way back to the starting weights wins back more than it gives up (Wortsman et al., 2022)."""
+    return tuned.cpu().lerp(start.float(), keep)

@@ -1,0 +1,66 @@
+"""One training step: this process's passes forward and backward, then the update."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from asr.audio import SAMPLE_RATE
+from asr.backends.base import is_out_of_memory
+from asr.backends.kernels import DTYPES
+from asr.cluster import Cluster
+from asr.data.batch import Batch
+from asr.errors import AsrError
+from asr.train.loader import Shard
+from asr.train.metrics import MetricsTracker
+from asr.train.objectives.criterion import Criterion
+from asr.train.objectives.forward import LossTerm
+from asr.train.optimiser import Optimiser
+from asr.train.recipe import TrainConfig
+
+logger = logging.getLogger(__name__)
+
+
+class TrainStep:
+    def __init__(self, criterion: Criterion, config: TrainConfig, steps: int, precision: str, cluster: Cluster) -> None:
+        self.criterion, self.steps, self.metrics = criterion, steps, MetricsTracker(only_finite=True)
+        self.optimiser = Optimiser(criterion.model, config, steps, cluster, scale_loss=precision == "fp16")
+        self.device_seconds = self._configured_seconds = config.device_seconds  # lowered when memory runs out
+        self._seed, self._precision, self._rank = config.seed, precision, cluster.rank
+
+    def autocast(self) -> torch.autocast:
+        is_half = self._precision != "fp32"
+        return torch.autocast(self.criterion.device.type, DTYPES[self._precision] if is_half else None, is_half)
+
+    def backward(self, number: int, shard: Shard) -> None:
+        """This process's gradients for a step. Steps count from 1."""
+        passes = shard.passes
+        if self.device_seconds < self._configured_seconds:
+            passes = [piece for batch in passes for piece in batch.split(self.device_seconds)]
+        try:
+            return self._accumulate(number, passes, shard.labels)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+        divisible = [batch.samples.numel() / SAMPLE_RATE for batch in passes if len(batch.samples) > 1]
+        if not divisible:
+            raise AsrError("out of memory on a single clip; lower data.max_seconds or model.width, with a new --out")
+        self.device_seconds = min(self.device_seconds, max(divisible)) / 2
+        logger.error("out of memory; going on with train.device_seconds=%.0f", self.device_seconds)
+        self.backward(number, shard)
+
+    def update(self, number: int) -> None:
+        self.metrics.add({"gradient_norm": LossTerm(self.optimiser.update(number), 1)})
+
+    def _accumulate(self, number: int, passes: Sequence[Batch], labels: int) -> None:
+        # The random state is a function of the step, so a resumed run draws what an unbroken one would.
+        torch.manual_seed(int(np.random.SeedSequence([self._seed, number, self._rank]).generate_state(1)[0]))
+        self.optimiser.gradients.zero_()
+        self.criterion.model.train()
+        for batch in passes:
+            with self.autocast():
+                terms = self.criterion.terms(batch, (number - 1) / self.steps)
+            loss = torch.stack([term.weight * term.total.float() for term in terms.values() if term.weight]).sum()
+            self.optimiser.scaler.scale(loss / labels).backward()
+            self.metrics.add(terms)

@@ -1,0 +1,31 @@
+"""One window, decoded."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from asr.align.pauses import Span
+from asr.align.timing import TokenTimes
+from asr.align.words import WordTokens, group_words
+from asr.audio.windows import Window
+from asr.search.state import Hypothesis
+
+
+@dataclass(frozen=True)
+class DecodingResult:
+    window: Window
+    hypothesis: Hypothesis
+    pieces: list[bytes]  # of its tokens
+    times: TokenTimes
+    language: str | None
+    temperature: float = 0.0
+    is_monotonic: bool = False  # whether its attention ought to have followed the audio
+    no_speech: float = 0.0
+    language_change: Span | None = None
+
+    @cached_property
+    def text(self) -> str:
+        return b"".join(self.pieces).decode(errors="ignore")
+
+    @cached_property
+    def words(self) -> list[WordTokens]:
+        return group_words(self.pieces)

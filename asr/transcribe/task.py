@@ -1,0 +1,120 @@
+"""A model with one request's options: it decodes batches of windows, or aligns a given text."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import torch
+
+from asr.audio.windows import Window
+from asr.errors import UsageError
+from asr.families.base.model import Encoded, LanguageGuess, SearchOptions, SpeechModel
+from asr.search.state import Hypothesis
+from asr.text.languages import LANGUAGE_NAMES
+from asr.text.trie import Trie
+from asr.transcribe.language import LanguageTracker
+from asr.transcribe.options import Options
+from asr.transcribe.result import DecodingResult
+
+
+class DecodingTask:
+    def __init__(self, model: SpeechModel, options: Options, on_step: Callable[[], None] = lambda: None) -> None:
+        """Refuses what the model cannot do. `on_step` is called between small pieces of work, and may wait or raise."""
+        self._model, self._tokenizer, self._options, self._on_step = model, model.tokenizer, options, on_step
+        self.language = model.tokenizer.check_language(options.language)  # None if it is to be detected
+        can, is_in_order = model.capabilities, options.task == "transcribe"
+        if options.task == "translate" and not can.translates:
+            only = LANGUAGE_NAMES.get(model.tokenizer.language or "")
+            raise UsageError(f"this model {f'knows only {only}, so it ' if only else ''}cannot translate")
+        for what, is_asked, is_able in (
+            ("an initial prompt", (options.initial_prompt or "").strip(), can.takes_prompt),
+            ("hotwords", options.hotwords, can.takes_hotwords),
+            ("a temperature", options.temperature, can.samples),
+        ):
+            if is_asked and not is_able:
+                raise UsageError(f"this model cannot take {what}")
+        self._search = SearchOptions(
+            options.beam_size or model.beam_size,
+            options.temperature,
+            Trie.of_phrases(options.hotwords, model.tokenizer) if options.hotwords else None,
+            # A hotword earns its place late, and a translation settles late.
+            prune=can.prunes_beam and is_in_order and not options.hotwords,
+            guard=can.attention_follows_audio and is_in_order,
+        )
+
+    def decode(self, windows: Sequence[Window], languages: Sequence[LanguageTracker]) -> list[DecodingResult]:
+        """`languages` has the tracker of each window's recording."""
+        return self._decode(windows, languages, self._prompt, self._search, self._options.full_window)
+
+    def decode_greedily(self, window: Window, languages: LanguageTracker) -> DecodingResult:
+        """With none of the encoder's shortcuts."""
+        return self._decode([window], [languages], self._prompt, replace(self._search, beam_size=1), True)[0]
+
+    def decode_with_prefix(
+        self, window: Window, languages: LanguageTracker, context: str, prefix: list[int]
+    ) -> DecodingResult:
+        """The rest of a window whose text begins with `prefix`, and came after `context`. It may be nothing."""
+        options, can = self._options, self._model.capabilities
+        needs_beam = options.beam_size or options.hotwords or not can.continues_prefix
+        search = replace(self._search, beam_size=self._search.beam_size if needs_beam else 1, may_be_empty=True)
+
+        def prompt(language: str | None) -> list[int]:
+            return [*self._prompt(language, context if can.takes_prompt else ""), *prefix]
+
+        return self._decode([window], [languages], prompt, search, options.full_window, find_changes=False)[0]
+
+    def fits(self, window: Window, tokens: list[int], language: str | None) -> bool:
+        """Whether so much text could have been said in the window."""
+        return len(tokens) <= self._model.token_limit(window, len(self._prompt(language)))
+
+    @torch.inference_mode()
+    def force_align(self, window: Window, tokens: list[int], language: str | None) -> DecodingResult:
+        encoded = self._model.encode([window], self._options.full_window, self._on_step)
+        hypothesis = self._model.force_align(encoded, self._prompt(language), tokens)
+        return self._results(encoded, [hypothesis], [language], [LanguageGuess()])[0]
+
+    def _prompt(self, language: str | None, context: str = "") -> list[int]:
+        return self._tokenizer.prompt(language, self._options.task, f"{self._options.initial_prompt or ''}{context}")
+
+    @torch.inference_mode()
+    def _decode(
+        self,
+        windows: Sequence[Window],
+        trackers: Sequence[LanguageTracker],
+        prompt: Callable[[str | None], list[int]],
+        search: SearchOptions,
+        full_window: bool,
+        find_changes: bool = True,
+    ) -> list[DecodingResult]:
+        encoded = self._model.encode(windows, full_window, self._on_step)
+        is_open = self.language is None and bool(self._tokenizer.languages)
+        guesses = self._model.detect_language(encoded, find_changes and is_open)
+        languages: list[str | None] = [self.language] * len(windows)
+        if is_open:
+            languages = list(map(LanguageTracker.choose, trackers, guesses, windows))
+        hypotheses = self._model.search(encoded, list(map(prompt, languages)), search)
+        return self._results(encoded, hypotheses, languages, guesses)
+
+    def _results(
+        self,
+        encoded: Encoded,
+        hypotheses: Sequence[Hypothesis],
+        languages: Sequence[str | None],
+        guesses: Sequence[LanguageGuess],
+    ) -> list[DecodingResult]:
+        all_times = self._model.token_times(encoded, hypotheses)
+        return [
+            DecodingResult(
+                window,
+                hypothesis,
+                list(map(self._tokenizer.piece, hypothesis.tokens)),
+                times,
+                language,
+                temperature=self._search.temperature,
+                is_monotonic=self._search.guard,
+                no_speech=guess.no_speech,
+                language_change=guess.change,
+            )
+            for window, hypothesis, times, language, guess in zip(
+                encoded.windows, hypotheses, all_times, languages, guesses, strict=True
+            )
+        ]

@@ -1,0 +1,106 @@
+"""Base as a CPU runs it by default (int8, merged frames, a pruned beam), against the same weights with none of them.
+
+Divergences and scores are smooth, where a count of errors would move with the processor's rounding.
+"""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+import torch
+
+from asr.audio.windows import cut_windows
+from asr.backends.cpu.autotune import KernelChoice
+from asr.backends.cpu.backend import CpuBackend
+from asr.data.corpus import read_corpus
+from asr.families import load_model
+from asr.families.base.model import SearchOptions
+from asr.families.hub import locate
+from asr.recognizer import Recognizer
+from tests.support import word_errors
+
+
+def base(*kernels):
+    model = load_model(locate("base"))
+    model.prepare(CpuBackend(), KernelChoice(*kernels).kernels())
+    return model
+
+
+@pytest.fixture(scope="module")
+def fast():
+    return base("int8-packed", "fp32-fused", "fp32-plain", "fp16-bags")
+
+
+@pytest.fixture(scope="module")
+def utterances(real_data):
+    short = (
+        u for u in read_corpus(real_data / "librispeech/dev-other", []) if 3 < u.recording().declared_seconds() < 7
+    )
+    return list(short)[::6]
+
+
+@pytest.fixture(scope="module")
+def windows(utterances):
+    return [next(cut_windows([utterance.recording().read()], 30)) for utterance in utterances]
+
+
+@pytest.fixture(scope="module")
+@torch.inference_mode()
+def searched(fast, windows):
+    """With a pruned beam, and with the whole beam."""
+    encoded, prompts = fast.encode(windows), [fast.tokenizer.prompt("en", "transcribe", "")] * len(windows)
+    kinds = [SearchOptions(5, guard=True, prune=prune) for prune in (True, False)]
+    return [fast.search(replace(encoded, state=None), prompts, options) for options in kinds]
+
+
+@torch.inference_mode()
+def test_int8_and_merging_keep_the_distribution_of_the_next_token(fast, windows, searched):
+    exact, prompt = (
+        base("fp32", "fp32-fused", "fp32-plain", "fp32-plain"),
+        fast.tokenizer.prompt("en", "transcribe", ""),
+    )
+    divergences = []
+    for window, hypothesis in zip(windows, searched[0], strict=True):
+        audio, tokens = torch.from_numpy(window.samples)[None], torch.tensor([[prompt + hypothesis.tokens]])
+        memories = exact.module.encode(audio, torch.tensor([audio.shape[1]])), fast.encode([window]).memory
+        expected, found = (
+            decoder.logits(decoder(tokens, decoder.start(memory)).hidden[0, 0, len(prompt) - 1 :]).log_softmax(-1)
+            for decoder, memory in zip((exact.module.decoder, fast.module.decoder), memories, strict=True)
+        )
+        divergences += (expected.exp() * (expected - found)).sum(-1).tolist()
+    # It is 0.016 nats. Merging random pairs gives 0.029, slots without their weight 0.05, one int8 scale for all rows
+    # 0.10, and merging twice as much 0.42.
+    assert sum(divergences) / len(divergences) < 0.022
+
+
+def test_frames_are_merged_inside_the_encoder_and_keep_their_weight(fast, windows):
+    biases = []
+    hooks = [
+        block.register_forward_pre_hook(lambda _, given: biases.append(given[1]))
+        for block in fast.module.encoder.blocks
+    ]
+    with torch.inference_mode():
+        biases.append(fast.encode(windows[:1]).memory.key_bias)
+    for hook in hooks:
+        hook.remove()
+    slots = [int(bias.isfinite().sum()) for bias in biases]
+    # Shares of 0.15, 0.2 and 0.3, in which the padding counts one and a half times.
+    merged = [1 - after / before for before, after in pairwise(slots)]
+    assert merged == pytest.approx([0.17, 0, 0.22, 0, 0, 0.32], abs=0.02)
+    assert [float(bias.exp().sum()) for bias in biases] == pytest.approx([1500] * 7)
+
+
+def test_the_pruned_beam_finds_nearly_what_the_whole_one_does(searched):
+    pruned, whole = (sum(sum(hypothesis.scores) for hypothesis in hypotheses) for hypotheses in searched)
+    assert pruned > whole - 2  # it is 0.7 nats behind, and greedy decoding is 3.9
+
+
+def test_hard_speech_has_no_more_errors_than_on_the_exact_path(fast, utterances):
+    transcripts = Recognizer(fast).transcribe_many([utterance.audio for utterance in utterances], language="en")
+    errors = sum(word_errors(u.text, transcript.text) for u, transcript in zip(utterances, transcripts, strict=True))
+    assert errors <= 21  # in 143 words, which is what fp32 makes with every frame and the whole beam
+
+
+def test_a_doubtful_word_does_not_become_a_fluent_loop(fast, real_data):
+    clip = real_data / "librispeech/dev-other/1686/142278/1686-142278-0008.flac"  # "Margaret!"
+    assert 1 <= len(Recognizer(fast).transcribe(clip, language="en").text.split()) <= 3
