@@ -24,6 +24,14 @@ class Busy(AsrError):
     """The server already has as many requests or streams as it takes."""
 
 
+class OutOfMemory(AsrError):
+    """The device cannot hold this much work at once."""
+
+
+class CannotExport(AsrError):
+    """No published layout holds the model. The caller adds its name."""
+
+
 class Interrupted(AsrError):
     """A signal stopped the work, which was saved first."""
 

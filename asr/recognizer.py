@@ -6,6 +6,7 @@ from typing import Any
 
 from asr.align_text.aligner import align
 from asr.audio.recording import Audio, Recording
+from asr.backends.base import naming_out_of_memory
 from asr.backends.select import select_backend, use_threads
 from asr.errors import AsrError, UsageError
 from asr.families import load_model
@@ -82,5 +83,6 @@ def load_for_inference(
     backend = select_backend(check_device(str(device)))
     kernels = backend.kernels(precision)
     loaded = load_model(locate(model))
-    loaded.prepare(backend, kernels)
+    with naming_out_of_memory(f"{model}: does not fit in the memory of {backend.device}; choose a smaller --model"):
+        loaded.prepare(backend, kernels)
     return loaded

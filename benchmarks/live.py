@@ -1,4 +1,4 @@
-"""The live stream on joined dev-clean: lag, WER and compute beside LocalAgreement, and how it holds up for an hour."""
+"""The live stream on joined dev-clean: latency, WER and RTF beside LocalAgreement, and how it holds up for an hour."""
 
 import argparse
 import os
@@ -73,7 +73,7 @@ def wer(said: str, heard: str) -> str:
 def compare(recognizer: asr.Recognizer, flags: argparse.Namespace) -> None:
     audio, reference, said = Speech(flags.data).take(flags.minutes)
     seconds = len(audio) / SAMPLE_RATE
-    print_header(f"{seconds / 60:.1f} min", "Lag on the audio's clock", "Lag by wall clock", "WER %", "Compute")
+    print_header(f"{seconds / 60:.1f} min", "Latency in audio", "Latency by wall clock", "WER %", "RTF")
     print_row("The file", "", "", wer(said, recognizer.transcribe(audio, SAMPLE_RATE, language="en").text), "")
     systems = {
         "unpaced": lambda: Feeder(recognizer, at_real_speed=False),
@@ -89,7 +89,7 @@ def compare(recognizer: asr.Recognizer, flags: argparse.Namespace) -> None:
 
 
 def hour(recognizer: asr.Recognizer, data: Path) -> None:
-    print_header("Minute", "Lag on the audio's clock", "WER %", "Resident MB")
+    print_header("Minute", "Latency in audio", "WER %", "Resident MB")
     speech, feeder = Speech(data), Feeder(recognizer, at_real_speed=False)
     for minute in range(10, 61, 10):
         reference, commits, said, elapsed = [], [], "", 0.0

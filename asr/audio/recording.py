@@ -139,7 +139,9 @@ def _is_pipe(path: Path) -> bool:
 def as_block(samples: Any, rate: Any) -> Block:
     if not isinstance(rate, int | float | np.number) or not MIN_RATE <= rate <= MAX_RATE:
         raise UsageError(f"the sample rate must be a number from {MIN_RATE} to {MAX_RATE}, given after the samples")
-    array = np.asarray(samples.detach().cpu() if hasattr(samples, "detach") else samples)
+    if hasattr(samples, "detach"):  # a tensor, perhaps in a type that NumPy lacks
+        samples = (samples.float() if samples.is_floating_point() else samples).detach().cpu()
+    array = np.asarray(samples)
     if array.ndim not in (1, 2) or array.dtype.kind not in "fiu":
         raise UsageError("samples must be numbers, shaped [frames], [frames, channels] or [channels, frames]")
     if array.dtype.kind != "f":

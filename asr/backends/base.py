@@ -1,17 +1,21 @@
 """What the rest of the program asks of a device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import nn
 
 from asr.backends.kernels import Kernels, install
+from asr.errors import OutOfMemory
 from asr.model.decoder import Decoder, Head
 from asr.model.memory import Memory
 from asr.model.state import DecoderState
 from asr.search.incremental import IncrementalDecoder
+from asr.search.state import Search, SearchState
 
 
 @dataclass(frozen=True)
@@ -21,8 +25,9 @@ class BatchLimits:
 
 
 class Backend(ABC):
-    batch_limits: BatchLimits
-    batches_encoder: bool  # whether the encoder gains from taking several clips at once
+    encoder_batch: int  # windows that the encoder takes at once
+    reader_threads: int  # that read recordings and run the VAD ahead of the model; 0 to take turns with it
+    trains_in_buckets = False  # whether each new shape costs a plan, so that padding to a few shapes pays
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -30,6 +35,10 @@ class Backend(ABC):
     @abstractmethod
     def kernels(self, precision: str) -> Kernels:
         """For inference. Raises `UsageError` for a precision that this device lacks."""
+
+    @abstractmethod
+    def batch_limits(self, window_seconds: float, window_bytes: int) -> BatchLimits:
+        """For a model whose longest window takes at most so much memory to decode."""
 
     @abstractmethod
     def training_precision(self) -> str:
@@ -45,10 +54,22 @@ class Backend(ABC):
     def start_decoder(self, decoder: Decoder, memory: Memory) -> DecoderState:
         return decoder.start(memory)
 
-    def incremental(self, decoder: Decoder, state: DecoderState, heads: Sequence[Head]) -> IncrementalDecoder:
-        return IncrementalDecoder(decoder, state, heads)
+    def searcher(self, decoder: Decoder, state: DecoderState, heads: Sequence[Head]) -> Callable[..., Search]:
+        """Makes this device's kind of `Search`, from its further arguments."""
+        return partial(SearchState, IncrementalDecoder(decoder, state, heads))
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """A CPU's allocator has no exception of its own."""
-    return isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+    """Only CUDA's caching allocator has an exception of its own."""
+    signs = "can't allocate memory", "out of memory", "CUBLAS_STATUS_ALLOC_FAILED"
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
+@contextmanager
+def naming_out_of_memory(message: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise OutOfMemory(message) from error
+        raise

@@ -6,11 +6,13 @@ Each takes and returns fp32, so that residuals and norms keep their precision.
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from asr.errors import UsageError
 from asr.model.attention import AttentionKernel, CrossAttention
 from asr.model.decoder import TiedEmbedding
 
@@ -48,11 +50,22 @@ class CastAttention(AttentionKernel):
         super().__init__()
         self.dtype = dtype
 
-    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        return super().forward(queries.to(self.dtype), *self.for_cache(keys, values), bias).to(queries.dtype)
+    def forward(
+        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, is_causal: bool = False
+    ) -> Tensor:
+        return super().forward(queries.to(self.dtype), *self.for_cache(keys, values), bias, is_causal).to(queries.dtype)
 
     def for_cache(self, keys: Tensor, values: Tensor, is_final: bool = False) -> tuple[Tensor, Tensor]:
         return super().for_cache(keys.to(self.dtype), values.to(self.dtype), is_final)
+
+
+def gpu_kernels(precision: str) -> Kernels:
+    """Published weights are in fp16, and bf16 would round them to three bits fewer."""
+    if precision == "int8":
+        raise UsageError("int8 is for CPUs; on a GPU use auto, fp16, bf16 or fp32")
+    dtype = DTYPES["fp16" if precision == "auto" else precision]
+    attention = partial(CastAttention, dtype)
+    return Kernels(partial(CastLinear, dtype=dtype), attention, attention, attention, dtype == torch.float32)
 
 
 class _SplitEmbedding(nn.Module):

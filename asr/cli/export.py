@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from asr.errors import UsageError
+from asr.errors import AsrError, CannotExport, UsageError
 from asr.families import load_model
 from asr.families.hub import locate
 from asr.files import is_occupied
@@ -20,5 +20,9 @@ def register(commands: Any) -> None:
 def run(flags: argparse.Namespace) -> int:
     if is_occupied(flags.out):
         raise UsageError(f"{flags.out}: is not empty; choose another --out")
-    load_model(locate(flags.model)).export(flags.out)
+    source = locate(flags.model)
+    try:
+        load_model(source).export(flags.out)
+    except CannotExport as error:
+        raise AsrError(f"{source}: cannot be exported: {error}") from error
     return 0

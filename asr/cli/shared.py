@@ -26,7 +26,7 @@ MAX_THREADS = 1024
 
 def add_machine_flags(parser: argparse.ArgumentParser, precisions: Sequence[str] = PRECISIONS) -> None:
     parser.add_argument(
-        "--device", type=check_device, default="auto", metavar="D", help="auto (default), cpu, cuda or cuda:N"
+        "--device", type=check_device, default="auto", metavar="D", help="auto (default), cpu, cuda, cuda:N or mps"
     )
     threads = "CPU threads (default: one for each core)"
     parser.add_argument("--threads", type=whole_number(1, MAX_THREADS), metavar="N", help=threads)

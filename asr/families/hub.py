@@ -37,7 +37,7 @@ def _cached(repository: str) -> Path | None:
 
     def look_up(file: str) -> object:
         """A path, a marker for a file that the repository is known to lack, or None."""
-        with suppress(errors.HFValidationError):
+        with suppress(errors.HFValidationError, OSError):
             return try_to_load_from_cache(repository, file)
         return None
 

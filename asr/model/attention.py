@@ -12,13 +12,20 @@ from asr.model.state import DecoderState, KeyValueCache, LayerState
 class AttentionKernel(nn.Module):
     """softmax(QKᵀ/√d + bias)V. A leaf module, so that a back end can swap in a faster one."""
 
-    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        """Queries [B, H, Q, d], keys and values [B, H, S, d], and a bias [B or 1, 1, Q or 1, S]."""
-        return functional.scaled_dot_product_attention(queries, keys, values, bias.to(queries.dtype))
+    def forward(
+        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, is_causal: bool = False
+    ) -> Tensor:
+        """Queries [B, H, Q, d], keys and values [B, H, S, d], and a bias [B or 1, 1, Q or 1, S].
 
-    def with_weights(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        Flash attention takes no bias, so one that is all zeros or only causal is left out.
+        """
+        bias = None if bias is None else bias.to(queries.dtype)
+        return functional.scaled_dot_product_attention(queries, keys, values, bias, is_causal=is_causal)
+
+    def with_weights(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
         """The same, and the attention weights [B, H, Q, S]."""
-        weights = energies(queries, keys).add_(bias).softmax(-1)
+        scores = energies(queries, keys)
+        weights = (scores if bias is None else scores.add_(bias)).softmax(-1)
         return (weights.to(values.dtype) @ values).to(queries.dtype), weights
 
     def for_cache(self, keys: Tensor, values: Tensor, is_final: bool = False) -> tuple[Tensor, Tensor]:
@@ -48,7 +55,7 @@ class SelfAttention(nn.Module):
         self.kernel = AttentionKernel()
         self.output = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, bias: Tensor, cache: KeyValueCache | None = None) -> Tensor:
+    def forward(self, x: Tensor, bias: Tensor | None, cache: KeyValueCache | None = None) -> Tensor:
         queries, keys, values = split_heads(self.query_key_value(x), 3, self.heads)
         if cache is None:
             context = self.kernel(queries, keys, values, bias)
@@ -85,4 +92,6 @@ class CrossAttention(nn.Module):
         self, queries: Tensor, beams: int, layer: LayerState, state: DecoderState, need_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
         """The context [B, H, K·U, d], and at least when they are needed the weights [B, H, K·U, T]."""
-        return layer.attend(self.kernel, queries, state.key_bias[:, None, None], need_weights)
+        return layer.attend(
+            self.kernel, queries, state.key_bias[:, None, None] if state.is_padded else None, need_weights
+        )

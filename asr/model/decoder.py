@@ -52,17 +52,18 @@ class Decoder(nn.Module):
         """Training also gives each clip's number of labels, for a decoder that must know it beforehand."""
         attentions = [cast(DecoderBlock, block).cross_attention for block in self.blocks]
         layers = [attention.start(memory.view(index)) for index, attention in enumerate(attentions)]
-        return DecoderState(layers, memory.key_bias, memory.frames)
+        return DecoderState(layers, memory.key_bias, memory.frames, memory.is_padded)
 
     def forward(self, tokens: Tensor, state: DecoderState, heads: Sequence[Head] = ()) -> Decoded:
         """Append `tokens` [B, K, U], or their embeddings, to `state`. Training is this call on an empty state."""
         beams, count = tokens.shape[1:3]
-        places = torch.arange(state.position, state.position + count, device=tokens.device)
         embedded = tokens if tokens.is_floating_point() else self.embedding(tokens)
-        x = self.dropout(embedded * self.scale + self.positions(places)).flatten(1, 2)
+        x = self.dropout(embedded * self.scale + self.positions(state.next_positions(count))).flatten(1, 2)
         return self.run_layers(x, state.advance(beams, count), beams, state, heads)
 
-    def run_layers(self, x: Tensor, bias: Tensor, beams: int, state: DecoderState, heads: Sequence[Head]) -> Decoded:
+    def run_layers(
+        self, x: Tensor, bias: Tensor | None, beams: int, state: DecoderState, heads: Sequence[Head]
+    ) -> Decoded:
         watched_layers = {layer for layer, _ in heads}
         weights, attention = [], x.new_zeros(*x.shape[:2], 0, state.key_bias.shape[1])
         shape = beams, x.shape[1] // beams

@@ -29,7 +29,7 @@ class Encoder(nn.Module):
     def run_layers(self, memory: Memory, after_layer: LayerHook = lambda _, memory: memory) -> Memory:
         memory, mask, outputs = replace(memory, output=self.dropout(memory.output)), memory.mask, []
         for depth, block in enumerate(self.blocks, start=1):
-            x = block(memory.output, memory.key_bias[:, None, None], mask)
+            x = block(memory.output, memory.key_bias[:, None, None] if memory.is_padded else None, mask)
             outputs += [x] if self.views else []
             memory = after_layer(depth, replace(memory, output=x))
         return replace(memory, output=self.norm(memory.output, mask), views=self.views(outputs) if self.views else ())

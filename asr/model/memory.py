@@ -14,6 +14,7 @@ class Memory:
     key_bias: Tensor  # [B, T], added to the attention logits: -inf on padding
     frames: Tensor  # [B], how many leading frames hold audio
     views: tuple[Tensor, ...] = ()  # [B, T, D] for each decoder layer, when they do not all read `output`
+    is_padded: bool = True  # false if `key_bias` is known to be all zeros
 
     @property
     def mask(self) -> Tensor:
@@ -34,6 +35,7 @@ class Memory:
             join_padded([part.key_bias for part in parts], -torch.inf),
             torch.cat([part.frames for part in parts]),
             tuple(join_padded(views) for views in zip(*(part.views for part in parts), strict=True)),
+            any(part.is_padded or part.output.shape[1] != parts[0].output.shape[1] for part in parts),
         )
 
 

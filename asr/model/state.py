@@ -25,9 +25,11 @@ class KeyValueCache:
         self.buffers: list[Tensor] = []  # keys and values, [B, H, capacity, d]
         self.length = 0
 
-    def attend(self, kernel: "AttentionKernel", queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        """Appends the new keys and values, and attends to all of them."""
-        return kernel(queries, *self._append(*kernel.for_cache(keys, values)), bias)
+    def attend(
+        self, kernel: "AttentionKernel", queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        """Appends the new keys and values, and attends to all of them. No bias means a plain causal mask."""
+        return kernel(queries, *self._append(*kernel.for_cache(keys, values)), bias, is_causal=bias is None)
 
     def _append(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         used, self.length = self.length, self.length + keys.shape[2]
@@ -51,7 +53,7 @@ class LayerState:
     recurrent: Tensor | None = None  # [B, K, ...], whatever a variant of cross attention keeps from token to token
 
     def attend(
-        self, kernel: "AttentionKernel", queries: Tensor, bias: Tensor, need_weights: bool
+        self, kernel: "AttentionKernel", queries: Tensor, bias: Tensor | None, need_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
         if need_weights:
             return kernel.with_weights(queries, self.keys, self.values, bias)
@@ -63,18 +65,26 @@ class DecoderState:
     layers: list[LayerState]
     key_bias: Tensor  # [B, T], as in `Memory`
     frames: Tensor  # [B]
+    is_padded: bool = True
     per_clip: dict[str, Tensor] = field(default_factory=dict)  # [B, ...], whatever a variant of the decoder keeps
     position: int = 0
     ancestry: Tensor | None = None  # [B, K, S], a bias that lets each beam see only the entries of its own prefix
 
-    def advance(self, beams: int, count: int) -> Tensor:
-        """Moves on by `count` tokens on each beam, and returns their self-attention bias [B or 1, 1, K·U, S]."""
+    def next_positions(self, count: int) -> Tensor:
+        """[U], or [B, 1, U] if the clips differ."""
+        return torch.arange(self.position, self.position + count, device=self.frames.device)
+
+    def advance(self, beams: int, count: int) -> Tensor | None:
+        """Moves on by `count` tokens on each beam. Returns their self-attention bias [B or 1, 1, K·U, S], if any."""
+        self.position += count
+        if self.ancestry is None and beams == 1:
+            self.ancestry = self.key_bias.new_zeros(len(self.frames), 1, count)
+            return None
         entries = torch.arange(beams * count, device=self.frames.device)
         bias = as_bias((entries[:, None] // count == entries // count) & (entries[:, None] >= entries))[None]
         if self.ancestry is not None:
             bias = torch.cat([self.ancestry.repeat_interleave(count, 1), bias.expand(len(self.frames), -1, -1)], -1)
         self.ancestry = bias[:, count - 1 :: count].expand(len(self.frames), -1, -1)
-        self.position += count
         return bias[:, None]
 
     def keep_clips(self, clips: list[int]) -> None:
@@ -99,7 +109,7 @@ class DecoderState:
     def restarted(self) -> "DecoderState":
         """A state with no tokens that shares this one's cross-attention keys and values."""
         layers = [LayerState(layer.keys, layer.values) for layer in self.layers]
-        return DecoderState(layers, self.key_bias, self.frames, self.per_clip)
+        return DecoderState(layers, self.key_bias, self.frames, self.is_padded, self.per_clip)
 
 
 def _compacted(cache: Tensor, clips: list[int]) -> Tensor:

@@ -1,11 +1,12 @@
-"""Beam search, batched over clips and beams. Shapes: B live clips, K beams, V vocabulary."""
+"""Beam search, batched over clips and beams. Shapes: B rows, K beams, N hypotheses, V vocabulary."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from asr.search.state import Ending, Hypothesis, SearchState
+from asr.search.state import Hypothesis, Search
+from asr.search.strategy import FORCED_STOP_SCORE, Beams, Choice, Rows, Strategy
 
 _CHUNK = 128
 
@@ -18,80 +19,67 @@ class PruningConfig:
     depth: int = 4
 
 
-class Pruner:
-    """Narrows each clip's beam to the hypotheses that may still win."""
-
-    def __init__(self, config: PruningConfig) -> None:
-        self.margin, self._depth = config.margin, config.depth
-        self._lineage: Tensor | None = None  # [B, K, depth]: the beams that each came through, oldest first
-
-    def select(self, totals: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
-        """Of the ranked candidates [B, K], the places that go on, padded with the best one's; and which are live."""
-        lineage = parents.new_zeros(len(parents), 1, self._depth) if self._lineage is None else self._lineage
-        lineage = lineage[torch.arange(len(parents), device=parents.device)[:, None], parents]
-        is_kept = (totals >= totals[:, :1] - self.margin) & (lineage[..., 0] == lineage[:, :1, 0])
-        is_kept[:, 0] = True  # even if its score is NaN
-        places = is_kept.int().argsort(dim=1, descending=True, stable=True)[:, : int(is_kept.sum(1).max())]
-        is_live = is_kept.gather(1, places)
-        places = places * is_live
-        self._lineage = torch.cat([lineage[..., 1:].take_along_dim(places[..., None], 1), places[..., None]], -1)
-        return places, is_live
-
-    def keep(self, rows: list[int]) -> None:
-        self._lineage = None if self._lineage is None else self._lineage[rows]
+def beam_search(search: Search, beam_size: int, pruning: PruningConfig | None = None) -> list[Hypothesis]:
+    return [found[0] for found in n_best(search, beam_size, 1, pruning)]
 
 
-def beam_search(state: SearchState, beam_size: int, pruning: PruningConfig | None = None) -> list[Hypothesis]:
-    return [found[0] for found in n_best(state, beam_size, 1, pruning)]
-
-
-def n_best(
-    state: SearchState, beam_size: int, count: int, pruning: PruningConfig | None = None
-) -> list[list[Hypothesis]]:
+def n_best(search: Search, beam_size: int, count: int, pruning: PruningConfig | None = None) -> list[list[Hypothesis]]:
     """For each clip, up to `count` finished hypotheses, in order of their mean score per token."""
-    finished: list[list[tuple[float, Ending]]] = [[] for _ in state.clips]
-    totals: Tensor | None = None  # [B, K]
-    pruner = Pruner(pruning) if pruning else None
-    while state.clips:
-        stop_scores, top_scores, top_tokens = _choices(state, beam_size)
-        before = torch.zeros_like(stop_scores) if totals is None else totals
-        candidates = (before[..., None] + top_scores).flatten(1)
-        totals, places = candidates.topk(min(beam_size, candidates.shape[1]))
+    return search.run(BeamSearch(beam_size, count, pruning))
 
-        # Stopping counts only where it would have earned a place in the beam.
-        stopped = before + stop_scores
-        threshold = totals[:, -1:].clamp(min=totals[:, :1] - pruning.margin) if pruning else totals[:, -1:]
-        stopped = stopped.masked_fill(stopped < threshold, -torch.inf)
-        length, done = state.length + 1, []
-        rows = zip(state.clips, stopped.tolist(), stop_scores.tolist(), totals[:, 0].tolist(), strict=True)
-        for row, (clip, sums, own_scores, leader) in enumerate(rows):
-            for beam, (total, own_score) in enumerate(zip(sums, own_scores, strict=True)):
-                if total > -torch.inf or (beam == 0 and state.is_at_limit(row)):
-                    finished[clip].append((total / length, Ending(state.length, row, beam, own_score)))
-            best = finished[clip] = sorted(finished[clip], reverse=True)[:count]
-            # Done once the leader could not catch up even if its next `beam_size` tokens were certain.
-            is_settled = len(best) == count and best[-1][0] >= leader / (length + beam_size)
-            done.append(is_settled or state.is_at_limit(row))
 
-        is_live = None
-        if pruner:
-            kept, is_live = pruner.select(totals, places // top_tokens.shape[-1])
-            totals, places = totals.gather(1, kept).masked_fill(~is_live, -torch.inf), places.gather(1, kept)
+class BeamSearch(Strategy):
+    def __init__(self, beam_size: int, count: int, pruning: PruningConfig | None) -> None:
+        self.beam_size, self.count, self.depth = beam_size, count, pruning.depth if pruning else 0
+        self._pruning = pruning
+
+    def select(self, beams: Beams, scores: Tensor, stop: int, rows: Rows) -> tuple[Beams, Choice]:
+        at_limit = rows.is_at_limit[:, None]
+        stop_scores = rows.by_beam(scores[:, stop], -torch.inf)
+        stop_scores = torch.where(at_limit, stop_scores.clamp(min=FORCED_STOP_SCORE), stop_scores)
+        scores[:, stop] = -torch.inf  # a finished hypothesis takes no live beam
+        top_scores, top_tokens = top(scores, self.beam_size)
+        top_scores, top_tokens = rows.by_beam(top_scores, -torch.inf), rows.by_beam(top_tokens, 0)  # [B, K, K]
+        candidates = (beams.totals[..., None] + top_scores).flatten(1).masked_fill_(at_limit, -torch.inf)
+        totals, places = candidates.topk(self.beam_size)
+
+        endings = self._endings(beams, totals, stop_scores, rows)
+        # Done once the best live hypothesis could not catch up even if its next `beam_size` tokens were certain.
+        last = endings[:, -1, 0]
+        is_settled = (last > -torch.inf) & (last >= totals[:, 0] / (rows.lengths + 1 + self.beam_size))
+
+        parents, lineage = places // top_tokens.shape[-1], beams.lineage
+        if self._pruning:
+            kept, is_live, lineage = prune(totals, parents, lineage, self._pruning.margin)
+        else:
+            is_live = totals > -torch.inf
+            is_live[:, 0] = True  # even if its score is NaN
+            kept = torch.arange(self.beam_size, device=totals.device) * is_live
+        totals, places = totals.gather(1, kept).masked_fill_(~is_live, -torch.inf), places.gather(1, kept)
         tokens, token_scores = top_tokens.flatten(1).gather(1, places), top_scores.flatten(1).gather(1, places)
-        remaining = state.advance(done, places // top_tokens.shape[-1], tokens, token_scores, is_live)
-        totals = totals[remaining]
-        if pruner:
-            pruner.keep(remaining)
-    return [[state.backtrace(clip, ending) for _, ending in best] for clip, best in enumerate(finished)]
+        choice = Choice(parents.gather(1, kept), tokens, token_scores, is_live, is_settled | rows.is_at_limit)
+        return Beams(totals, lineage, endings), choice
+
+    def _endings(self, beams: Beams, totals: Tensor, stop_scores: Tensor, rows: Rows) -> Tensor:
+        """The best so far. Stopping counts only where it would have earned a place in the beam."""
+        threshold = totals[:, -1:].clamp(min=totals[:, :1] - self._pruning.margin) if self._pruning else totals[:, -1:]
+        stopped, steps = beams.totals + stop_scores, rows.lengths[:, None].expand_as(totals)
+        means = (stopped / (steps + 1)).masked_fill_((stopped < threshold) | stopped.isnan(), -torch.inf)
+        means[:, 0] = torch.where(rows.is_at_limit, means[:, 0].nan_to_num(), means[:, 0])  # so that every clip has one
+        places = torch.arange(self.beam_size, device=totals.device).expand_as(totals)
+        endings = torch.cat([beams.endings, torch.stack([means, steps.float(), places.float(), stop_scores], -1)], 1)
+        return endings.take_along_dim(endings[..., 0].topk(self.count).indices[..., None], 1)
 
 
-def _choices(state: SearchState, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Each beam's score for stopping [B, K], and the scores and tokens of its best continuations [B, K, count]."""
-    scores = state.next_scores()
-    stop_scores = scores[:, state.stop].clone()
-    scores[:, state.stop] = -torch.inf  # a finished hypothesis takes no live slot
-    top_scores, top_tokens = top(scores, count)
-    return state.by_beam(stop_scores, -torch.inf), state.by_beam(top_scores, -torch.inf), state.by_beam(top_tokens, 0)
+def prune(totals: Tensor, parents: Tensor, lineage: Tensor, margin: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Of the ranked candidates [B, K]: the places that go on, padded with the best; which are live; their lineage."""
+    lineage = lineage.take_along_dim(parents[..., None], 1)
+    is_kept = (totals >= totals[:, :1] - margin) & (lineage[..., 0] == lineage[:, :1, 0])
+    is_kept[:, 0] = True  # even if its score is NaN
+    places = is_kept.int().argsort(dim=1, descending=True, stable=True)
+    is_live = is_kept.gather(1, places)
+    places = places * is_live
+    return places, is_live, torch.cat([lineage[..., 1:].take_along_dim(places[..., None], 1), places[..., None]], -1)
 
 
 def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:

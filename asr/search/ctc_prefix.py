@@ -27,40 +27,40 @@ class CtcPrefixScorer(Scorer):
         log_probabilities = self._head(memory.output).log_softmax(-1).clamp_(min=_FLOOR)
         log_probabilities.masked_fill_(~memory.mask[..., None], _FLOOR)
         # Padding is a certain blank, so the last frame of the batch speaks for every clip.
-        self._blanks = (log_probabilities[..., self._blank] * memory.mask).double()  # [B, T]
+        self._precise = torch.float32 if memory.output.is_mps else torch.float64  # long sums; Apple's GPUs lack fp64
+        self._blanks = (log_probabilities[..., self._blank] * memory.mask).to(self._precise)  # [B, T]
         self._probabilities = log_probabilities.exp_()  # [B, T, V]
         # [N, T + 1]: the log-probability that the first t frames spell the hypothesis and end in a blank, or not.
-        self._in_blank = nn.functional.pad(self._blanks.cumsum(-1), (1, 0))
-        self._in_token = torch.full_like(self._in_blank, -torch.inf)
-        self._last = torch.full_like(memory.frames, self._blank)
-        self._prefix = torch.zeros(self._last.shape, device=memory.frames.device)
+        in_blank = nn.functional.pad(self._blanks.cumsum(-1), (1, 0))
+        last, prefix = torch.full_like(memory.frames, self._blank), torch.zeros_like(memory.frames, dtype=torch.float32)
+        self.state = in_blank, torch.full_like(in_blank, -torch.inf), last, prefix
 
     def score(self, scores: Tensor, step: Step) -> Tensor:
-        self._clips = step.clips
-        either = torch.logaddexp(self._in_blank, self._in_token)
+        in_blank, in_token, last, prefix = self.state
+        either = torch.logaddexp(in_blank, in_token)
         peak = either[:, :-1].amax(-1, keepdim=True).clamp(min=-1e30)
         ready = scores.new_zeros(len(self._blanks), step.beam_size, self._blanks.shape[1])  # [B, K, T]
         ready[step.clips, step.beams] = (either[:, :-1] - peak).clamp(min=_FLOOR).exp().float()
-        self._extended = (ready @ self._probabilities)[step.clips, step.beams].log_() + peak.float()  # [N, V]
+        extended = (ready @ self._probabilities)[step.clips, step.beams].log_() + peak.float()  # [N, V]
         # The same token again needs a blank between the two.
-        repeated = (self._in_blank[:, :-1] + self._emissions(step.clips, self._last)).logsumexp(-1, keepdim=True)
-        self._extended.scatter_(-1, self._last[:, None], repeated.float())
-        self._extended[:, self._stop] = either[:, -1].float()
-        change = self._extended.clamp_(min=-1e30) - self._prefix[:, None]
+        repeated = (in_blank[:, :-1] + self._emissions(step.clips, last)).logsumexp(-1, keepdim=True)
+        extended.scatter_(-1, last[:, None], repeated.float())
+        extended[:, self._stop] = either[:, -1].float()
+        change = extended.clamp_(min=-1e30) - prefix[:, None]
+        self._scored = step.clips, extended  # for the `reorder` of this same step
         # `scores` may hold -inf, which must survive a weight of 1.
         return scores.mul_(max(1 - self._weight, 1e-9)).add_(change.clamp_(max=0), alpha=self._weight)
 
     def reorder(self, parents: Tensor, tokens: Tensor) -> None:
-        clips, in_blank, in_token = self._clips[parents], self._in_blank[parents], self._in_token[parents]
-        is_repeat = (tokens == self._last[parents])[:, None]
-        ready = torch.where(is_repeat, in_blank, torch.logaddexp(in_blank, in_token))
-        self._in_token = _absorb(ready, self._emissions(clips, tokens))
-        self._in_blank = _absorb(self._in_token, self._blanks[clips])
-        self._prefix, self._last = self._extended[parents, tokens], tokens
+        clips, extended = self._scored
+        in_blank, in_token, last, clips = (each[parents] for each in (*self.state[:3], clips))
+        ready = torch.where((tokens == last)[:, None], in_blank, torch.logaddexp(in_blank, in_token))
+        in_token = _absorb(ready, self._emissions(clips, tokens))
+        self.state = _absorb(in_token, self._blanks[clips]), in_token, tokens, extended[parents, tokens]
 
     def _emissions(self, clips: Tensor, tokens: Tensor) -> Tensor:
         """log P(token at each frame), [N, T]."""
-        return self._probabilities[clips, :, tokens].double().log()
+        return self._probabilities[clips, :, tokens].to(self._precise).log()
 
 
 def _absorb(arriving: Tensor, emissions: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The alignment guard: a hypothesis must keep step with the audio. Shapes: B clips, N hypotheses, T frames."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from asr.align.path import extend_path, token_weight, update_stall
 from asr.audio.windows import Window
+from asr.data.batch import on_device
 from asr.model.memory import Memory
 from asr.search.scorers import Scorer, Step
 from asr.text.tokenizer import Tokenizer
@@ -23,6 +24,24 @@ class GuardConfig:
     path_slack: float = 0.2  # attention mass; a path ends where it has all but this, since stray weight lies anywhere
 
 
+class TokenWeights:
+    """`token_weight` for a tensor of tokens. A device needs it as a table, which a CPU would be slow to start with."""
+
+    def __init__(self, tokenizer: Tokenizer, vocabulary: int) -> None:
+        self._piece, self._vocabulary = tokenizer.piece, vocabulary
+        self._table: Tensor | None = None
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        if tokens.is_cpu:
+            return self._weights(tokens.tolist())
+        if self._table is None:
+            self._table = on_device(self._weights(range(self._vocabulary)), tokens.device)
+        return self._table[tokens]
+
+    def _weights(self, tokens: Iterable[int]) -> Tensor:
+        return torch.tensor([token_weight(self._piece(token)) for token in tokens])
+
+
 class AlignmentGuard(Scorer):
     """Penalises each token after attention has stalled or turned back, and stopping with speech left over.
 
@@ -30,25 +49,30 @@ class AlignmentGuard(Scorer):
     """
 
     def __init__(
-        self, windows: Sequence[Window], frame_seconds: float, tokenizer: Tokenizer, config: GuardConfig = GuardConfig()
+        self,
+        windows: Sequence[Window],
+        frame_seconds: float,
+        stop: int,
+        weights: Callable[[Tensor], Tensor],
+        config: GuardConfig = GuardConfig(),
     ) -> None:
         self._windows, self._frame_seconds, self._config = windows, frame_seconds, config
-        self._stop, self._piece = tokenizer.stop, tokenizer.piece
+        self._stop, self._weights = stop, weights
 
     def start(self, memory: Memory) -> None:
         self._mask = memory.mask
         times = torch.arange(self._mask.shape[-1] + 1).numpy() * self._frame_seconds
         rows = [torch.from_numpy(window.speech_left(times)) for window in self._windows]
-        self._speech_left = torch.stack(rows).float().to(self._mask.device)  # [B, T + 1]
-        self._best = torch.zeros_like(self._speech_left)  # [N, T + 1]
-        self._stall = self._best[:, 0]
-        self._weight = torch.ones_like(self._stall)  # of the last token, which stands in for the one to come
+        self._speech_left = on_device(torch.stack(rows).float(), self._mask.device)  # [B, T + 1]
+        # The best path to each frame; the count of stalled tokens; the last token's weight, for the one to come.
+        best = torch.zeros_like(self._speech_left)
+        self.state = best, torch.zeros_like(best[:, 0]), torch.ones_like(best[:, 0])
 
     def score(self, scores: Tensor, step: Step) -> Tensor:
-        before, config = self._best, self._config
-        self._best = extend_path(before, step.attention * self._mask[step.clips])
-        self._stall = update_stall(self._stall, self._best[:, -1] - before[:, -1], self._weight)
-        penalty = functional.relu(self._stall - config.free_stall)
+        (before, stall, weight), config = self.state, self._config
+        best = extend_path(before, step.attention * self._mask[step.clips])
+        stall = update_stall(stall, best[:, -1] - before[:, -1], weight)
+        self.state, penalty = (best, stall, weight), functional.relu(stall - config.free_stall)
         # By the tokens so far: attention that means to stop often jumps to the end.
         left_over = self._speech_left[step.clips, (before < before[:, -1:] - config.path_slack).sum(-1)]
         stop_penalty = (config.stop_penalty * (left_over - config.free_left_over)).clamp(0, config.max_stop_penalty)
@@ -59,5 +83,5 @@ class AlignmentGuard(Scorer):
         return scores
 
     def reorder(self, parents: Tensor, tokens: Tensor) -> None:
-        self._best, self._stall = self._best[parents], self._stall[parents]
-        self._weight = self._stall.new_tensor([token_weight(self._piece(token)) for token in tokens.tolist()])
+        best, stall, _ = self.state
+        self.state = best[parents], stall[parents], self._weights(tokens)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from asr.data.batch import on_device
 from asr.model.decoder import Decoder
 from asr.model.memory import Memory
 from asr.search.scorers import Scorer, Step
@@ -18,36 +19,57 @@ class HotwordConfig:
     later_bonus: float = 2.5  # nats for each further token, enough to outweigh a likelier spelling of the same sound
 
 
+class _TrieTensors:
+    """A trie that is walked on the device. W is the most edges that any node has, apart from the root."""
+
+    def __init__(self, trie: Trie, vocabulary: int, device: torch.device) -> None:
+        nodes, edges = map(torch.tensor, trie.table)
+        first_tokens, first_nodes = edges[: len(trie.children[ROOT])].T
+        nodes[ROOT, 1] = 0  # its edges are many, so they have a dense table
+        self.first = on_device(torch.full((vocabulary,), ROOT).index_put_((first_tokens,), first_nodes), device)  # [V]
+        self._places = torch.arange(max(1, int(nodes[:, 1].max())), device=device)
+        self._starts, self._counts, is_end = on_device(nodes, device).T
+        self._edges = on_device(torch.cat([edges, edges.new_zeros(1, 2)]), device)  # the last leaf starts past the end
+        self.is_end = is_end.bool()
+
+    def branches(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """The tokens [N, W] that continue a word, with repeats to fill the row, and their nodes: ROOT for none."""
+        counts = self._counts[nodes, None]
+        edges = self._edges[self._starts[nodes, None] + torch.minimum(self._places, counts - 1).clamp(min=0)]
+        return edges[..., 0], edges[..., 1].masked_fill(counts == 0, ROOT)
+
+    def child(self, nodes: Tensor, tokens: Tensor) -> Tensor:
+        """ROOT where the token continues no word."""
+        known, children = self.branches(nodes)
+        return children.masked_fill(known != tokens[:, None], ROOT).amax(1)
+
+    def allowed(self, nodes: Tensor) -> Tensor:
+        allowed = (self.first != ROOT) & ((nodes == ROOT) | self.is_end[nodes])[:, None]  # no word is half spelled
+        tokens, children = self.branches(nodes)
+        return allowed.scatter_(1, tokens, (children != ROOT) | allowed.gather(1, tokens))
+
+
 def allowed_tokens(trie: Trie, nodes: Sequence[int], vocabulary: int) -> Tensor:
     """[nodes, V]: the tokens that continue or begin a listed word from each of `nodes`."""
-    allowed = torch.zeros(len(nodes), vocabulary, dtype=torch.bool)
-    allowed[:, list(trie.children[ROOT])] = torch.tensor([trie.can_begin(node) for node in nodes])[:, None]
-    allowed[_branches(trie, nodes)] = True
-    return allowed
-
-
-def _branches(trie: Trie, nodes: Sequence[int]) -> tuple[list[int], list[int]]:
-    """An index of (place in `nodes`, token) for every continuation of a node inside a word."""
-    pairs = [(place, token) for place, node in enumerate(nodes) if node != ROOT for token in trie.children[node]]
-    return [place for place, _ in pairs], [token for _, token in pairs]
+    return _TrieTensors(trie, vocabulary, torch.device("cpu")).allowed(torch.tensor(nodes))
 
 
 class PointerScorer(Scorer):
     """For a model that was trained with a pointer. It must be the first scorer, since it mixes probabilities."""
 
-    def __init__(self, trie: Trie, decoder: Decoder) -> None:
-        self._trie, self._decoder = trie, decoder
+    def __init__(self, trie: Trie, decoder: Decoder, vocabulary: int) -> None:
+        self._trie, self._decoder, self._vocabulary = trie, decoder, vocabulary
 
     def start(self, memory: Memory) -> None:
-        self._nodes = [ROOT] * len(memory.frames)
+        self._tensors = _TrieTensors(self._trie, self._vocabulary, memory.frames.device)
+        self.state = (torch.full_like(memory.frames, ROOT),)
 
     def score(self, scores: Tensor, step: Step) -> Tensor:
-        allowed = allowed_tokens(self._trie, self._nodes, scores.shape[-1]).to(scores.device)
-        return self._decoder.point(scores, step.hidden, allowed)
+        return self._decoder.point(scores, step.hidden, self._tensors.allowed(*self.state))
 
     def reorder(self, parents: Tensor, tokens: Tensor) -> None:
-        pairs = zip(parents.tolist(), tokens.tolist(), strict=True)
-        self._nodes = [self._trie.step(self._nodes[parent], token) for parent, token in pairs]
+        children = self._tensors.child(self.state[0][parents], tokens)
+        self.state = (torch.where(children == ROOT, self._tensors.first[tokens], children),)
 
 
 _Match = tuple[int, float]  # a node of the trie, and the bonus that is taken back if the word is not finished
@@ -58,29 +80,31 @@ class HotwordScorer(Scorer):
 
     def __init__(self, trie: Trie, lengthens: Tensor, config: HotwordConfig = HotwordConfig()) -> None:
         """`lengthens` [V] is true for the tokens that make a longer word of the one before."""
-        self._trie, self._config, self._lengthens = trie, config, lengthens.tolist()
-        self._lengthens_mask = lengthens.float()
-        self._first_bonuses = torch.zeros(len(lengthens))
-        self._first_bonuses[list(trie.children[ROOT])] = config.first_bonus
+        self._trie, self._config, self._lengthens = trie, config, lengthens
 
     def start(self, memory: Memory) -> None:
-        device = memory.frames.device
-        self._lengthens_mask, self._first_bonuses = self._lengthens_mask.to(device), self._first_bonuses.to(device)
-        self._matches: list[_Match] = [(ROOT, 0.0)] * len(memory.frames)
+        self._tensors = _TrieTensors(self._trie, len(self._lengthens), memory.frames.device)
+        lengthens = on_device(self._lengthens.float(), memory.frames.device)
+        first_bonuses = self._config.first_bonus * (self._tensors.first != ROOT)
+        self._biases = torch.stack([first_bonuses, lengthens, torch.ones_like(lengthens)])  # [3, V]
+        self.state = torch.full_like(memory.frames, ROOT), torch.zeros_like(memory.frames, dtype=torch.float32)
 
     def score(self, scores: Tensor, step: Step) -> Tensor:
-        branches = _branches(self._trie, [node for node, _ in self._matches])
-        continuing = scores[branches] + self._config.later_bonus
-        scores += self._first_bonuses
-        for place, (node, pending) in enumerate(self._matches):
-            if pending:  # a whole word keeps its bonus, unless the next token makes a longer word of it
-                scores[place].sub_(self._lengthens_mask if self._trie.is_end[node] else 1, alpha=pending)
-        scores[branches] = continuing
-        return scores
+        nodes, pending = self.state
+        (tokens, children), is_end = self._tensors.branches(nodes), self._tensors.is_end[nodes]
+        continuing = scores.gather(1, tokens) + self._config.later_bonus
+        # A whole word keeps its bonus, unless the next token makes a longer word of it. One pass does all three.
+        scores.addmm_(torch.stack([torch.ones_like(pending), -pending * is_end, -pending * ~is_end], 1), self._biases)
+        return scores.scatter_(1, tokens, torch.where(children == ROOT, scores.gather(1, tokens), continuing))
 
     def reorder(self, parents: Tensor, tokens: Tensor) -> None:
-        pairs = zip(parents.tolist(), tokens.tolist(), strict=True)
-        self._matches = [self._step(self._matches[parent], token) for parent, token in pairs]
+        nodes, pending = (each[parents] for each in self.state)
+        children, (first_bonuses, lengthens, _) = self._tensors.child(nodes, tokens), self._biases[:, tokens]
+        is_safe = self._tensors.is_end[nodes] & (lengthens == 0)
+        self.state = (
+            torch.where(children == ROOT, self._tensors.first[tokens], children),
+            torch.where(children == ROOT, first_bonuses, pending * ~is_safe + self._config.later_bonus),
+        )
 
     def unbiased_scores(self, tokens: Sequence[int], scores: list[float]) -> list[float]:
         unbiased, match = [], (ROOT, 0.0)
@@ -98,6 +122,7 @@ class HotwordScorer(Scorer):
         return self._config.first_bonus * (token in self._trie.children[ROOT]) - pending * (not is_kept)
 
     def _step(self, match: _Match, token: int) -> _Match:
+        """What `reorder` does for one hypothesis."""
         node, pending = match
         following = self._trie.step(node, token)
         if node == ROOT or token not in self._trie.children[node]:

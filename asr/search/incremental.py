@@ -4,8 +4,14 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from asr.model.attention import CrossAttention
 from asr.model.decoder import Decoder, Head
 from asr.model.state import DecoderState
+
+
+def has_plain_caches(decoder: Decoder) -> bool:
+    """Whether a back end may bring its own. The variants keep further state, for each beam or clip."""
+    return type(decoder) is Decoder and all(type(block.cross_attention) is CrossAttention for block in decoder.blocks)
 
 
 class IncrementalDecoder:

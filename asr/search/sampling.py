@@ -5,30 +5,41 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from asr.search.state import Ending, Hypothesis, SearchState
+from asr.data.batch import on_device
+from asr.search.state import Hypothesis, Search
+from asr.search.strategy import FORCED_STOP_SCORE, Beams, Choice, Rows, Strategy
 
 
 def sample(
-    state: SearchState, temperature: float = 0.0, top_k: int = 0, top_p: float = 1.0, seeds: Sequence[int] | None = None
+    search: Search, temperature: float = 0.0, top_k: int = 0, top_p: float = 1.0, seeds: Sequence[int] | None = None
 ) -> list[Hypothesis]:
     """Greedy at temperature 0. Each clip draws from a generator of its own, so its batch changes nothing."""
-    generators = [torch.Generator().manual_seed(seed) for seed in seeds or [0] * len(state.clips)]
-    endings = {}
-    while state.clips:
-        scores = state.next_scores()  # [B, V]
-        if temperature:
-            draws = torch.cat([torch.rand(1, 1, generator=generators[clip]) for clip in state.clips])
-            cumulative = truncated(scores / temperature, top_k, top_p).cumsum(-1)
-            tokens = torch.searchsorted(cumulative, (1 - draws.to(scores.device)) * cumulative[:, -1:])
+    return [found for (found,) in search.run(Sampling(temperature, top_k, top_p, seeds))]
+
+
+class Sampling(Strategy):
+    def __init__(self, temperature: float, top_k: int, top_p: float, seeds: Sequence[int] | None) -> None:
+        self._temperature, self._top_k, self._top_p, self._seeds = temperature, top_k, top_p, seeds
+
+    def start(self, limits: Sequence[int], device: torch.device) -> Beams:
+        if self._temperature:
+            generators = (torch.Generator().manual_seed(seed) for seed in self._seeds or [0] * len(limits))
+            draws = [torch.rand(max(0, *limits) + 2, generator=generator) for generator in generators]
+            self._draws = on_device(torch.stack(draws), device)  # [clips, steps]
+        return super().start(limits, device)
+
+    def select(self, beams: Beams, scores: Tensor, stop: int, rows: Rows) -> tuple[Beams, Choice]:
+        if self._temperature:
+            cumulative = truncated(scores / self._temperature, self._top_k, self._top_p).cumsum(-1)
+            targets = (1 - self._draws[rows.clips, rows.lengths, None]) * cumulative[:, -1:]
+            tokens = torch.searchsorted(cumulative, targets).clamp_(max=scores.shape[1] - 1)  # NaN would pass the end
         else:
             tokens = scores.argmax(-1, keepdim=True)
-        chosen = scores.gather(1, tokens)
-        done = [token == state.stop or state.is_at_limit(row) for row, token in enumerate(tokens[:, 0].tolist())]
-        for row, clip in enumerate(state.clips):
-            if done[row]:
-                endings[clip] = Ending(state.length, row, 0, float(chosen[row]))
-        state.advance(done, torch.zeros_like(tokens), tokens, chosen)
-    return [state.backtrace(clip, endings[clip]) for clip in sorted(endings)]
+        at_limit = rows.is_at_limit[:, None]
+        chosen = scores.gather(1, tokens.masked_fill_(at_limit, stop))
+        chosen, zeros = torch.where(at_limit, chosen.clamp(min=FORCED_STOP_SCORE), chosen), torch.zeros_like(chosen)
+        endings = torch.stack([zeros, rows.lengths[:, None].float(), zeros, chosen], -1)  # it counts once a row is done
+        return beams._replace(endings=endings), Choice(zeros.long(), tokens, chosen, zeros == 0, tokens[:, 0] == stop)
 
 
 def truncated(logits: Tensor, top_k: int, top_p: float) -> Tensor:

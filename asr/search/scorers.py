@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from asr.data.batch import on_device
 from asr.model.memory import Memory
 
 
@@ -23,7 +24,13 @@ class Step(NamedTuple):
 
 
 class Scorer:
-    """Serves one search at a time."""
+    """Serves one search at a time.
+
+    On a GPU its steps are replayed as a graph. So `score` and `reorder` must not read a tensor back, and all that
+    they carry from step to step belongs in `state`.
+    """
+
+    state: tuple[Tensor, ...] = ()  # each [N, ...]
 
     def start(self, memory: Memory) -> None:
         """A search begins, with one empty hypothesis for each of these clips."""
@@ -44,14 +51,18 @@ class SuppressTokens(Scorer):
     """Rules some tokens out everywhere, and some more as the first token."""
 
     def __init__(self, always: Sequence[int], first: Sequence[int] = ()) -> None:
-        self._always, self._first = always, first
+        self._always, self._first = (torch.tensor([*tokens], dtype=torch.long) for tokens in (always, first))
 
     def start(self, memory: Memory) -> None:
-        self._later = torch.tensor([*self._always], dtype=torch.long, device=memory.output.device)
-        self._now = self._later.new_tensor([*self._always, *self._first])
+        self._always, self._first = (on_device(tokens, memory.frames.device) for tokens in (self._always, self._first))
+        self.state = (torch.ones_like(memory.frames, dtype=torch.bool),)
 
     def score(self, scores: Tensor, step: Step) -> Tensor:
-        return scores.index_fill_(-1, self._now, -torch.inf)
+        (is_first,) = self.state
+        scores.index_copy_(
+            1, self._first, scores.index_select(1, self._first).masked_fill_(is_first[:, None], -torch.inf)
+        )
+        return scores.index_fill_(1, self._always, -torch.inf)
 
     def reorder(self, parents: Tensor, tokens: Tensor) -> None:
-        self._now = self._later
+        self.state = (torch.zeros_like(parents, dtype=torch.bool),)

@@ -1,10 +1,11 @@
-"""The hypotheses of a batch of clips, which beam search and sampling both extend.
+"""The loop of a search: step the decoder, score, let the strategy choose, and keep the history.
 
 Each unfinished clip has a row of K beams. After pruning, only some of them hold a hypothesis.
-Shapes: B rows, K beams, N live hypotheses, U tokens, V vocabulary, T frames.
+Shapes: B rows, K beams, N hypotheses, U tokens, V vocabulary, T frames.
 """
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,13 +15,14 @@ from torch import Tensor
 from asr.model.memory import Memory
 from asr.search.incremental import IncrementalDecoder
 from asr.search.scorers import Scorer, Step
+from asr.search.strategy import Beams, Choice, Ending, Rows, Strategy
 
 
 @dataclass(frozen=True)
 class Hypothesis:
     tokens: list[int]  # without the prompt and the stop token
     scores: list[float]  # one for each token and one for the stop token, without any scorer's bias
-    attention: Tensor  # [U + 1, T]: the mean of the alignment heads, on the audio, as each of those was predicted
+    attention: Tensor  # [U + 1, T]: where each of those lies in the audio, such as the alignment heads' mean
     is_truncated: bool  # it reached its limit of tokens
 
     @property
@@ -28,25 +30,34 @@ class Hypothesis:
         return sum(self.scores) / len(self.scores)
 
 
-class Ending(NamedTuple):
-    """Where a hypothesis takes the stop token."""
+class Branches(NamedTuple):
+    """What one step chose for the beams of one clip, as in `Choice`."""
 
-    step: int
-    row: int
-    beam: int
-    score: float  # the stop token's own
+    parents: Sequence[float]
+    tokens: Sequence[float]
+    scores: Sequence[float]
 
 
-class _History(NamedTuple):
-    """The hypotheses of one step, each with the token that made it."""
-
-    by_beam: list[list[int]]  # [B, K]: the index of the hypothesis in each
-    parents: list[int]
+class Path(NamedTuple):
     tokens: list[int]
     scores: list[float]
+    beams: list[int]  # the beam that predicted each token, and the stop token
 
 
-class SearchState:
+def backtrace(endings: Iterable[Sequence[float]], history: Sequence[Branches]) -> Iterator[Path]:
+    """A clip's finished hypotheses, from its row of `Beams.endings` and what each step chose for it."""
+    for ending in (Ending(*ending) for ending in endings if ending[0] > -torch.inf):
+        tokens, scores, beams = [], [ending.score], [int(ending.beam)]
+        for branches in reversed(history[: int(ending.step)]):
+            tokens.append(int(branches.tokens[beams[-1]]))
+            scores.append(branches.scores[beams[-1]])
+            beams.append(int(branches.parents[beams[-1]]))
+        yield Path(tokens[::-1], scores[::-1], beams[::-1])
+
+
+class Search(ABC):
+    """A batch of clips to decode. Its kinds differ only in how they lay out the hypotheses."""
+
     def __init__(
         self,
         decoder: IncrementalDecoder,
@@ -58,86 +69,89 @@ class SearchState:
         on_step: Callable[[], None] = lambda: None,
     ) -> None:
         """`prompts` is [B, U]. Clip b may have `limits[b]` tokens before its stop token. `on_step` may raise."""
-        self.stop = stop
-        self.clips = list(range(len(prompts)))  # the clip in each row
-        self._decoder, self._memory, self._scorers, self._on_step = decoder, memory, scorers, on_step
-        self._limits, self._frames = limits, memory.frames.tolist()
-        self._inputs = prompts[:, None]  # [B, K, U]
-        self._live = torch.arange(len(prompts), device=prompts.device)  # [N], counted through B·K
-        self._index = self._live[:, None]
-        self._history = [_History([[clip] for clip in self.clips], [], [], [])]
-        self._attention: list[Tensor] = []  # [N, T] for each step
+        self._decoder, self._memory, self._prompts, self._stop = decoder, memory, prompts, stop
+        self._limits, self._scorers, self._on_step = [max(0, limit) for limit in limits], scorers, on_step
         for scorer in scorers:
             scorer.start(memory)
 
-    @property
-    def length(self) -> int:
-        """How many tokens each live hypothesis has."""
-        return len(self._history) - 1
+    @abstractmethod
+    def run(self, strategy: Strategy) -> list[list[Hypothesis]]:
+        """Once. Each clip's finished hypotheses, the best first."""
 
-    def is_at_limit(self, row: int) -> bool:
-        return self.length >= self._limits[self.clips[row]]
-
-    def next_scores(self) -> Tensor:
-        """[N, V]. A clip at its limit can only stop."""
-        self._on_step()
-        beam_size = self._inputs.shape[1]
-        rows, beams = self._live // beam_size, self._live % beam_size
-        clips = rows.new_tensor(self.clips)[rows]
-        hidden, attention = self._decoder.step(self._inputs, self._live)
-        step = Step(hidden, self._memory.by_frame(attention, clips), clips, beams, beam_size)
-        self._attention.append(step.attention)
-        scores = self._decoder.log_probabilities(hidden)
+    def _scores(self, step: Step) -> Tensor:
+        scores = self._decoder.log_probabilities(step.hidden)
         for scorer in self._scorers:
             scores = scorer.score(scores, step)
-        if any(at_limit := [*map(self.is_at_limit, range(len(self.clips)))]):
-            must_stop = torch.tensor(at_limit, device=scores.device)[rows]
-            stop_scores = torch.where(must_stop, scores[:, self.stop].clamp(min=-1e4), scores[:, self.stop])
-            scores.masked_fill_(must_stop[:, None], -torch.inf)[:, self.stop] = stop_scores
         return scores
 
-    def by_beam(self, values: Tensor, fill: float) -> Tensor:
-        """A value for each hypothesis [N, ...] as [B, K, ...], with `fill` in the beams that hold none."""
-        whole = values.new_full((self._index.numel(), *values.shape[1:]), fill)
-        return whole.index_copy_(0, self._live, values).unflatten(0, self._index.shape)
+    def _hypothesis(self, clip: int, path: Path, attention: Tensor) -> Hypothesis:
+        scores = path.scores
+        for scorer in self._scorers:
+            scores = scorer.unbiased_scores(path.tokens, scores)
+        return Hypothesis(path.tokens, scores, attention, is_truncated=len(path.tokens) >= self._limits[clip])
 
-    def advance(
-        self, done: Sequence[bool], parents: Tensor, tokens: Tensor, scores: Tensor, is_live: Tensor | None = None
-    ) -> list[int]:
-        """Extends the beams, all [B, K], and drops the rows that are `done`. Returns the rest in their new order."""
-        # Rows from the end fill the holes, so that as few caches as possible move.
-        remaining = [row for row, is_done in enumerate(done) if not is_done]
-        spare = [row for row in remaining if row >= len(remaining)]
-        rows = [spare.pop() if done[row] else row for row in range(len(remaining))]
-        self.clips = [self.clips[row] for row in rows]
-        if not rows:
-            return rows
-        origins = self._index.gather(1, parents)
-        is_live = torch.ones_like(parents, dtype=torch.bool) if is_live is None else is_live
-        if len(rows) < len(done):
+
+class SearchState(Search):
+    """Computes nothing that is not needed: finished clips leave the batch, and only live beams are scored.
+
+    So its shapes change, and it reads the choice back, at every step.
+    """
+
+    def run(self, strategy: Strategy) -> list[list[Hypothesis]]:
+        device, frames = self._prompts.device, self._memory.frames.tolist()
+        beams, limits = strategy.start(self._limits, device), self._prompts.new_tensor(self._limits)
+        self._size, self._clips = strategy.beam_size, torch.arange(len(frames), device=device)  # [B]
+        self._tokens = self._prompts[:, None]  # [B, beams up to the last live one, U]
+        self._rows, self._beams = self._clips, torch.zeros_like(self._clips)  # [N]
+        histories = [list[Branches]() for _ in frames]
+        attention = [list[Tensor]() for _ in frames]  # for each clip and step, [its live beams, T]
+        results = [list[Hypothesis]() for _ in frames]
+        for length in range(max(self._limits) + 1):
+            step, lengths = self._step(), torch.full_like(self._clips, length)
+            rows = Rows(self._clips, lengths, lengths >= limits[self._clips], self._by_beam)
+            beams, choice = strategy.select(beams, self._scores(step), self._stop, rows)
+            counts = self._rows.bincount()
+            done, weights = choice.is_done.tolist(), step.attention.split(counts.tolist())
+            # With no finite score the choice is arbitrary, and may name a beam that is empty.
+            choice = choice._replace(parents=torch.minimum(choice.parents, counts[:, None] - 1))
+            branches = list(map(Branches, choice.parents.tolist(), choice.tokens.tolist(), choice.scores.tolist()))
+            for row, clip in enumerate(self._clips.tolist()):
+                histories[clip].append(branches[row])
+                attention[clip].append(weights[row])
+                for path in backtrace(beams.endings[row].tolist(), histories[clip]) if done[row] else ():
+                    picked = torch.stack([each[beam] for each, beam in zip(attention[clip], path.beams, strict=False)])
+                    results[clip].append(self._hypothesis(clip, path, picked[:, : frames[clip]].cpu()))
+            if all(done):
+                break
+            beams = self._advance(beams, choice, done)
+        return results
+
+    def _step(self) -> Step:
+        self._on_step()
+        clips, width = self._clips[self._rows], self._tokens.shape[1]
+        hidden, attention = self._decoder.step(self._tokens, self._rows * width + self._beams)
+        return Step(hidden, self._memory.by_frame(attention, clips), clips, self._beams, width)
+
+    def _by_beam(self, values: Tensor, fill: float) -> Tensor:
+        whole = values.new_full((len(self._clips), self._size, *values.shape[1:]), fill)
+        return whole.index_put_((self._rows, self._beams), values)
+
+    def _advance(self, beams: Beams, choice: Choice, done: list[bool]) -> Beams:
+        """Drops the rows that are done, and extends the rest."""
+        width = int(choice.is_live.sum(1).max())
+        parents, tokens, is_live = (x[:, :width] for x in (choice.parents, choice.tokens, choice.is_live))
+        origins = self._by_beam(torch.arange(len(self._rows), device=parents.device), 0).gather(1, parents)
+        if any(done):
+            # Rows from the end fill the holes, so that as few caches as possible move.
+            count = done.count(False)
+            spare = [row for row in range(count, len(done)) if not done[row]]
+            rows = [spare.pop() if done[row] else row for row in range(count)]
             self._decoder.keep_clips(rows)
             kept = parents.new_tensor(rows)
-            origins, parents, tokens, scores, is_live = (x[kept] for x in (origins, parents, tokens, scores, is_live))
+            beams, self._clips = Beams(*(each[kept] for each in beams)), self._clips[kept]
+            origins, parents, tokens, is_live = origins[kept], parents[kept], tokens[kept], is_live[kept]
         self._decoder.reorder(parents)
-        self._inputs, self._live = tokens[..., None], is_live.flatten().nonzero()[:, 0]
-        self._index = (is_live.flatten().cumsum(0) - 1).view_as(is_live)
-        origins, tokens, scores = (x.flatten()[self._live] for x in (origins, tokens, scores))
+        self._tokens, (self._rows, self._beams) = tokens[..., None], is_live.nonzero(as_tuple=True)
         for scorer in self._scorers:
-            scorer.reorder(origins, tokens)
-        self._history.append(_History(self._index.tolist(), origins.tolist(), tokens.tolist(), scores.tolist()))
-        return rows
-
-    def backtrace(self, clip: int, ending: Ending) -> Hypothesis:
-        index = self._history[ending.step].by_beam[ending.row][ending.beam]
-        tokens, scores, attention = [], [ending.score], [self._attention[ending.step][index]]
-        for step in range(ending.step, 0, -1):
-            history = self._history[step]
-            tokens.append(history.tokens[index])
-            scores.append(history.scores[index])
-            index = history.parents[index]
-            attention.append(self._attention[step - 1][index])
-        tokens, scores = tokens[::-1], scores[::-1]
-        for scorer in self._scorers:
-            scores = scorer.unbiased_scores(tokens, scores)
-        weights = torch.stack(attention[::-1])[:, : self._frames[clip]].cpu()
-        return Hypothesis(tokens, scores, weights, is_truncated=ending.step >= self._limits[clip])
+            scorer.reorder(origins[self._rows, self._beams], tokens[self._rows, self._beams])
+        return beams

@@ -1,6 +1,10 @@
 """Hotwords and phrases, as a prefix tree of their tokens."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from asr.text.normalise import UNSPACED, fold
 from asr.text.tokenizer import Tokenizer
@@ -39,6 +43,9 @@ class Trie:
     def step(self, node: int, token: int) -> int:
         return self.children[node].get(token) or self.children[ROOT].get(token, ROOT)
 
-    def can_begin(self, node: int) -> bool:
-        """Whether no hotword is left half spelled at `node`."""
-        return node == ROOT or self.is_end[node]
+    @cached_property
+    def table(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """For each node its first edge, its count of edges and `is_end`; for each edge its token and its node."""
+        counts = np.array(list(map(len, self.children)))
+        edges = np.array([edge for children in self.children for edge in children.items()], np.int64).reshape(-1, 2)
+        return np.stack([counts.cumsum() - counts, counts, np.array(self.is_end)], axis=1), edges

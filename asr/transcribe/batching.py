@@ -1,27 +1,30 @@
 """Gathers windows from any number of recordings into batches, holding only a few batches of audio at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from math import ceil
 
 from asr.audio import SAMPLE_RATE
 from asr.audio.recording import Recording
 from asr.audio.windows import Window
-from asr.backends.base import is_out_of_memory
-from asr.errors import AsrError
+from asr.errors import AsrError, OutOfMemory
 from asr.families.base.model import SpeechModel
 from asr.transcribe.fallback import FallbackDecoder, Outcome
 from asr.transcribe.job import Job
 from asr.transcribe.options import Callbacks, Options
+from asr.transcribe.prefetch import Prefetch, chain_ahead
 from asr.transcribe.task import DecodingTask
 from asr.transcribe.transcript import Transcript
 
 JobWindow = tuple[Job, Window]
+_Read = tuple[Job, Window | None]
 
 
 @dataclass(frozen=True)
 class BatchingConfig:
     pool_batches: float = 2  # windows are sorted by length within so many; more would pad less, but hold more audio
+    reader_windows: int = 32  # that a reader may hold until its recording's turn; about 50 MB
 
 
 class BatchTranscriber:
@@ -34,20 +37,26 @@ class BatchTranscriber:
         callbacks: Callbacks = Callbacks(),
         config: BatchingConfig = BatchingConfig(),
     ) -> None:
-        task, limits = DecodingTask(model, options, callbacks.on_step), model.backend.batch_limits
+        task = DecodingTask(model, options, callbacks.on_step)
+        limits = model.backend.batch_limits(model.max_seconds, model.window_bytes(options.beam_size or model.beam_size))
         self._decoder = FallbackDecoder(task, model.tokenizer, recounts=not model.capabilities.counts_repeats)
         self._options, self._progress, self._language = options, callbacks.on_progress, task.language
         self._max_seconds, self._pool_seconds = model.max_seconds, config.pool_batches * limits.seconds
         self._batch_seconds, self._batch_windows = limits.seconds, limits.windows  # lowered when memory runs out
+        self._readers, self._config = model.backend.reader_threads, config
 
     def transcribe(self, recordings: Iterable[Recording]) -> Iterator[Transcript | AsrError]:
         """One result for each recording, in order, as soon as its pool is decoded."""
         pool: list[JobWindow] = []
         waiting: list[Job] = []  # wholly read, with windows still in the pool
-        pooled_seconds = 0.0
-        for recording in recordings:
-            job, position = Job(recording, self._language), 0.0
-            for window in job.windows(self._max_seconds, self._options.separate_channels):
+        pooled_seconds = position = 0.0
+        with closing(self._windows(Job(recording, self._language) for recording in recordings)) as windows:
+            for job, window in windows:
+                if window is None:
+                    self._progress(max(0.0, job.samples_read / SAMPLE_RATE - position) / job.passes)
+                    waiting.append(job)
+                    position = 0.0
+                    continue
                 if pooled_seconds + window.seconds > self._pool_seconds:
                     self._decode(pool)
                     yield from map(Job.result, waiting)
@@ -56,10 +65,20 @@ class BatchTranscriber:
                 pooled_seconds += window.seconds
                 self._progress(max(0.0, window.start - position) / job.passes)  # what the VAD left out
                 position = window.start + window.seconds
-            self._progress(max(0.0, job.samples_read / SAMPLE_RATE - position) / job.passes)
-            waiting.append(job)
         self._decode(pool)
         yield from map(Job.result, waiting)
+
+    def _windows(self, jobs: Iterable[Job]) -> Generator[_Read, None, None] | Prefetch[_Read]:
+        """Each job's windows in order, and then None. With readers, a further pool is read while one is decoded."""
+
+        def read(job: Job) -> Iterator[_Read]:
+            yield from ((job, window) for window in job.windows(self._max_seconds, self._options.separate_channels))
+            yield job, None
+
+        if not self._readers:
+            return (item for job in jobs for item in read(job))
+        items = chain_ahead(map(read, jobs), self._readers, self._config.reader_windows)
+        return Prefetch(items, ceil(self._config.pool_batches * self._batch_windows))
 
     def _decode(self, pool: Sequence[JobWindow], retries: int = 0) -> None:
         """Adds each window's segments to its job."""
@@ -67,11 +86,9 @@ class BatchTranscriber:
         for batch in self._batches(pool):
             parts = list[JobWindow]()
             for (job, _), outcome in zip(batch, self._outcomes(batch, retries), strict=True):
-                if isinstance(outcome, AsrError):
-                    job.error = outcome
-                else:
-                    job.segments += outcome.segments
-                    parts += [(job, window) for window in outcome.retries]
+                job.error = AsrError(f"{job.recording.name}: {outcome.error}") if outcome.error else job.error
+                job.segments += outcome.segments
+                parts += [(job, window) for window in outcome.retries]
             self._progress(max(0.0, _seconds(batch) - _seconds(parts)))
             again += parts
         if again:
@@ -87,17 +104,14 @@ class BatchTranscriber:
             yield rest[:size]
             rest = rest[size:]
 
-    def _outcomes(self, batch: Sequence[JobWindow], retries: int) -> Sequence[Outcome | AsrError]:
+    def _outcomes(self, batch: Sequence[JobWindow], retries: int) -> list[Outcome]:
         """In halves if memory runs out. A window that does not fit even alone fails its own job, and no other."""
         jobs, windows = zip(*batch, strict=True)
         try:
             return self._decoder.decode(windows, [job.languages for job in jobs], retries)
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-        if len(batch) == 1:
-            advice = "lower --beam-size, or choose a smaller --model"
-            return [AsrError(f"{jobs[0].recording.name}: out of memory on a single window; {advice}")]
+        except OutOfMemory as error:
+            if len(batch) == 1:
+                return [Outcome(error=str(error))]
         half = self._batch_windows = len(batch) // 2
         return [*self._outcomes(batch[:half], retries), *self._outcomes(batch[half:], retries)]
 

@@ -71,7 +71,7 @@ def without_loop(result: DecodingResult) -> DecodingResult:
 def unattended_speech(result: DecodingResult) -> list[Span]:
     """Punctuation is left out, since it often attends to the start of the next word."""
     peaks = [peak for word in result.words for peak in result.times.peaks[word.first : word.spoken_end]]
-    return skipped_speech(result.window, peaks) if peaks and result.is_monotonic else []
+    return skipped_speech(result.window, peaks) if peaks and result.is_guarded else []
 
 
 def is_spoken(words: Sequence[Word], no_speech: float, window: Window) -> bool:
@@ -85,7 +85,7 @@ def is_spoken(words: Sequence[Word], no_speech: float, window: Window) -> bool:
 
 
 def _stall_counts(result: DecodingResult) -> list[float]:
-    return stall_counts(result.hypothesis.attention, result.pieces) if result.is_monotonic else []
+    return stall_counts(result.hypothesis.attention, result.pieces) if result.is_guarded else []
 
 
 def _is_too_fast(result: DecodingResult) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from asr.audio.windows import Window
+from asr.errors import OutOfMemory
 from asr.text.tokenizer import Tokenizer
 from asr.transcribe.checks import is_spoken, needs_fallback, unattended_speech, without_loop
 from asr.transcribe.language import LanguageTracker
@@ -24,6 +25,7 @@ class FallbackConfig:
 class Outcome(NamedTuple):
     segments: Sequence[Segment] = ()  # not numbered yet
     retries: Sequence[Window] = ()  # parts of the window, each shorter, to be decoded again
+    error: str | None = None
 
 
 class FallbackDecoder:
@@ -49,7 +51,10 @@ class FallbackDecoder:
             return Outcome(retries=window.split(window.seconds / 3, 2 * window.seconds / 3))
         else:
             # On a doubtful word or two, a fluent hallucination can have the best mean score. Greedy rarely finds it.
-            result = without_loop(self._task.decode_greedily(window, languages))
+            try:
+                result = without_loop(self._task.decode_greedily(window, languages))
+            except OutOfMemory as error:  # the rest of the batch is sound
+                return Outcome(error=str(error))
         skipped = unattended_speech(result) if retries < self._config.max_retries else []
         for start, end in skipped:
             # A jump makes the words on both sides of it doubtful. A decoder seldom jumps at the start of a window.

@@ -13,8 +13,8 @@ MAX_HOTWORDS, MAX_HOTWORD_CHARACTERS = 100_000, 200
 
 
 def check_device(name: str) -> str:
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,2})?", name):
-        raise UsageError(f"unknown device {name!r}: use auto, cpu, cuda or cuda:N")
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]{1,2})?", name):
+        raise UsageError(f"unknown device {name!r}: use auto, cpu, cuda, cuda:N or mps")
     return name
 
 

@@ -18,7 +18,7 @@ class DecodingResult:
     times: TokenTimes
     language: str | None
     temperature: float = 0.0
-    is_monotonic: bool = False  # whether its attention ought to have followed the audio
+    is_guarded: bool = False  # whether its attention ought to have followed the audio
     no_speech: float = 0.0
     language_change: Span | None = None
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from asr.audio.windows import Window
+from asr.backends.base import naming_out_of_memory
 from asr.errors import UsageError
 from asr.families.base.model import Encoded, LanguageGuess, SearchOptions, SpeechModel
 from asr.search.state import Hypothesis
@@ -14,6 +15,8 @@ from asr.text.trie import Trie
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.options import Options
 from asr.transcribe.result import DecodingResult
+
+_OUT_OF_MEMORY = "out of memory on a single window; lower --beam-size, or choose a smaller --model"
 
 
 class DecodingTask:
@@ -28,7 +31,7 @@ class DecodingTask:
         for what, is_asked, is_able in (
             ("an initial prompt", (options.initial_prompt or "").strip(), can.takes_prompt),
             ("hotwords", options.hotwords, can.takes_hotwords),
-            ("a temperature", options.temperature, can.samples),
+            ("a temperature", options.temperature, can.takes_temperature),
         ):
             if is_asked and not is_able:
                 raise UsageError(f"this model cannot take {what}")
@@ -67,6 +70,7 @@ class DecodingTask:
         return len(tokens) <= self._model.token_limit(window, len(self._prompt(language)))
 
     @torch.inference_mode()
+    @naming_out_of_memory(_OUT_OF_MEMORY)
     def force_align(self, window: Window, tokens: list[int], language: str | None) -> DecodingResult:
         encoded = self._model.encode([window], self._options.full_window, self._on_step)
         hypothesis = self._model.force_align(encoded, self._prompt(language), tokens)
@@ -76,6 +80,7 @@ class DecodingTask:
         return self._tokenizer.prompt(language, self._options.task, f"{self._options.initial_prompt or ''}{context}")
 
     @torch.inference_mode()
+    @naming_out_of_memory(_OUT_OF_MEMORY)
     def _decode(
         self,
         windows: Sequence[Window],
@@ -110,7 +115,7 @@ class DecodingTask:
                 times,
                 language,
                 temperature=self._search.temperature,
-                is_monotonic=self._search.guard,
+                is_guarded=self._search.guard,
                 no_speech=guess.no_speech,
                 language_change=guess.change,
             )

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+import torch
 
 from asr.audio.recording import Recording, normalise_level
 from asr.errors import AsrError, UsageError
@@ -73,6 +74,7 @@ def test_samples_come_in_any_type_and_orientation():
     speech = sample_audio()
     for array in ((speech * 32768).astype(np.int16), np.stack([speech] * 2), speech.astype(np.float64).tolist()):
         np.testing.assert_allclose(Recording((array, 16000)).read(), speech, atol=1e-4)
+    np.testing.assert_allclose(Recording((torch.from_numpy(speech).bfloat16(), 16000)).read(), speech, atol=2**-8)
     for wrong in (speech, (speech, 0), (speech, None), (["a"], 16000), ([1, 2], 16000), 3):
         with pytest.raises(UsageError):
             Recording(wrong)

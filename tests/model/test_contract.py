@@ -6,8 +6,9 @@ from torch.testing import assert_close
 
 from asr.backends.cpu.autotune import KernelChoice
 from asr.backends.cpu.backend import CpuBackend
-from asr.backends.cpu.packed import can_pack
+from asr.backends.cpu.packed import PackedDecoder
 from asr.backends.kernels import install
+from asr.search.incremental import IncrementalDecoder, has_plain_caches
 from tests.support import one_clip, toy_model
 
 MONOTONIC = {"kind": "monotonic", "noise": 0.0, "offset": -0.3}
@@ -90,7 +91,8 @@ def test_reordered_beams_and_dropped_clips_go_on_from_their_own_past(model, samp
 def test_dead_beams_and_swept_slots_change_nothing_for_the_live(model, samples):
     memory, rows = model.encode(samples, LENGTHS), torch.arange(3)[:, None]
     backend, history, is_live = CpuBackend(), torch.randint(12, (3, 3, 1)), torch.ones(3, 3, dtype=bool)
-    steps = backend.incremental(model.decoder, backend.start_decoder(model.decoder, memory), HEADS)
+    kind = PackedDecoder if has_plain_caches(model.decoder) else IncrementalDecoder
+    steps = kind(model.decoder, backend.start_decoder(model.decoder, memory), HEADS)
     steps.step(history, torch.arange(9))
     for _ in range(14):
         parents, is_live = torch.multinomial(is_live.float(), 3, replacement=True), torch.rand(3, 3) < 0.5
@@ -98,7 +100,7 @@ def test_dead_beams_and_swept_slots_change_nothing_for_the_live(model, samples):
         steps.reorder(parents)
         history = torch.cat([history[rows, parents], torch.randint(12, (3, 3, 1))], -1)
         hidden, attention = steps.step(history[..., -1:], is_live.flatten().nonzero()[:, 0])
-    assert (steps._state.ancestry.shape[-1] < 3 * 15) == can_pack(model.decoder)
+    assert (steps._state.ancestry.shape[-1] < 3 * 15) == has_plain_caches(model.decoder)
     logits, weights = (each[:, :, -1][is_live] for each in run(model, memory, history, 15))
     assert_close((model.decoder.logits(hidden), attention), (logits, weights.mean(1)), atol=1e-4, rtol=0)
 

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import torch
 
@@ -8,13 +6,12 @@ from asr.search.guard import AlignmentGuard
 from tests.support import random_memory, step_of
 
 STOP, WORD = range(2)
-TOKENIZER = SimpleNamespace(stop=STOP, piece=lambda _: b" word")
 
 
 def charges(places, speech_seconds=10.0):
     """What the guard adds to (stop, word) at each step, for attention at these frames of 0.1 s."""
     speech = (np.arange(313) * 0.032 < speech_seconds).astype(np.float32)
-    guard, rows = AlignmentGuard([Window(0.0, np.zeros(160_000, np.float32), speech)], 0.1, TOKENIZER), []
+    guard, rows = AlignmentGuard([Window(0.0, np.zeros(160_000, np.float32), speech)], 0.1, STOP, torch.ones_like), []
     guard.start(random_memory([100]))
     for place in places:
         rows.append(guard.score(torch.zeros(1, 2), step_of([0], torch.eye(100)[place][None]))[0])
@@ -39,7 +36,7 @@ def test_stopping_is_held_while_speech_is_left_even_if_attention_jumps_to_the_en
 
 def test_each_beam_and_clip_keeps_its_own_path():
     windows = [Window(0.0, np.zeros(16000, np.float32), np.zeros(32, np.float32))] * 2
-    guard = AlignmentGuard(windows, 0.1, TOKENIZER)
+    guard = AlignmentGuard(windows, 0.1, STOP, torch.ones_like)
     guard.start(random_memory([3, 10]))
     guard.score(torch.zeros(2, 2), step_of([0, 1], torch.eye(10)[[1, 1]]))
     guard.reorder(torch.tensor([1, 1]), torch.tensor([WORD, WORD]))

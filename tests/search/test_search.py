@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from asr.backends.cpu.packed import PackedDecoder
 from asr.model.decoder import Decoded
-from asr.search.beam import Pruner, PruningConfig, beam_search, n_best, top
+from asr.search.beam import PruningConfig, beam_search, n_best, prune, top
 from asr.search.ctc_prefix import CtcPrefixScorer
 from asr.search.incremental import IncrementalDecoder
 from asr.search.sampling import sample
@@ -164,6 +164,9 @@ def test_pruning_lies_between_greedy_and_the_whole_beam():
 
 
 def test_pruning_drops_a_rival_that_parted_long_ago():
-    pruning, totals, own = Pruner(PruningConfig(5, 2)), torch.tensor([[-1.0, -2.0, -9.0]]), torch.tensor([[0, 1, 1]])
-    steps = [pruning.select(totals, parents)[0].tolist() for parents in (0 * own, own, own)]
-    assert steps == [[[0, 1]], [[0, 1]], [[0]]]
+    totals, own, lineage = torch.tensor([[-1.0, -2.0, -9.0]]), torch.tensor([[0, 1, 1]]), torch.zeros(1, 3, 2).long()
+    kept = []
+    for parents in (0 * own, own, own):
+        places, is_live, lineage = prune(totals, parents, lineage, margin=5)
+        kept.append(places[is_live].tolist())
+    assert kept == [[0, 1], [0, 1], [0]]

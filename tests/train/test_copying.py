@@ -45,7 +45,7 @@ def test_a_word_that_was_never_seen_appears_only_when_it_is_listed():
 
     @torch.no_grad()
     def decoded(*listed):
-        scorers = [PointerScorer(Trie(listed), model.eval().decoder)]
+        scorers = [PointerScorer(Trie(listed), model.eval().decoder, len(PIECES))]
         return beam_search(search_state(model.decoder, heard([unseen]), START, STOP, [6], scorers), 3)[0].tokens
 
     assert decoded() == decoded(decoy) == [*unseen[:3], C]

@@ -28,7 +28,7 @@ def test_paths_files_and_samples_agree_alone_in_a_batch_and_across_threads(tiny)
 
 
 def test_long_audio_keeps_its_order_across_pools(tiny, monkeypatch):
-    monkeypatch.setattr(tiny._model.backend, "batch_limits", BatchLimits(seconds=24, windows=56))
+    monkeypatch.setattr(tiny._model.backend, "batch_limits", lambda *_: BatchLimits(seconds=24, windows=56))
     audio, gap = sample_audio(), np.zeros(16000 * 5, np.float32)
     long = np.concatenate([audio[:56000], gap, audio, gap, audio[56000:], gap, audio, gap, audio[:56000]])
     first, second = tiny.transcribe_many([(long, 16000), SAMPLE], language="en")

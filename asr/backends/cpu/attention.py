@@ -24,8 +24,12 @@ _CONFIG = AttentionConfig()
 class UnfusedAttention(CastAttention):
     """Two matrix products and a softmax."""
 
-    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    def forward(
+        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, is_causal: bool = False
+    ) -> Tensor:
         keys, values = self.for_cache(keys, values)
+        if is_causal:
+            bias = torch.full((queries.shape[2], keys.shape[2]), -torch.inf).triu_(1)
         if queries.shape[:3].numel() * keys.shape[2] < _CONFIG.max_scores:
             return self.with_weights(queries, keys, values, bias)[0]
         heads = zip(queries.split(1, 1), keys.split(1, 1), values.split(1, 1), strict=True)
@@ -50,11 +54,14 @@ class BagAttention(UnfusedAttention):
     def suits(self, queries: int, clips: int) -> bool:
         return queries <= _CONFIG.max_bag_queries * clips
 
-    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    def forward(
+        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, is_causal: bool = False
+    ) -> Tensor:
         return self.with_weights(queries, keys, values, bias)[0]
 
-    def with_weights(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    def with_weights(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
         clips, _, count, _ = queries.shape
+        bias = queries.new_zeros(clips, 1, 1, 1) if bias is None else bias
         if self.suits(clips * count, clips):
             owners = torch.arange(clips).repeat_interleave(count)
             found = self.ragged(queries.transpose(1, 2).flatten(0, 1), owners, keys, values, bias)
@@ -65,12 +72,13 @@ class BagAttention(UnfusedAttention):
         return torch.cat(contexts), torch.cat(all_weights)
 
     def ragged(
-        self, queries: Tensor, owners: Tensor, keys: Tensor, values: Tensor, bias: Tensor
+        self, queries: Tensor, owners: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """Queries [N, H, d], each for the clip in `owners` [N]. Returns the context and the weights [N, H, T]."""
         _, heads, channels = queries.shape
         blocks = (owners[:, None] * heads + torch.arange(heads)).int()  # [N, H]
-        weights = (_sums(keys.mT, blocks, queries * channels**-0.5) + bias[owners, 0]).softmax(-1)
+        scores = _sums(keys.mT, blocks, queries * channels**-0.5).float()
+        weights = (scores if bias is None else scores.add_(bias[owners, 0])).softmax(-1)
         return _sums(values, blocks, weights).to(queries.dtype), weights
 
 

@@ -1,6 +1,7 @@
 """The CPU's choices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -8,24 +9,28 @@ from torch import Tensor, nn
 from asr.backends.base import Backend, BatchLimits
 from asr.backends.cpu.autotune import choose_kernels
 from asr.backends.cpu.dropout import FastDropoutAdd
-from asr.backends.cpu.packed import PackedDecoder, can_pack
+from asr.backends.cpu.packed import PackedDecoder
 from asr.backends.kernels import Kernels
 from asr.model.blocks import DropoutAdd
 from asr.model.decoder import Decoder, Head
 from asr.model.memory import Memory
 from asr.model.state import DecoderState, LayerState
-from asr.search.incremental import IncrementalDecoder
+from asr.search.incremental import has_plain_caches
+from asr.search.state import Search, SearchState
 
 
 class CpuBackend(Backend):
-    batch_limits = BatchLimits(seconds=480.0, windows=56)
-    batches_encoder = False  # one window already fills a CPU, and alone it needs no padding and stays in the cache
+    reader_threads = 0  # the model already takes every core
+    encoder_batch = 1  # one window already fills a CPU, and alone it needs no padding and stays in the cache
 
     def __init__(self) -> None:
         super().__init__(torch.device("cpu"))
 
     def kernels(self, precision: str) -> Kernels:
         return choose_kernels(precision).kernels()
+
+    def batch_limits(self, window_seconds: float, window_bytes: int) -> BatchLimits:
+        return BatchLimits(seconds=480.0, windows=56)  # larger ones are a few percent faster, and take much more memory
 
     def training_precision(self) -> str:
         return "fp32"
@@ -50,10 +55,12 @@ class CpuBackend(Backend):
                 layer.keys[clip], layer.values[clip] = part.keys, part.values
             per_clip.append(one.per_clip)
         joined = {name: torch.cat([each[name] for each in per_clip]) for name in per_clip[0]}
-        return DecoderState(layers, memory.key_bias, memory.frames, joined)
+        return DecoderState(layers, memory.key_bias, memory.frames, memory.is_padded, joined)
 
-    def incremental(self, decoder: Decoder, state: DecoderState, heads: Sequence[Head]) -> IncrementalDecoder:
-        return (PackedDecoder if can_pack(decoder) else IncrementalDecoder)(decoder, state, heads)
+    def searcher(self, decoder: Decoder, state: DecoderState, heads: Sequence[Head]) -> Callable[..., Search]:
+        if not has_plain_caches(decoder):
+            return super().searcher(decoder, state, heads)
+        return partial(SearchState, PackedDecoder(decoder, state, heads))
 
 
 def _room(one: Tensor, clips: int) -> Tensor:

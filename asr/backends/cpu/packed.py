@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from asr.backends.cpu.attention import BagAttention
-from asr.model.attention import AttentionKernel, CrossAttention
+from asr.model.attention import AttentionKernel
 from asr.model.decoder import Decoder, Head
 from asr.model.state import DecoderState, KeyValueCache, LayerState
 from asr.search.incremental import IncrementalDecoder
@@ -21,11 +21,6 @@ from asr.search.incremental import IncrementalDecoder
 @dataclass(frozen=True)
 class PackingConfig:
     sweep_every: int = 12  # steps; a sweep copies the whole self-attention cache, and between sweeps it fills with junk
-
-
-def can_pack(decoder: Decoder) -> bool:
-    """The variants keep state of their own for each beam, and so need all the beams in place."""
-    return type(decoder) is Decoder and all(type(block.cross_attention) is CrossAttention for block in decoder.blocks)
 
 
 class _Rows:
@@ -50,7 +45,9 @@ class _PackedCache(KeyValueCache):
         super().__init__()
         self._rows = rows
 
-    def attend(self, kernel: AttentionKernel, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    def attend(
+        self, kernel: AttentionKernel, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None
+    ) -> Tensor:
         queries, keys, values = map(self._rows.unpack, (queries, keys, values))
         return self._rows.pack(super().attend(kernel, queries, keys, values, bias))
 
@@ -61,7 +58,7 @@ class _PackedLayer(LayerState):
         self._rows = rows
 
     def attend(
-        self, kernel: AttentionKernel, queries: Tensor, bias: Tensor, need_weights: bool
+        self, kernel: AttentionKernel, queries: Tensor, bias: Tensor | None, need_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
         rows, (clips, beams) = self._rows, self._rows.shape
         if rows.live is not None and isinstance(kernel, BagAttention) and kernel.suits(len(rows.live), clips):
@@ -73,10 +70,10 @@ class _PackedLayer(LayerState):
 
 class _PackedState(DecoderState):
     def __init__(self, state: DecoderState, rows: _Rows) -> None:
-        super().__init__([_PackedLayer(layer, rows) for layer in state.layers], state.key_bias, state.frames)
+        super().__init__(**vars(state) | {"layers": [_PackedLayer(layer, rows) for layer in state.layers]})
         self._rows = rows
 
-    def advance(self, beams: int, count: int) -> Tensor:
+    def advance(self, beams: int, count: int) -> Tensor | None:
         return super().advance(self._rows.shape[1], count)
 
     def sweep(self) -> None:

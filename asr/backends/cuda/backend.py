@@ -1,24 +1,55 @@
-"""Half precision and large batches."""
+"""Half precision, batches that fill the card, and a decoder step that is replayed as a graph."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import torch
 
 from asr.backends.base import Backend, BatchLimits
-from asr.backends.kernels import DTYPES, CastAttention, CastLinear, Kernels
-from asr.errors import UsageError
+from asr.backends.cuda.caches import StaticDecoder
+from asr.backends.cuda.graphs import Graphs
+from asr.backends.cuda.static import StaticSearch
+from asr.backends.kernels import Kernels, gpu_kernels
+from asr.model.decoder import Decoder, Head
+from asr.model.state import DecoderState
+from asr.search.incremental import has_plain_caches
+from asr.search.state import Search
+
+
+@dataclass(frozen=True)
+class CudaConfig:
+    """Reasoned, and not yet tuned on a GPU."""
+
+    memory_share: float = 0.6  # of the free memory, for a batch; the rest is for the encoder and for fragmentation
+    max_windows: int = 256  # a few times the search's rows, so that finished ones can be replaced
+    encoder_batch: int = 16  # windows; their 24,000 frames fill any card, and more would only take memory
+    reader_threads: int = 4  # one reads and runs the VAD at about 1,400 times real time
 
 
 class CudaBackend(Backend):
-    batch_limits = BatchLimits(seconds=1920.0, windows=128)
-    batches_encoder = True
+    trains_in_buckets = True
+
+    def __init__(self, device: torch.device, config: CudaConfig = CudaConfig()) -> None:
+        super().__init__(device)
+        self._config, self._graphs = config, Graphs(device)
+        self.encoder_batch, self.reader_threads = config.encoder_batch, config.reader_threads
+        # cuDNN's attention builds a plan for each new shape, and has had a NaN bug. This holds for the whole process.
+        torch.backends.cuda.enable_cudnn_sdp(False)
 
     def kernels(self, precision: str) -> Kernels:
-        if precision == "int8":
-            raise UsageError("int8 is for CPUs; on CUDA use auto, fp16, bf16 or fp32")
-        dtype = DTYPES[self.training_precision() if precision == "auto" else precision]
-        attention = partial(CastAttention, dtype)
-        return Kernels(partial(CastLinear, dtype=dtype), attention, attention, attention, dtype == torch.float32)
+        return gpu_kernels(precision)
+
+    def batch_limits(self, window_seconds: float, window_bytes: int) -> BatchLimits:
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        free = torch.cuda.mem_get_info(self.device)[0] + cached
+        windows = max(1, min(self._config.max_windows, int(self._config.memory_share * free / window_bytes)))
+        return BatchLimits(windows * window_seconds, windows)
+
+    def searcher(self, decoder: Decoder, state: DecoderState, heads: Sequence[Head]) -> Callable[..., Search]:
+        if not has_plain_caches(decoder):
+            return super().searcher(decoder, state, heads)
+        return partial(StaticSearch, StaticDecoder(decoder, state, heads), replayer=self._graphs.replayer)
 
     def training_precision(self) -> str:
         """bf16 on the cards that compute in it, from Ampere on; fp16 on older ones."""

@@ -5,23 +5,22 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from asr.align.forced import ctc_forced_align
-from asr.align.timing import TokenTimes, times_from_ctc
+from asr.align.timing import TokenTimes
 from asr.audio.windows import Window
+from asr.data.batch import on_device
+from asr.families.base.ctc import ctc_token_times
 from asr.families.base.model import Encoded, SearchOptions, SpeechModel
 from asr.model.decoder import Head
-from asr.model.memory import Memory
 from asr.model.state import DecoderState
 from asr.model.transformer import Transformer
 from asr.search.beam import PruningConfig, beam_search
 from asr.search.ctc_prefix import CtcPrefixScorer
-from asr.search.guard import AlignmentGuard
+from asr.search.guard import AlignmentGuard, TokenWeights
 from asr.search.hotwords import HotwordScorer, PointerScorer
 from asr.search.sampling import sample
 from asr.search.scorers import Scorer, SuppressTokens
-from asr.search.state import Hypothesis, SearchState
+from asr.search.state import Hypothesis
 from asr.text.normalise import UNSPACED
 from asr.text.tokenizer import Tokenizer
 
@@ -33,12 +32,10 @@ class EncoderDecoderModel(SpeechModel):
     def __init__(self, module: Transformer, tokenizer: Tokenizer, alignment_heads: Sequence[Head]) -> None:
         """Without `alignment_heads` that fit the decoder, the upper half of its layers serve."""
         self.module, self.tokenizer, self.frame_seconds = module, tokenizer, module.frame_seconds
+        self._token_weights = TokenWeights(tokenizer, module.config.vocabulary)
         layers, heads = module.config.decoder.layers, module.config.decoder.heads
         listed = tuple((layer, head) for layer, head in alignment_heads if layer < layers and head < heads)
         self.alignment_heads = listed or tuple((i, j) for i in range(layers // 2, layers) for j in range(heads))
-
-    def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
-        return self.module.encode(samples, lengths)
 
     def decoder_state(self, encoded: Encoded) -> DecoderState:
         """With no tokens yet. The cross-attention caches are computed once for a batch."""
@@ -46,10 +43,9 @@ class EncoderDecoderModel(SpeechModel):
         return encoded.state.restarted()
 
     def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[Hypothesis]:
-        state = SearchState(
-            self.backend.incremental(self.module.decoder, self.decoder_state(encoded), self.alignment_heads),
+        state = self.backend.searcher(self.module.decoder, self.decoder_state(encoded), self.alignment_heads)(
             encoded.memory,
-            torch.tensor(prompts, device=self.backend.device),
+            on_device(torch.tensor(prompts), self.backend.device),
             self.tokenizer.stop,
             [self.token_limit(window, len(prompts[0])) for window in encoded.windows],
             self.scorers(encoded.windows, options),
@@ -66,11 +62,11 @@ class EncoderDecoderModel(SpeechModel):
         if ctc is not None and self.ctc_weight:
             scorers.append(CtcPrefixScorer(ctc, self.ctc_weight, tokenizer.blank, tokenizer.stop))
         if options.hotwords and decoder.pointer is not None:
-            scorers.insert(0, PointerScorer(options.hotwords, decoder))
+            scorers.insert(0, PointerScorer(options.hotwords, decoder, self.module.config.vocabulary))
         elif options.hotwords:
             scorers.append(HotwordScorer(options.hotwords, self._lengthens_word))
         if options.guard:
-            scorers.append(AlignmentGuard(windows, self.frame_seconds, tokenizer))
+            scorers.append(AlignmentGuard(windows, self.frame_seconds, tokenizer.stop, self._token_weights))
         return scorers
 
     def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> Hypothesis:
@@ -84,16 +80,19 @@ class EncoderDecoderModel(SpeechModel):
 
     def token_times(self, encoded: Encoded, hypotheses: Sequence[Hypothesis]) -> list[TokenTimes]:
         """By CTC where the model has it, because its alignment needs no guidance to be sound."""
-        memory, texts, piece = encoded.memory, [each.tokens for each in hypotheses], self.tokenizer.piece
+        memory, texts = encoded.memory, [each.tokens for each in hypotheses]
         if self.module.ctc is None or not any(texts):
             return super().token_times(encoded, hypotheses)
-        tokens = pad_sequence([memory.frames.new_tensor(text) for text in texts], batch_first=True)
-        scores, lengths = self.module.ctc(memory.output).log_softmax(-1), tokens.new_tensor(list(map(len, texts)))
-        starts = ctc_forced_align(scores, memory.frames, tokens, lengths, self.tokenizer.blank).tolist()
-        return [
-            times_from_ctc(row[: len(text)], [bool(piece(token).strip()) for token in text], self.frame_seconds)
-            for row, text in zip(starts, texts, strict=True)
-        ]
+        scores = self.module.ctc(memory.output).log_softmax(-1)
+        return ctc_token_times(scores, memory.frames, texts, self.tokenizer, self.frame_seconds)
+
+    def window_bytes(self, beam_size: int) -> int:
+        config, frames = self.module.config, self.max_seconds / self.frame_seconds
+        tokens = beam_size * min(self.module.decoder.positions.limit, self.lengths.tokens_per_second * self.max_seconds)
+        caches = 2 * config.decoder.layers * config.width * (frames + tokens)  # keys and values, in 16 bits
+        # In 32 bits: the encoder's output, the attention of every step, and a few sets of scores.
+        others = frames * (config.width + tokens) + 3 * config.vocabulary * (beam_size + frames * config.ctc)
+        return int(2 * caches + 4 * others)
 
     def token_limit(self, window: Window, prompt_length: int) -> int:
         return min(self.module.decoder.positions.limit - prompt_length, super().token_limit(window, prompt_length))

@@ -15,7 +15,8 @@ from asr.align.timing import TokenTimes, times_from_attention
 from asr.audio.windows import Window
 from asr.backends.base import Backend
 from asr.backends.kernels import Kernels
-from asr.errors import AsrError
+from asr.data.batch import on_device
+from asr.errors import CannotExport
 from asr.model.memory import Memory
 from asr.search.state import Hypothesis
 from asr.text.tokenizer import Tokenizer
@@ -29,7 +30,7 @@ class Capabilities:
     translates: bool = False
     takes_prompt: bool = False  # earlier text, whose style and spellings it then follows
     takes_hotwords: bool = False
-    samples: bool = False  # at a temperature above 0
+    takes_temperature: bool = False
     continues_prefix: bool = False  # it can be given the start of a window's text; otherwise a stream decodes it again
     prunes_beam: bool = False  # its scores are sure enough for a trailing hypothesis to be dropped
     attention_follows_audio: bool = False  # closely enough to judge a hypothesis by
@@ -92,12 +93,12 @@ class SpeechModel(ABC):
         self, windows: Sequence[Window], full_window: bool = False, on_step: Callable[[], None] = lambda: None
     ) -> Encoded:
         """`full_window` turns off whatever shortcuts the family's encoder takes."""
-        parts, device = [], self.backend.device
-        for batch in [windows] if self.backend.batches_encoder else [[window] for window in windows]:
+        parts, device, size = [], self.backend.device, self.backend.encoder_batch
+        for batch in (windows[first : first + size] for first in range(0, len(windows), size)):
             on_step()
             samples = pad_sequence([torch.from_numpy(window.samples) for window in batch], batch_first=True)
-            lengths = torch.tensor([len(window.samples) for window in batch], device=device)
-            parts.append(self.encode_samples(samples.to(device), lengths, full_window))
+            lengths = on_device([len(window.samples) for window in batch], device)
+            parts.append(self.encode_samples(on_device(samples, device), lengths, full_window))
         return Encoded(windows, parts[0] if len(parts) == 1 else type(parts[0]).join(parts), on_step)
 
     @abstractmethod
@@ -125,10 +126,14 @@ class SpeechModel(ABC):
     def token_limit(self, window: Window, prompt_length: int) -> int:
         return self.lengths.spare_tokens + int(self.lengths.tokens_per_second * window.seconds)
 
+    def window_bytes(self, beam_size: int) -> int:
+        """About the most that its longest window takes on a GPU while it is decoded, from which batches are sized."""
+        return 64 << 20
+
     def fixed_parameters(self) -> Iterable[nn.Parameter]:
         """Those that fine-tuning must leave alone."""
         return ()
 
     def export(self, out: Path) -> None:
         """Writes its present weights and `beam_size` in its publisher's layout. Fine-tuning saves with this."""
-        raise AsrError("this kind of model cannot be exported")
+        raise CannotExport("no published layout holds this kind of model")

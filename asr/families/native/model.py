@@ -1,11 +1,12 @@
 """Building, saving and loading a model of our own."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
-from asr.errors import AsrError, UsageError, cause
+from asr.errors import AsrError, CannotExport, UsageError, cause
 from asr.families.base.encoder_decoder import EncoderDecoderModel
 from asr.families.base.family import MODEL_FILE
 from asr.families.base.model import Capabilities
@@ -13,6 +14,7 @@ from asr.families.base.weights import assemble
 from asr.families.native.features import NormalisedFilterbank
 from asr.families.native.tokenizer import PieceTokenizer
 from asr.model.config import ModelConfig
+from asr.model.memory import Memory
 from asr.model.transformer import Transformer, build_subsampling
 from asr.schema import Count, Fraction, Natural, Positive, parse
 from asr.tensor_files import load_tensors, save_tensors
@@ -48,7 +50,7 @@ class NativeModel(EncoderDecoderModel):
         )
         self.capabilities = Capabilities(
             takes_hotwords=True,
-            samples=True,
+            takes_temperature=True,
             continues_prefix=module.ctc is None,  # CTC scores and times a text only from its start
             attention_follows_audio=defaults.guard,
             counts_repeats=bool(defaults.ctc_weight),
@@ -65,6 +67,10 @@ class NativeModel(EncoderDecoderModel):
             raise AsrError(f"{path}: damaged, or made by a newer Lockstep: {cause(error)}") from error
         return cls(assemble(lambda: build_transformer(config), weights, path), tokenizer, defaults)
 
+    def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
+        memory = self.module.encoder.stem(*self.module.filterbank(samples, lengths))
+        return self.module.encoder.run_layers(replace(memory, is_padded=len(samples) > 1))
+
     def save(self, folder: Path) -> None:
         """One file that holds the weights, the config, the vocabulary and the decoding defaults."""
         vocabulary = torch.frombuffer(bytearray(self.tokenizer.serialized), dtype=torch.uint8)
@@ -80,4 +86,4 @@ class NativeModel(EncoderDecoderModel):
             "own frontend or own vocabulary": True,
         }
         misfits = ", ".join(name for name, is_there in parts.items() if is_there)
-        raise AsrError(f"a model that was trained here cannot be exported: no published layout holds its {misfits}")
+        raise CannotExport(f"no published layout holds its {misfits}")

@@ -54,7 +54,7 @@ def _only_part(state: DecoderState, part: int) -> DecoderState:
     sizes = state.key_bias.exp().round()
     parts = (sizes.cumsum(1) - sizes) * _CONFIG.parts // state.frames[:, None]  # by each slot's first frame
     is_masked = (parts != part) & (parts < _CONFIG.parts)  # the padding stays
-    return replace(state, key_bias=state.key_bias.masked_fill(is_masked, -torch.inf))
+    return replace(state, key_bias=state.key_bias.masked_fill(is_masked, -torch.inf), is_padded=True)
 
 
 def _change(window: Window, probabilities: Sequence[float]) -> Span | None:

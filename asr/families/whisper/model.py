@@ -43,7 +43,7 @@ class WhisperModel(EncoderDecoderModel):
             translates=bool(tokenizer.languages),
             takes_prompt=True,
             takes_hotwords=True,
-            samples=True,
+            takes_temperature=True,
             continues_prefix=True,
             prunes_beam=True,
             # A distilled checkpoint often lists the heads of its deeper teacher, which say nothing about its own.
@@ -74,7 +74,7 @@ class WhisperModel(EncoderDecoderModel):
 
     def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
         encoder, memory = self.module.encoder, self._subsampling(*self.module.filterbank(samples, lengths), full_window)
-        if full_window or self.backend.batches_encoder:  # merging gives each clip a length of its own
+        if full_window or self.backend.encoder_batch > 1:  # merging gives each clip a length of its own
             return encoder.run_layers(memory)
         shares = merge_schedule(len(encoder.blocks))
         return encoder.run_layers(memory, lambda depth, x: merge_frames(x, shares[depth]) if depth in shares else x)

@@ -48,7 +48,7 @@ class WhisperSubsampling(Subsampling):
             x = functional.gelu(convolution(x))
         x, frames = x.mT, (frames + 1) // 2
         if full_window:
-            return Memory(x + self.positions.weight, x.new_zeros(x.shape[:2], dtype=torch.float32), frames)
+            return Memory(x + self.positions.weight, x.new_zeros(x.shape[:2], dtype=torch.float32), frames, (), False)
         chosen, members = self._thinned(frames, computed)
         # The last frame differs from the other padding, because the convolutions run off the edge there.
         content = torch.where(chosen == window - 1, computed - 1, chosen.clamp(max=computed - 2))

@@ -53,5 +53,5 @@ def within_reach(previous: Tensor, reach: int) -> Tensor:
 
     The kernel can only favour what is near. In long audio, the far frames together would outweigh that.
     """
-    so_far = previous.detach().mean(-2, keepdim=True).double().cumsum(-1)
-    return (so_far - functional.pad(so_far, (reach + 1, 0))[..., : so_far.shape[-1]] + 1e-9).log().float()
+    weights = functional.pad(previous.detach().mean(-2, keepdim=True), (reach, 0))
+    return (weights.unfold(-1, reach + 1, 1).sum(-1) + 1e-9).log()
