@@ -3,7 +3,7 @@ AUDIO ?= asr/sample.flac
 export AUDIO
 BIN := .venv/bin
 
-.PHONY: app transcribe test chromium benchmark cuda
+.PHONY: app transcribe test chromium benchmark cuda-kit
 
 app: .venv/installed
 	@$(BIN)/python app.py $(ARGS)
@@ -28,11 +28,8 @@ chromium: .venv/installed-test
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m benchmarks.speed "$(DATA)" $(ARGS)
 
-cuda: .venv/installed-test
-	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no CUDA device')"
-	$(BIN)/pytest tests/train/test_cuda.py
-	$(BIN)/python -m benchmarks.training "$(DATA)" --recipe librispeech/100h --steps 200 --sizes
-	bash -c 'time $(BIN)/asr eval "$(firstword $(wildcard $(DATA)/LibriSpeech/dev-clean) $(DATA)/dev-clean)" --model base --language en --device cuda'
+cuda-kit: .venv/installed
+	@$(BIN)/python -m benchmarks.cuda_kit.build "$(DATA)"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,20 +1,23 @@
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 import torch
 from huggingface_hub.constants import HF_HOME
-from hypothesis import settings
 
 import asr
 from asr.backends.cpu.autotune import KernelChoice, record_path
 from asr.cli.main import main
 from asr.files import write_text
 
-settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
-settings.load_profile("quick")
+with suppress(ModuleNotFoundError):  # an offline node may lack it, and the CUDA tests do not use it
+    from hypothesis import settings
+
+    settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+    settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)
