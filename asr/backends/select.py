@@ -24,7 +24,7 @@ def select_backend(name: str) -> Backend:
             raise UsageError("device mps is not there: torch finds no Apple GPU")
         logger.warning("Lockstep has never been run on mps; if it fails, use --device cpu")
         return MpsBackend(torch.device("mps"))
-    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))  # torchrun gives each process its own card
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))  # torchrun gives each process a card
     if index >= torch.cuda.device_count():
         raise UsageError(f"device cuda:{index} is not there: torch finds {torch.cuda.device_count()} CUDA devices")
     major, minor = torch.cuda.get_device_capability(index)

@@ -28,12 +28,16 @@ def model_names() -> dict[str, str]:
 
 def family_of(folder: Path) -> Family:
     config = folder / "config.json"
-    model_type = read_json(config).get("model_type", "") if config.exists() else None
+    return family_for(config if config.exists() else None, str(folder))
+
+
+def family_for(config: Path | None, name: str) -> Family:
+    model_type = None if config is None else read_json(config).get("model_type", "unknown")
     for family in FAMILIES:
         if model_type in family.model_types:
             return family
     titles = " or ".join(family.title for family in FAMILIES)
-    raise AsrError(f"{folder}: holds a model of type {model_type!r}, not {titles}")
+    raise AsrError(f"{name}: holds a model of type {model_type!r}, not {titles}")
 
 
 def load_model(folder: Path) -> "SpeechModel":

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from asr.errors import AsrError, UsageError, cause, suggestion
-from asr.families import family_of, model_names
+from asr.families import family_for, family_of, model_names
 from asr.families.base.family import INDEX_FILE, MODEL_FILE
 
 _CONFIG_FILE, _SHARDS = "config.json", "model-*-of-*.safetensors"
@@ -52,6 +52,12 @@ def _cached(repository: str) -> Path | None:
 def _download(name: str, repository: str) -> Path:
     from huggingface_hub import errors, hf_hub_download, model_info, snapshot_download
 
+    def fetch(file: str) -> Path | None:
+        """By itself, so that the cache notes a file that the repository lacks."""
+        with suppress(errors.RemoteEntryNotFoundError):
+            return Path(hf_hub_download(repository, file))
+        return None
+
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # its retries would bury our one line
     try:
         model_info(repository, revision="main", timeout=20)  # fails at once, where a download would retry for long
@@ -62,14 +68,11 @@ def _download(name: str, repository: str) -> Path:
         raise AsrError(f"model {name}: {reason}; connect once, or give --model a folder") from error
     logging.getLogger("asr").info("downloading %s, once", repository)
     try:
-        # One by one, so that the cache notes each file that the repository lacks.
-        with suppress(errors.RemoteEntryNotFoundError):
-            hf_hub_download(repository, _CONFIG_FILE)
-        family = family_of(Path(snapshot_download(repository, allow_patterns=[_CONFIG_FILE, INDEX_FILE])))
+        family = family_for(fetch(_CONFIG_FILE), name)
         for file in family.files:
-            with suppress(errors.RemoteEntryNotFoundError):
-                hf_hub_download(repository, file)
-        return Path(snapshot_download(repository, allow_patterns=[*family.optional_files, MODEL_FILE, _SHARDS]))
+            fetch(file)
+        rest = [*family.optional_files, MODEL_FILE, INDEX_FILE, _SHARDS]
+        return Path(snapshot_download(repository, allow_patterns=rest))
     except AsrError:
         raise
     except Exception as error:

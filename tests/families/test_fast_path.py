@@ -68,7 +68,7 @@ def test_int8_and_merging_keep_the_distribution_of_the_next_token(fast, windows,
             for decoder, memory in zip((exact.module.decoder, fast.module.decoder), memories, strict=True)
         )
         divergences += (expected.exp() * (expected - found)).sum(-1).tolist()
-    # It is 0.016 nats. Merging random pairs gives 0.029, slots without their weight 0.05, one int8 scale for all rows
+    # It is 0.018 nats. Merging random pairs gives 0.03 or more, slots without their weight 0.05, one int8 scale
     # 0.10, and merging twice as much 0.42.
     assert sum(divergences) / len(divergences) < 0.022
 

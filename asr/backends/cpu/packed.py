@@ -70,7 +70,8 @@ class _PackedLayer(LayerState):
 
 class _PackedState(DecoderState):
     def __init__(self, state: DecoderState, rows: _Rows) -> None:
-        super().__init__(**vars(state) | {"layers": [_PackedLayer(layer, rows) for layer in state.layers]})
+        layers: list[LayerState] = [_PackedLayer(layer, rows) for layer in state.layers]
+        super().__init__(layers, state.key_bias, state.frames, state.is_padded)
         self._rows = rows
 
     def advance(self, beams: int, count: int) -> Tensor | None:
