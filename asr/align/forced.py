@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_LOG_ZERO = -1e30
+_MIN_SCORE = -1e3  # nats in one frame; finite, because scores are taken as differences of their running sums
 
 
 @torch.no_grad()
@@ -12,34 +12,53 @@ def ctc_forced_align(log_probabilities: Tensor, frames: Tensor, tokens: Tensor, 
     """The frame [B, U] at which each token first appears on the best path through `log_probabilities` [B, T, V].
 
     A position beyond a clip's `lengths` gets its `frames`.
+
+    This is Viterbi's search, a token at a time over all frames at once. A path's score is counted from that of the
+    path of blanks alone, so a token that is held from frame s to frame e adds gain[e + 1] - gain[s], where `gain` is
+    the running sum of its lead over the blank. The best s for each e, and the best e so far, are running maxima.
     """
-    batch_size, steps, _ = log_probabilities.shape
-    labels = tokens.new_full((batch_size, 2 * tokens.shape[1] + 1), blank)  # a blank around every token
-    labels[:, 1::2] = tokens
-    can_skip = (labels != blank) & (labels != functional.pad(labels, (2, 0), value=blank)[:, :-2])
-    skip_bias = torch.where(can_skip, 0.0, _LOG_ZERO)
-    states = torch.arange(labels.shape[1], device=labels.device)
-    frame_mask = torch.arange(steps, device=labels.device)[:, None, None] < frames[:, None]
-    # [T, B, states]: the emissions, which become Viterbi scores in place. Each pass of a loop costs kernel launches,
-    # so all that can be done for every frame at once is done outside them.
-    emissions = log_probabilities.transpose(0, 1).gather(2, labels.expand(steps, -1, -1)).float()
-    trellis = functional.pad(emissions, (2, 0), value=_LOG_ZERO)
-    best, one_back, two_back = trellis[..., 2:], trellis[..., 1:-1], trellis[..., :-2]
-    best[0, :, 2:] = _LOG_ZERO
-    rows = best.unbind()
-    for row, stay, advance, skip in zip(rows[1:], rows, one_back, two_back, strict=False):
-        row += torch.maximum(torch.maximum(stay, advance), skip + skip_bias)
-    backpointers = torch.where(
-        two_back + skip_bias >= torch.maximum(best, one_back), 2, (one_back >= best).to(torch.int8)
-    )
-    ends = torch.stack([2 * lengths, (2 * lengths - 1).clamp(min=0)], dim=1)
-    last = best[frames - 1, torch.arange(batch_size, device=labels.device)]
-    path = [ends.gather(1, last.gather(1, ends).argmax(1, keepdim=True))]
-    for move in reversed((backpointers[:-1] * frame_mask[1:]).unbind()):
-        path.append(path[-1] - move.gather(1, path[-1]))
-    visited = torch.cat(path[::-1], dim=1)  # [B, T], never decreasing
-    token_states = states[1::2].expand(batch_size, -1).contiguous()
-    return torch.minimum(torch.searchsorted(visited, token_states), frames[:, None])
+    (clips, count), steps = tokens.shape, log_probabilities.shape[1]
+    if not count:
+        return tokens.clone()
+    emissions = log_probabilities.gather(2, functional.pad(tokens, (1, 0), value=blank)[:, None].expand(-1, steps, -1))
+    emissions = emissions.float().clamp(min=_MIN_SCORE).permute(2, 0, 1)  # [1 + U, B, T]
+    gain = functional.pad((emissions[1:] - emissions[:1]).cumsum(2), (1, 0)).contiguous()  # [U, B, T + 1]
+    # [U, B, T]: the frame by which the token before must end, if this one starts here. A blank parts equal tokens.
+    gaps = functional.pad(1 + (tokens[:, 1:] == tokens[:, :-1]), (1, 0)).T.contiguous()
+    places = torch.arange(steps, device=tokens.device)
+    deadlines = places - gaps[..., None]
+    entries, deadlines = (-gain[..., :-1]).masked_fill_(deadlines < 0, -torch.inf), deadlines.clamp(min=0)
+
+    best = gain.new_zeros(clips, steps)  # of the paths whose tokens so far have ended by each frame
+    start_for_end, end_by_frame = [], []
+    for deadline, entry, leaving in zip(deadlines, entries, gain[..., 1:], strict=True):
+        best, start = (best.gather(1, deadline) + entry).cummax(1)
+        best, end = (best + leaving).cummax(1)
+        start_for_end.append(start)
+        end_by_frame.append(end)
+    starts = torch.stack(start_for_end).gather(2, torch.stack(end_by_frame))  # [U, B, T], by the token's deadline
+
+    is_token = torch.arange(count, device=tokens.device)[:, None] < lengths  # [U, B]
+    earlier = torch.where(is_token[..., None], deadlines.gather(2, starts), places)
+    chosen = starts.gather(2, _trace_back(earlier, (frames - 1).clamp(min=0)[None, :, None]))
+    return torch.where(is_token, chosen[..., 0], frames).T
+
+
+def _trace_back(earlier: Tensor, last: Tensor) -> Tensor:
+    """Each token's deadline [U, B, 1], from the `last` token's and the maps [U, B, T] from each to the one before.
+
+    Neighbouring maps are composed in pairs, which halves the problem, so this takes log U rounds.
+    """
+    count = len(earlier)
+    if count == 1:
+        return last
+    odd = count % 2  # pairs are counted from the end
+    first, second = earlier[odd::2], earlier[odd + 1 :: 2]
+    pairs = first.gather(2, second)
+    # A first token that is left over needs a place in the shorter problem, though its map is never read.
+    seconds = _trace_back(torch.cat([earlier[:1], pairs]) if odd else pairs, last)
+    deadlines = torch.stack([second.gather(2, seconds[odd:]), seconds[odd:]], dim=1).flatten(0, 1)
+    return torch.cat([seconds[:1], deadlines]) if odd else deadlines
 
 
 def token_spans(starts: Tensor, frames: Tensor, size: int, margin: int) -> Tensor:

@@ -89,6 +89,30 @@ def test_forced_alignment_finds_the_best_of_all_paths():
         assert starts[clip].tolist() == firsts + [length] * (3 - len(text))
 
 
+def viterbi_starts(scores, text):
+    """The textbook search, a frame at a time, with blank 0. A path is its score and its tokens' first frames."""
+    labels, paths = [0, *(label for token in text for label in (token, 0))], {0: (0.0, ())}
+    for frame, row in enumerate(scores.tolist()):
+        moves = {}
+        for state, (score, starts) in paths.items():
+            for target in range(state, min(state + 3, len(labels))):
+                if target - state < 2 or labels[target] != labels[state]:
+                    entered = (frame,) if target % 2 and target != state else ()
+                    moves.setdefault(target, []).append((score + row[labels[target]], starts + entered))
+        paths = {state: max(options) for state, options in moves.items()}
+    return list(max(path for state, path in paths.items() if state >= len(labels) - 2)[1])
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 5, 16, 37])
+def test_forced_alignment_equals_the_search_by_frames(count):
+    scores, tokens = (4 * torch.randn(5, 90, 4)).log_softmax(-1), torch.randint(1, 4, (5, count))
+    frames, lengths = torch.tensor([90, 80, 75, 90, 76]), torch.tensor([count, count // 2, count, 0, count * 3 // 4])
+    starts = ctc_forced_align(scores, frames, tokens, lengths, blank=0).tolist()
+    for clip, (size, length) in enumerate(zip(frames.tolist(), lengths.tolist(), strict=True)):
+        expected = viterbi_starts(scores[clip, :size], tokens[clip, :length].tolist())
+        assert starts[clip] == expected + [size] * (count - length)
+
+
 def test_spans_reach_half_way_to_the_neighbours():
     spans = token_spans(torch.tensor([[4, 12, 13]]), torch.tensor([19]), 22, margin=1)[0]
     assert [row.nonzero()[[0, -1], 0].tolist() for row in spans] == [[2, 8], [8, 13], [12, 16], [16, 18]]
