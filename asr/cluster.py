@@ -62,6 +62,14 @@ class Cluster:
             distributed.all_reduce(tensor)
         return tensor
 
+    def start_all_reduce(self, tensor: Any) -> Any:
+        """The same, in the background. Returns what to `wait` for, or None in a single process."""
+        if self.world_size == 1:
+            return None
+        from torch import distributed
+
+        return distributed.all_reduce(tensor, async_op=True)
+
     def all_gather(self, value: T) -> list[T]:
         """Every process's value, in order of rank."""
         if self.world_size == 1:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
-from torchaudio.functional import mask_along_axis_iid
 from torchaudio.transforms import Resample
 
 from asr.audio.filterbank import FRAME_RATE
@@ -40,7 +39,7 @@ class Augmenter(nn.Module):
             if rows := [row for row, wanted in enumerate(batch.speeds) if wanted == speed]:
                 index = on_device(rows, device)
                 with torch.autocast(device.type, enabled=False):  # 16 bits would drown quiet sounds in rounding
-                    perturbed = resample(batch.samples[index])[:, : samples.shape[1]]
+                    perturbed = _resampled(batch.samples[index], resample)[:, : samples.shape[1]]
                 samples[index, : perturbed.shape[1]] = perturbed
         decibels = self.config.gain_db * (2 * torch.rand(len(counts), 1, device=device) - 1)
         samples *= 10 ** (decibels / 20) * length_mask(on_device(counts, device), samples.shape[1])
@@ -53,10 +52,27 @@ class Augmenter(nn.Module):
             size = math.ceil(count / (1 + (config.tempo - 1) * float(torch.rand(()))))
             features = nn.functional.interpolate(features, size, mode="linear", align_corners=True)
             frames, count = (frames * size // count).clamp(min=1), size
-        masked = features
-        for _ in range(config.frequency_masks):
-            masked = mask_along_axis_iid(masked, config.frequency_mask_bins, 0.0, axis=1)
-        for _ in range(math.ceil(config.time_masks_per_second * count / FRAME_RATE)):
-            masked = mask_along_axis_iid(masked, config.time_mask_frames, 0.0, axis=2, p=_TIME_MASKS.max_fraction)
+        time_masks = math.ceil(config.time_masks_per_second * count / FRAME_RATE)
+        max_frames = min(config.time_mask_frames, int(count * _TIME_MASKS.max_fraction))
+        in_bins = _random_spans(features, features.shape[1], config.frequency_masks, config.frequency_mask_bins)
+        in_frames = _random_spans(features, count, time_masks, max_frames)
         # A frontend may let its last frame stand for all the padding, so padding is never masked.
-        return torch.where(length_mask(frames, count)[:, None], masked, features), frames
+        is_masked = (in_bins[:, :, None] | in_frames[:, None]) & length_mask(frames, count)[:, None]
+        return features.masked_fill(is_masked, 0.0), frames
+
+
+def _resampled(samples: Tensor, resample: Resample) -> Tensor:
+    """The polyphase filter as a matrix product: as a convolution, cuDNN would plan each new shape, and use TF32."""
+    if resample.orig_freq == resample.new_freq:
+        return samples
+    filters, stride = resample.kernel[:, 0], int(resample.orig_freq) // resample.gcd  # [phases, taps]
+    padded = nn.functional.pad(samples, (resample.width, resample.width + stride))
+    return (padded.unfold(1, filters.shape[1], stride) @ filters.T).flatten(1)
+
+
+def _random_spans(rows: Tensor, size: int, spans: int, max_width: int) -> Tensor:
+    """[B, size]: true within any of a row's `spans`, which are all drawn at once."""
+    width, place = torch.rand(2, len(rows), spans, 1, device=rows.device)
+    width = width * min(max_width, size)
+    offsets = torch.arange(size, device=rows.device) - (place * (size - width)).long()
+    return ((offsets >= 0) & (offsets < width.long())).any(1)

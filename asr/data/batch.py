@@ -1,6 +1,6 @@
 """Examples as padded tensors. Shapes: B examples, N samples, U tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -36,12 +36,19 @@ class Batch:
         firsts = range(0, len(self.samples), size)
         return [Batch(**{name: rows[first : first + size] for name, rows in vars(self).items()}) for first in firsts]
 
+    def pinned(self) -> "Batch":
+        """In page-locked memory, from which a CUDA device copies while it computes."""
+        return self._with_tensors(lambda tensor: tensor.pin_memory())
+
     def to(self, device: torch.device) -> "Batch":
-        tensors = {name: on_device(value, device) for name, value in vars(self).items() if isinstance(value, Tensor)}
+        return self._with_tensors(lambda tensor: on_device(tensor, device))
+
+    def _with_tensors(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        tensors = {name: change(value) for name, value in vars(self).items() if isinstance(value, Tensor)}
         return replace(self, **tensors)  # type: ignore[arg-type]
 
 
 def on_device(values: Tensor | Sequence[int], device: torch.device) -> Tensor:
-    """A non-blocking copy."""
+    """To a CUDA device, a copy that the host does not wait for. A tensor that is pinned already is not pinned again."""
     tensor = torch.as_tensor(values)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

@@ -96,7 +96,7 @@ class EncoderBlock(nn.Module):
         self.feed_forward = FeedForward(config, config.encoder.feed_forward)
         self.around_feed_forward = Residual(config, norm)
 
-    def forward(self, x: Tensor, bias: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, bias: Tensor | None, mask: Tensor) -> Tensor:
         x = self.around_attention.after(x, self.attention(self.around_attention.before(x, mask), bias), mask)
         if self.convolution is not None:
             x = self.around_convolution.after(x, self.convolution(self.around_convolution.before(x, mask), mask), mask)
@@ -114,7 +114,7 @@ class DecoderBlock(nn.Module):
         self.around_feed_forward = Residual(config)
 
     def forward(
-        self, x: Tensor, bias: Tensor, beams: int, layer: LayerState, state: DecoderState, need_weights: bool
+        self, x: Tensor, bias: Tensor | None, beams: int, layer: LayerState, state: DecoderState, need_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
         x = self.around_attention.after(x, self.attention(self.around_attention.before(x), bias, layer.self_attention))
         queries = self.around_cross_attention.before(x)

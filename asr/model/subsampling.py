@@ -32,4 +32,5 @@ class Conv2dSubsampling(Subsampling):
         x, frames = second(x.relu_()).relu_(), (frames + 1) // 2
         x = self.projection(x.permute(0, 2, 3, 1).flatten(2))
         x = x * self.scale + self.positions(torch.arange(x.shape[1], device=x.device))
-        return Memory(x, as_bias(length_mask(frames, x.shape[1])), frames)
+        # A row that only pads the batch has no frames, and a softmax over no keys is not a number.
+        return Memory(x, as_bias(length_mask(frames.clamp(min=1), x.shape[1])), frames)

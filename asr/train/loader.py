@@ -3,20 +3,29 @@
 import logging
 import os
 import signal
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from asr.cluster import Cluster
 from asr.data.batch import Batch
 from asr.data.dataset import AsrDataset
-from asr.data.sampler import Example, batch_by_duration
+from asr.data.sampler import Example, split_evenly
 from asr.errors import AsrError, cause
 from asr.train.recipe import Recipe
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PrefetchConfig:
+    shards: int = 2  # pinned ahead: one for the next step, and one to cover a slow read
 
 
 class Shard(NamedTuple):
@@ -34,7 +43,7 @@ class _ShardDataset(Dataset):
     def __getitem__(self, batch: list[Example]) -> Shard | AsrError:
         examples = self.cluster.shard(batch)
         try:
-            parts = batch_by_duration(examples, self.recipe.train.device_seconds)
+            parts = split_evenly(examples, self.recipe.train.device_seconds)
             passes = [micro_batch for part in parts for micro_batch in self._read(part)]
             for micro_batch in passes if get_worker_info() else ():
                 micro_batch.samples.share_memory_()  # if the DataLoader does this, a failure is lost and hangs the run
@@ -44,7 +53,7 @@ class _ShardDataset(Dataset):
             return AsrError(f"a batch does not fit in shared memory ({cause(error)}); lower train.workers, even to 0")
         return Shard(passes, self.data.label_count(batch), sum(example.seconds for example in batch))
 
-    def _read(self, examples: list[Example]) -> list[Batch]:
+    def _read(self, examples: Sequence[Example]) -> list[Batch]:
         try:
             return [self.data.batch(examples)]
         except AsrError as error:
@@ -57,8 +66,15 @@ class _ShardDataset(Dataset):
 
 
 def read_shards(
-    data: AsrDataset, batches: Iterator[list[Example]], recipe: Recipe, cluster: Cluster
+    data: AsrDataset,
+    batches: Iterator[list[Example]],
+    recipe: Recipe,
+    cluster: Cluster,
+    device: torch.device | None = None,
 ) -> Generator[Shard, None, None]:
+    """For a CUDA `device`, the shards come in pinned memory. The default is the one that torch has started, if any."""
+    if device is None and torch.cuda.is_initialized():
+        device = torch.device("cuda", torch.cuda.current_device())
     is_in_memory = all(clip.held is not None for clip in data.clips)
     loader = DataLoader(
         _ShardDataset(data, recipe, cluster),
@@ -68,15 +84,36 @@ def read_shards(
         collate_fn=_identity,
         worker_init_fn=_ignore_signals,
     )
-    shards = iter(loader)
-    try:
+    shards: Iterator[Shard | AsrError] = iter(loader)
+    with ExitStack() as stack:
+        # Python would end them with SIGTERM at exit, which they ignore, and then wait for ever.
+        stack.callback(getattr(shards, "_shutdown_workers", lambda: None))
+        if device is not None and device.type == "cuda":
+            shards = stack.enter_context(closing(_pinned_ahead(shards, device)))
         for shard in shards:
             if isinstance(shard, AsrError):
                 raise shard
             yield shard
+
+
+def _pinned_ahead(
+    shards: Iterator[Shard | AsrError], device: torch.device, config: PrefetchConfig = PrefetchConfig()
+) -> Generator[Shard | AsrError, None, None]:
+    """On a thread of our own, because the DataLoader starts none for a corpus in memory, which has no workers."""
+
+    def read() -> Shard | AsrError | None:
+        shard = next(shards, None)
+        return shard._replace(passes=[each.pinned() for each in shard.passes]) if isinstance(shard, Shard) else shard
+
+    # A new thread starts on the first card, and pinning would open a context there from every rank.
+    thread = ThreadPoolExecutor(1, "prefetch", torch.cuda.set_device, (device,))
+    try:
+        ahead = deque(thread.submit(read) for _ in range(config.shards))
+        while (shard := ahead.popleft().result()) is not None:
+            ahead.append(thread.submit(read))
+            yield shard
     finally:
-        # Python would end them with SIGTERM at exit, which they ignore, and then wait for ever.
-        getattr(shards, "_shutdown_workers", lambda: None)()
+        thread.shutdown(cancel_futures=True)
 
 
 def _identity(shard: object) -> object:

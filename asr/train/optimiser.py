@@ -1,4 +1,4 @@
-"""One update of the weights: sum over processes, clip, and Adam, without the host ever waiting for the device."""
+"""One update of the weights: clipping and fused Adam, without the host ever waiting for the device."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from asr.cluster import Cluster
 from asr.train.recipe import TrainConfig
 
 
@@ -25,19 +24,11 @@ def learning_rate(step: int, peak: float, warm_up_steps: float) -> float:
 
 
 class Optimiser:
-    """All gradients are views of one flat tensor.
-
-    So one all-reduce a step does the work of `DistributedDataParallel`, and the processes are free to differ in
-    how many passes they accumulate, to have none, or to start again after running out of memory.
-    """
-
-    def __init__(self, model: nn.Module, config: TrainConfig, steps: int, cluster: Cluster, scale_loss: bool) -> None:
-        self._config, self._steps, self._cluster = config, steps, cluster
+    def __init__(self, model: nn.Module, gradients: Tensor, config: TrainConfig, steps: int, scale_loss: bool) -> None:
+        """The `grad` of every trainable parameter is a view of the flat `gradients`."""
+        self.gradients, self._config, self._steps = gradients, config, steps
         self._parameters = {name: each for name, each in model.named_parameters() if each.requires_grad}
         parameters = list(self._parameters.values())
-        self.gradients = parameters[0].new_zeros(sum(parameter.numel() for parameter in parameters))
-        for parameter, part in zip(parameters, self.gradients.split([p.numel() for p in parameters]), strict=True):
-            parameter.grad = part.view_as(parameter)
         groups = [
             {"params": [p for p in parameters if p.ndim > 1], "weight_decay": config.weight_decay},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
@@ -59,7 +50,6 @@ class Optimiser:
 
     def update(self, step: int) -> Tensor:
         """Returns the gradient's norm. If that is not finite, nothing changes but the count of skipped steps."""
-        self._cluster.all_reduce(self.gradients)
         self.scaler.unscale_(self._adam)
         norm = torch.linalg.vector_norm(self.gradients)
         self.gradients *= (self._config.clip / norm).clamp(max=1)

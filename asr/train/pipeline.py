@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import torch
 
+from asr.backends.base import Backend
 from asr.backends.select import select_backend
 from asr.cluster import Cluster
+from asr.data.buckets import Buckets
 from asr.data.dataset import AsrDataset
 from asr.data.sampler import BucketingSampler
 from asr.errors import AsrError
@@ -50,7 +52,6 @@ def train(recipe: Recipe, data: Path, out: Path, device_name: str = "auto", prec
         cluster.on_rank_zero(lambda: stack.enter_context(folder.locked()))
         prepared = prepare(recipe, data, folder, cluster, str(device))
         model, config = prepared.model, recipe.train
-        backend.prepare_training(model)
         steps = config.steps or max(config.least_steps, math.ceil(config.epochs * len(prepared.sampler.epoch(0))))
         size = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad) / 1e6
         logger.info(
@@ -62,7 +63,7 @@ def train(recipe: Recipe, data: Path, out: Path, device_name: str = "auto", prec
             device.type,
         )
 
-        train_step = TrainStep(Criterion(model, recipe, prepared.train), config, steps, precision, cluster)
+        train_step = build_step(prepared, recipe, backend, steps, precision, cluster)
         validator = Validator(train_step, prepared.dev, cluster)
         trainer = Trainer(train_step, validator, recipe, folder, cluster)
         trainer.run(prepared.train, prepared.sampler)
@@ -107,6 +108,17 @@ def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster, dev
     train, dev = source.adapt(train, dev)
     cluster.on_rank_zero(lambda: folder.begin(recipe, fingerprint, source.derived))
     return Prepared(splits, source, model, train, dev, _sampler(recipe, train, source))
+
+
+def build_step(
+    prepared: Prepared, recipe: Recipe, backend: Backend, steps: int, precision: str, cluster: Cluster
+) -> TrainStep:
+    """Moves the model to the back end's device, and returns the fastest step that it offers."""
+    config, buckets = recipe.train, None
+    backend.prepare_training(prepared.model)
+    if backend.trains_in_buckets:
+        buckets = Buckets.for_share(config.batch_seconds / cluster.world_size, config.device_seconds)
+    return TrainStep(Criterion(prepared.model, recipe, prepared.train, buckets), config, steps, precision, cluster)
 
 
 def _sampler(recipe: Recipe, train: AsrDataset, source: ModelSource) -> BucketingSampler:

@@ -57,6 +57,7 @@ class TrainConfig:
     save_every: Count = 500
     workers: Natural = 4
     seed: Annotated[int, Range(lambda value: 0 <= value < 2**32, "from 0 to 4294967295")] = 0
+    compile: bool = False
 
 
 @dataclass(frozen=True)

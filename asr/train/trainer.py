@@ -67,7 +67,8 @@ class Trainer:
 
     def run(self, data: AsrDataset, sampler: BucketingSampler) -> None:
         steps, train, cluster = self._train_step.steps, self._recipe.train, self._cluster
-        shards = read_shards(data, islice(sampler.batches(self.step), steps - self.step), self._recipe, cluster)
+        batches = islice(sampler.batches(self.step), steps - self.step)
+        shards = read_shards(data, batches, self._recipe, cluster, self._train_step.criterion.device)
         validation_interval = max(-(-steps // train.validations), self._config.min_validation_interval)
         reporter = Reporter(self._folder.path / "tensorboard" if cluster.is_rank_zero else None, self.step, steps)
         with closing(reporter), closing(shards), _deferred_signals(self._config.signal_grace) as received:
@@ -92,8 +93,11 @@ class Trainer:
         try:
             shard = next(shards)
             reporter.stepped(shard.seconds, time.monotonic() - wait_start)
+        except AsrError as error:  # unreadable audio; the other ranks still wait for this one's gradients
+            failure, shard = error, Shard([], 0, 0.0)
+        try:
             self._train_step.backward(self.step + 1, shard)
-        except AsrError as error:  # unreadable audio, or no memory
+        except AsrError as error:  # no memory, or no compiler
             failure = error
         # This all-reduce is on the CPU, and does not wait for the devices.
         failures, signalled = self._cluster.all_reduce(torch.tensor([failure is not None, len(signals)])).tolist()

@@ -4,12 +4,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torchaudio.functional import resample
 
 from asr.data.augment import Augmenter
 from asr.data.augment_config import AugmentConfig
+from asr.data.buckets import Buckets
 from asr.data.clips import Clip
 from asr.data.dataset import AsrDataset
-from asr.data.sampler import BucketingSampler, Example
+from asr.data.sampler import BucketingSampler, Example, split_evenly
 from asr.families.native.tokenizer import PieceTokenizer
 
 
@@ -62,3 +64,27 @@ def test_tempo_hurries_the_features_and_leaves_the_padding_as_it_was():
     hurried, frames = Augmenter(AugmentConfig(tempo=2)).features(features, torch.tensor([200, 200]))
     assert 100 <= frames[0] < 200 and hurried[..., frames[0] - 1].max() == pytest.approx(200, abs=4)
     assert (hurried[..., -1] == 200).all()
+
+
+@given(st.lists(st.floats(0.1, 30), max_size=60), st.floats(1, 200))
+def test_passes_are_equal_and_within_the_limit(seconds, limit):
+    examples = [Example((index,), 1, length) for index, length in enumerate(seconds)]
+    passes = split_evenly(examples, limit)
+    assert [example for each in passes for example in each] == examples
+    assert all(len(each) == 1 or len(each) * max(seconds) <= limit * (1 + 1e-9) for each in passes)
+    assert all(0 <= max(map(len, passes)) - len(each) <= 1 for each in passes)
+
+
+@given(st.floats(1, 1000), st.integers(1, 500), st.integers(1, 120 * 16000), st.integers(1, 2049))
+def test_a_bucket_holds_its_pass_with_little_to_spare(pass_seconds, rows, samples, tokens):
+    bucket = Buckets(pass_seconds).fitting(rows, samples, tokens)
+    assert rows <= bucket.rows <= 1.42 * (rows + 1) and samples <= bucket.samples <= 1.17 * samples + 5120
+    assert tokens <= bucket.tokens and (bucket.samples // 160 + 1) % 32 == bucket.tokens % 8 == 0
+    assert rows > 1 or bucket.rows == 1  # or halving could not get down to one clip
+
+
+@pytest.mark.parametrize("speed", [0.9, 0.97, 1.1])
+def test_speed_perturbation_equals_torchaudios(tones, speed):
+    batch = tones.batch([Example((0,), speed, 0)])
+    played = Augmenter(AugmentConfig(speeds=(speed,), gain_db=0)).waveforms(batch)
+    torch.testing.assert_close(played.samples, resample(batch.samples, round(100 * speed), 100), atol=1e-4, rtol=0)

@@ -1,12 +1,11 @@
 import pytest
 
+from asr.backends.select import select_backend
 from asr.cluster import Cluster
 from asr.train.loader import read_shards
-from asr.train.objectives.criterion import Criterion
-from asr.train.pipeline import prepare
+from asr.train.pipeline import build_step, prepare
 from asr.train.recipe_files import load_recipe
 from asr.train.run_folder import RunFolder
-from asr.train.step import TrainStep
 from tests.support import NO_CHANCE, toy_run
 
 
@@ -19,11 +18,10 @@ def toy(tmp_path):
 def make_train_step(toy, tmp_path_factory, tmp_path):
     """Returns a train_step on the toy corpus, without randomness, and one global batch of all its clips."""
 
-    def make(*settings, precision="fp32", device="cpu"):
-        recipe = load_recipe(toy[1], [*NO_CHANCE, "train.batch_seconds=20", *settings])
+    def make(*settings, precision="fp32", device="cpu", no_chance=NO_CHANCE):
+        recipe = load_recipe(toy[1], [*no_chance, "train.batch_seconds=20", *settings])
         prepared = prepare(recipe, tmp_path / "data", RunFolder(tmp_path_factory.mktemp("run")), Cluster())
-        criterion = Criterion(prepared.model.to(device), recipe, prepared.train)
         shards = read_shards(prepared.train, prepared.sampler.batches(0), recipe, Cluster())
-        return TrainStep(criterion, recipe.train, 100, precision, Cluster()), next(shards)
+        return build_step(prepared, recipe, select_backend(device), 100, precision, Cluster()), next(shards)
 
     return make

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ from asr.train.checkpoints import Checkpoints
 from asr.train.run_folder import RunFolder
 from asr.train.splits import hold_out
 from tests.support import NO_CHANCE, SAMPLE, SAMPLE_PARTS, settings, write_manifest, write_noise
+from tests.train import uneven_ranks
 
 ASR = [sys.executable, "-m", "asr"]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
@@ -87,6 +89,18 @@ def test_two_processes_match_one_in_training_scoring_and_transcribing(toy, comma
     assert len(headings) == len(set(headings)) == len(SAMPLE_PARTS)
 
 
+def test_gradients_are_summed_during_the_backward_pass_however_the_processes_differ(toy, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        monkeypatch.setenv("MASTER_PORT", str(free.getsockname()[1]))
+    monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "0")
+    arguments = [toy[1], str(tmp_path), *NO_CHANCE]
+    with subprocess.Popen([sys.executable, uneven_ranks.__file__, *arguments], env=os.environ | {"RANK": "1"}) as other:
+        uneven_ranks.run(*arguments)
+    assert other.returncode == 0
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="lists threads in /proc")
 def test_no_thread_of_the_process_group_outlives_it(tmp_path):
     """One that did could abort the process at exit, but seldom would, so the threads are what is checked."""
@@ -118,6 +132,7 @@ def test_a_folder_that_holds_anything_else_is_refused_untouched(toy, command, tm
         assert "another training run" in refusal()
     status, _, lines = command(*toy, "--out", out, "--max-steps", 3, "--set", "train.save_every=1")
     assert status == 0 and "asr: resuming at step 2 of 3" in lines
+    assert command(*toy, "--out", out, "--max-steps", 3, "--set", "train.compile=true")[0] == 0
     before = (out / "model.safetensors").read_bytes()
     next((tmp_path / "data/train").glob("*.txt")).write_text("other words")
     assert "other data" in refusal()

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from torch.nn.utils import parameters_to_vector
@@ -64,7 +66,7 @@ def test_a_step_that_is_not_finite_is_skipped_and_counted(make_train_step, preci
     train_step.optimiser.restore({"skipped": torch.zeros(()), "loss_scale": torch.tensor(8.0)})
     take_step(train_step, 1, shard)
     before, state = weights(train_step), {name: value.clone() for name, value in train_step.optimiser.state().items()}
-    hook = train_step.criterion.model.ctc.weight.register_hook(lambda gradient: gradient * torch.inf)
+    hook = train_step.criterion.model.ctc.register_full_backward_pre_hook(lambda _, given: (given[0] * torch.inf,))
     take_step(train_step, 2, shard)
     changed = {name for name, value in train_step.optimiser.state().items() if not torch.equal(value, state[name])}
     assert torch.equal(weights(train_step), before) and train_step.optimiser.skipped == 1
@@ -91,3 +93,43 @@ def test_empty_transcripts_give_a_finite_loss(make_train_step, tmp_path):
     train_step, shard = make_train_step("train.device_seconds=1", "loss.guidance=ctc")
     take_step(train_step, 50, shard)
     assert train_step.optimiser.skipped == 0 and train_step.optimiser.gradients.any()
+
+
+def test_half_weights_give_autocasts_gradients_and_leave_the_model_in_fp32(make_train_step):
+    train_step, shard = make_train_step(precision="bf16")
+    model = train_step.criterion.model
+    for number in (1, 2):  # the second has new weights to copy
+        with train_step.autocast():
+            terms = train_step.criterion.terms(shard.passes[0], 0)
+        loss = sum(term.weight * term.total for term in terms.values()) / shard.labels
+        expected = parameters_to_vector(each.contiguous() for each in torch.autograd.grad(loss, model.parameters()))
+        train_step.backward(number, shard)
+        assert_close(train_step.optimiser.gradients, expected, atol=1e-6, rtol=0)
+        train_step.update(number)
+    assert {parameter.dtype for parameter in model.parameters()} == {torch.float32}
+
+
+def test_compiled_blocks_share_their_graphs_and_keep_their_gradients_and_names(make_train_step, monkeypatch):
+    graphs = []
+
+    def record(graph, _):  # in place of Inductor, which takes minutes
+        graphs.append(graph)
+        return graph.forward
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=record, fullgraph=True))
+    (plain, shard), (compiled, _) = make_train_step(), make_train_step("train.compile=true")
+    plain.backward(1, shard)
+    compiled.backward(1, shard)
+    assert_close(compiled.optimiser.gradients, plain.optimiser.gradients)
+    assert 2 <= len(graphs) <= 3  # for four blocks; the decoder's first takes a view, and may get its own
+    assert compiled.criterion.model.state_dict().keys() == plain.criterion.model.state_dict().keys()
+
+
+def test_a_failure_to_compile_names_the_setting(make_train_step, monkeypatch):
+    def no_compiler(*_):
+        raise OSError("no compiler")
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=no_compiler))
+    train_step, shard = make_train_step("train.compile=true")
+    with pytest.raises(AsrError, match=r"train\.compile=false"):
+        train_step.backward(1, shard)

@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from itertools import product
 
+from torch import Tensor
+from torch.nn import functional
+
 from asr.data.augment import Augmenter
 from asr.data.batch import Batch, on_device
+from asr.data.buckets import Bucket, Buckets
 from asr.data.dataset import AsrDataset
 from asr.model.decoder import Head
 from asr.model.transformer import Transformer
@@ -23,7 +27,7 @@ from asr.train.objectives.config import (
 from asr.train.objectives.copying import Copying
 from asr.train.objectives.distillation import Distillation
 from asr.train.objectives.error_rate import MixerObjective, MwerObjective
-from asr.train.objectives.forward import ForwardPass, LossTerm, Objective, TeacherForcing
+from asr.train.objectives.forward import ForwardPass, LossTerm, Objective, TeacherForcing, first_rows
 from asr.train.objectives.guidance import CtcGuidance, DiagonalGuidance
 from asr.train.objectives.likelihood import CrossEntropy, Ctc, Length
 from asr.train.objectives.scheduled_sampling import Parallel, Sequential, TwoPass
@@ -31,8 +35,8 @@ from asr.train.recipe import Recipe
 
 
 class Criterion:
-    def __init__(self, model: Transformer, recipe: Recipe, data: AsrDataset) -> None:
-        self.model, self._blank = model, data.tokenizer.blank
+    def __init__(self, model: Transformer, recipe: Recipe, data: AsrDataset, buckets: Buckets | None = None) -> None:
+        self.model, self._blank, self._buckets = model, data.tokenizer.blank, buckets
         self.device = next(model.parameters()).device
         self._augmenter = Augmenter(recipe.augment).to(self.device)
         self._objectives = _objectives(recipe.loss, model, data)
@@ -42,22 +46,47 @@ class Criterion:
         self._heads = [head for objective in self._objectives for head in objective.heads]
 
     def forward(self, batch: Batch, progress: float, heads: Sequence[Head] = ()) -> ForwardPass:
-        """Augmented while the model is in training mode."""
-        model, batch = self.model, batch.to(self.device)
-        if model.training:
-            batch = self._augmenter.waveforms(batch)
-        features, frames = model.filterbank(batch.samples, on_device(batch.sample_counts, self.device))
-        if model.training:
-            features, frames = self._augmenter.features(features, frames)
-        inputs = self._inputs if model.training else TeacherForcing()
-        memory = model.encoder(features, frames)
+        """Augmented, and padded to its bucket, while the model is in training mode."""
+        model, batch, heads = self.model, batch.to(self.device), heads or self._heads
+        if not model.training:
+            features = model.filterbank(batch.samples, on_device(batch.sample_counts, self.device))
+            return ForwardPass(
+                model, batch, features, model.encoder(*features), progress, heads, TeacherForcing(), self._blank
+            )
+        batch = self._augmenter.waveforms(batch)
+        bucket = self.bucket(batch)
+        features = self._augmented_features(batch, bucket)
+        padded = model.encoder(*features)
+        memory = first_rows(padded, len(batch.samples))
         return ForwardPass(
-            model, batch, (features, frames), memory, progress, heads or self._heads, inputs, self._blank
+            model, batch, features, memory, progress, heads, self._inputs, self._blank, padded, bucket.tokens
         )
+
+    def bucket(self, batch: Batch) -> Bucket:
+        """The shape in which the model takes a training batch whose speeds have been applied."""
+        exact = Bucket(len(batch.samples), batch.samples.shape[1], batch.inputs.shape[1])
+        if self._buckets is None:
+            return exact
+        bucket = self._buckets.fitting(*exact)
+        return bucket._replace(tokens=min(bucket.tokens, self.model.decoder.positions.limit))
 
     def terms(self, batch: Batch, progress: float) -> dict[str, LossTerm]:
         forward = self.forward(batch, progress)
         return {name: term for objective in self._objectives for name, term in objective(forward).items()}
+
+    def _augmented_features(self, batch: Batch, bucket: Bucket) -> tuple[Tensor, Tensor]:
+        """[bucket's rows, mels, F], and each row's frames."""
+        filterbank, counts = self.model.filterbank, batch.sample_counts
+        if self._buckets is None:
+            return self._augmenter.features(*filterbank(batch.samples, on_device(counts, self.device)))
+        spare = bucket.rows - len(counts)
+        samples = functional.pad(batch.samples, (0, bucket.samples - batch.samples.shape[1], 0, spare))
+        plain, frames = filterbank(samples, on_device(counts + [0] * spare, self.device))
+        features, frames = self._augmenter.features(plain, frames)
+        if lost := plain.shape[2] - features.shape[2]:  # to a faster tempo
+            features = functional.pad(features, (0, lost), mode="replicate")
+        # The spare rows get no frames, so they count in no norm's statistics.
+        return features, functional.pad(frames[: len(counts)], (0, spare))
 
 
 def _objectives(loss: LossConfig, model: Transformer, data: AsrDataset) -> list[Objective]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from asr.model.transformer import Transformer
 from asr.train.lora import merge_lora
-from asr.train.objectives.forward import ForwardPass, LossTerm, Objective
+from asr.train.objectives.forward import ForwardPass, LossTerm, Objective, first_rows
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ class Distillation(Objective):
         decoder, batch = self._teacher.decoder, forward.batch
         with torch.no_grad():
             memory = self._teacher.encoder(*forward.features)
-            hidden = decoder(batch.inputs[:, None], decoder.start(memory)).hidden[:, 0]
+            hidden = forward.decode(decoder, memory, batch.inputs).hidden[:, 0]
+            memory = first_rows(memory, len(hidden))
             teacher = _not_true(decoder.logits(hidden).float(), batch.labels)
         rivals = (teacher.exp() * (teacher - _not_true(forward.scores, batch.labels))).sum(-1)
         is_frame = memory.key_bias.isfinite()[..., None]

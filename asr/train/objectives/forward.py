@@ -1,16 +1,17 @@
 """The forward pass that all objectives share. Shapes: B examples, U labels, T frames, V vocabulary."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from asr.align.forced import ctc_forced_align, token_spans
 from asr.data.batch import Batch
-from asr.model.decoder import Decoded, Head
+from asr.model.decoder import Decoded, Decoder, Head
 from asr.model.memory import Memory
 from asr.model.transformer import Transformer
 
@@ -32,12 +33,15 @@ class LossTerm(NamedTuple):
 class ForwardPass:
     model: Transformer
     batch: Batch
-    features: tuple[Tensor, Tensor]  # what the encoder was given
+    features: tuple[Tensor, Tensor]  # what the encoder was given, with the bucket's spare rows
     memory: Memory
     progress: float  # the share of the run that is done
     heads: Sequence[Head]
     inputs: "TeacherForcing"
     blank: int = -1  # CTC's, if the model has it
+    # A bucket's spare rows and tokens pass through the model and are cut off after it, so that no loss sees them.
+    padded_memory: Memory | None = None
+    padded_tokens: int = 0
 
     def per_label(self, losses: Tensor, weight: float = 0.0) -> LossTerm:
         """The term for a value [B, U] at each label."""
@@ -45,8 +49,17 @@ class ForwardPass:
 
     @cached_property
     def decoded(self) -> Decoded:
-        decoder = self.model.decoder
-        return decoder(self.inputs(self)[:, None], decoder.start(self.memory, self.batch.label_lengths), self.heads)
+        return self.decode(self.model.decoder, self.padded_memory or self.memory, self.inputs(self), self.heads)
+
+    def decode(self, decoder: Decoder, memory: Memory, inputs: Tensor, heads: Sequence[Head] = ()) -> Decoded:
+        """Runs `inputs` [B, U], or their embeddings, in the bucket's shape. `memory` has the bucket's rows."""
+        (rows, tokens), lengths = inputs.shape[:2], self.batch.label_lengths
+        spare_rows, spare_tokens = len(memory.frames) - rows, max(self.padded_tokens - tokens, 0)
+        if not (spare_rows or spare_tokens):
+            return decoder(inputs[:, None], decoder.start(memory, lengths), heads)
+        inputs = functional.pad(inputs, (0, 0) * (inputs.dim() - 2) + (0, spare_tokens, 0, spare_rows))
+        state = decoder.start(memory, functional.pad(lengths, (0, spare_rows), value=1))
+        return Decoded(*(each[:rows, :, :tokens] for each in decoder(inputs[:, None], state, heads)))
 
     @cached_property
     def scores(self) -> Tensor:
@@ -73,6 +86,15 @@ class ForwardPass:
         frames = torch.arange(self.memory.output.shape[1], device=labels.device)
         through_text, through_audio = labels / self.batch.label_lengths[:, None], frames / self.memory.frames[:, None]
         return through_text[:, :, None] - through_audio[:, None]
+
+
+def first_rows(memory: Memory, rows: int) -> Memory:
+    if rows == len(memory.frames):
+        return memory
+    output, key_bias, frames, *views = (
+        x[:rows] for x in (memory.output, memory.key_bias, memory.frames, *memory.views)
+    )
+    return replace(memory, output=output, key_bias=key_bias, frames=frames, views=tuple(views))
 
 
 class TeacherForcing:

@@ -36,9 +36,11 @@ class Ctc(Objective):
         batch = forward.batch
         frames = tuple(forward.model.encoded_frames(count) for count in batch.sample_counts)
         lengths = tuple(map(len, batch.transcripts))
-        scores = forward.ctc_scores.transpose(0, 1)
-        total = functional.ctc_loss(scores, batch.labels, frames, lengths, forward.blank, "sum", zero_infinity=True)  # type: ignore[arg-type]
-        return {"ctc": LossTerm(total, batch.label_count, self.weight)}
+        scores, labels = forward.ctc_scores.transpose(0, 1), batch.labels
+        if scores.device.type == "mps":  # torch 2.11 has no CTC kernel there
+            scores, labels = scores.cpu(), labels.cpu()
+        total = functional.ctc_loss(scores, labels, frames, lengths, forward.blank, "sum", zero_infinity=True)  # type: ignore[arg-type]
+        return {"ctc": LossTerm(total.to(batch.labels.device), batch.label_count, self.weight)}
 
 
 @dataclass
