@@ -1,10 +1,12 @@
 """The stages, in order of worth, since the last may find no time left. Those of one group run side by side."""
 
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[2]
+SETUP = "setup"
 _UNTIMED_SECONDS = 170
 
 
@@ -14,17 +16,17 @@ class Stage:
     module: str
     seconds: float  # its budget; what it leaves goes to the later ones
     settings: dict[str, Any] = field(default_factory=dict)
-    least_seconds: float = 20.0  # with less it would spend them all on starting
-    is_needed: bool = False  # by the later ones
+    least_seconds: float = 30.0  # with less it would spend them all on starting
+    needs: tuple[str, ...] = ()  # it is skipped if one of these stages was run and did not succeed
 
 
 def plan(is_toy: bool) -> list[list[Stage]]:
-    def stage(name: str, module: str, seconds: float, **settings: Any) -> Stage:
-        return Stage(name, f"benchmarks.cuda_kit.stages.{module}", seconds, settings)
+    def stage(name: str, module: str, seconds: float, needs: tuple[str, ...] = (), **settings: Any) -> Stage:
+        return Stage(name, f"benchmarks.cuda_kit.stages.{module}", seconds, settings, needs=(SETUP, *needs))
 
-    def steps(recipe: str, compiled: bool) -> Stage:
+    def steps(recipe: str, seconds: float, compiled: bool, needs: tuple[str, ...] = ()) -> Stage:
         name = f"steps/{recipe}/{'compiled' if compiled else 'eager'}"
-        return stage(name, "steps", 70 if compiled else 45, recipe=f"librispeech/{recipe}", compiled=compiled)
+        return stage(name, "steps", seconds, needs, recipe=f"librispeech/{recipe}", compiled=compiled)
 
     def decoding(size: str, seconds: float) -> Stage:
         return stage(f"decoding/{size}", "decoding", seconds, size=size)
@@ -39,16 +41,19 @@ def plan(is_toy: bool) -> list[list[Stage]]:
         stage("compile", "steps", _UNTIMED_SECONDS, recipe="librispeech/100h", compiled=True, is_timed=False),
     ]
     timed = [
-        steps("100h", compiled=True),
-        steps("960h", compiled=True),
+        steps("100h", 100, compiled=True),  # with time to finish what `compile` could not
+        steps("960h", 70, compiled=True, needs=("steps/100h/compiled",)),
         decoding("base", 70),
-        steps("100h", compiled=False),
-        steps("960h", compiled=False),
+        steps("100h", 55, compiled=False),
+        steps("960h", 55, compiled=False),
         *(decoding(size, 60) for size in ("small", "turbo", "large-v3", "tiny", "medium")),
     ]
-    setup = replace(stage("setup", "setup", 90), least_seconds=0, is_needed=True)
+    setup = replace(stage(SETUP, "setup", 45), least_seconds=0, needs=())
     if is_toy:  # one at a time, for a small machine
-        return [[replace(each, seconds=240)] for each in (setup, *untimed, *timed)]
+        return [
+            [replace(each, seconds=math.inf if each.settings.get("compiled") else 120)]
+            for each in (setup, *untimed, *timed)
+        ]
     return [[setup], untimed, *([each] for each in timed)]
 
 

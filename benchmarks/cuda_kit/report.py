@@ -26,8 +26,8 @@ class Report:
     def has_failures(self) -> bool:
         return any(stage["status"] not in ("ok", "skipped") for stage in self._stages.values())
 
-    def status(self, name: str) -> str:
-        return self._stages[name]["status"]
+    def status(self, name: str) -> str | None:
+        return self._stages.get(name, {}).get("status")
 
     def skip(self, name: str, reason: str) -> None:
         self._set(name, "skipped", {"reason": reason})

@@ -12,7 +12,7 @@ from pathlib import Path
 from asr.errors import AsrError
 from benchmarks.cuda_kit import wheels
 from benchmarks.cuda_kit.job import Job
-from benchmarks.cuda_kit.plan import ROOT, Stage, is_in_toy_run, plan
+from benchmarks.cuda_kit.plan import ROOT, SETUP, Stage, is_in_toy_run, plan
 from benchmarks.cuda_kit.report import Report
 from benchmarks.cuda_kit.supervisor import run_stages
 
@@ -50,7 +50,7 @@ def main() -> None:
 
     def is_chosen(stage: Stage) -> bool:
         if flags.only:
-            return stage.is_needed or any(fnmatch(stage.name, pattern) for pattern in flags.only)
+            return stage.name == SETUP or any(fnmatch(stage.name, pattern) for pattern in flags.only)
         return flags.device != "cpu" or is_in_toy_run(stage)
 
     groups = [list(filter(is_chosen, group)) for group in groups]

@@ -17,15 +17,16 @@ _POLL_SECONDS = 0.1
 
 def run_stages(groups: Sequence[Sequence[Stage]], whole: Job, environment: Mapping[str, str], report: Report) -> None:
     """`whole` has the deadline of them all."""
-    obstacle = None
     for group in groups:
+        ready = []
         for stage in group:
-            if obstacle or whole.seconds_left < stage.least_seconds:
-                report.skip(stage.name, obstacle or "no time was left")
-        _run_group([stage for stage in group if report.status(stage.name) != "skipped"], whole, environment, report)
-        for stage in group:
-            if stage.is_needed and report.status(stage.name) != "ok":
-                obstacle = f"it needs {stage.name}"
+            if unmet := [name for name in stage.needs if report.status(name) not in (None, "ok")]:
+                report.skip(stage.name, f"it needs {unmet[0]}")
+            elif whole.seconds_left < stage.least_seconds:
+                report.skip(stage.name, "no time was left")
+            else:
+                ready.append(stage)
+        _run_group(ready, whole, environment, report)
 
 
 def _run_group(group: Sequence[Stage], whole: Job, environment: Mapping[str, str], report: Report) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from torch._dynamo.utils import counters
+
 from asr.backends.select import select_backend
 from asr.cluster import Cluster
 from asr.train.loader import Shard, read_shards
@@ -45,6 +47,7 @@ class Round(NamedTuple):
     seconds: float
     audio_seconds: float
     waiting_seconds: float  # for the loader
+    graphs_compiled: int  # each takes many seconds, which spoil a timed round
 
 
 class _Stepper:
@@ -55,13 +58,15 @@ class _Stepper:
     def take(self, audio_seconds: float, max_seconds: float = float("inf")) -> Round:
         """At least one step, and more until either limit is passed."""
         first, began, heard, waited = self._number, synchronised_time(self._device), 0.0, 0.0
+        graphs = counters["stats"]["unique_graphs"]
         while not heard or (heard < audio_seconds and time.perf_counter() - began < max_seconds):
             asked = time.perf_counter()
             shard = next(self._shards)
             waited, heard, self._number = waited + time.perf_counter() - asked, heard + shard.seconds, self._number + 1
             self._train_step.backward(self._number, shard)
             self._train_step.update(self._number)
-        return Round(self._number - first, synchronised_time(self._device) - began, heard, waited)
+        seconds = synchronised_time(self._device) - began
+        return Round(self._number - first, seconds, heard, waited, counters["stats"]["unique_graphs"] - graphs)
 
 
 def run(job: Job, recipe: str, compiled: bool, is_timed: bool = True) -> None:

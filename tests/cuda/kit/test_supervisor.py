@@ -57,13 +57,13 @@ def test_results_are_written_while_their_stage_runs(supervise):
 
 
 def test_a_stage_is_skipped_without_time_or_without_one_that_it_needs(supervise):
-    stages = supervise([actor("long", least_seconds=200)], [actor("raise", is_needed=True)], [actor("pass")])
+    stages = supervise([actor("long", least_seconds=200)], [actor("raise")], [actor("pass", needs=("raise",))])
     assert [each.get("reason") for each in stages.values()] == ["no time was left", None, "it needs raise"]
 
 
-def test_timed_stages_run_alone_and_those_with_a_target_fit_in_ten_minutes():
+def test_timed_stages_run_alone_and_each_recipe_is_timed_even_if_every_stage_spends_its_budget():
     groups = plan(is_toy=False)
     timed = [group for group in groups if any(stage.name.startswith(("steps/", "decoding/")) for stage in group)]
     assert {len(group) for group in timed} == {1}
-    last = [group[0].name for group in groups].index("decoding/base")
+    last = [group[0].name for group in groups].index("steps/960h/eager")
     assert sum(max(stage.seconds for stage in group) for group in groups[: last + 1]) < 570
