@@ -48,7 +48,8 @@ def plan(is_toy: bool) -> list[list[Stage]]:
         steps("960h", 55, compiled=False),
         *(decoding(size, 60) for size in ("small", "turbo", "large-v3", "tiny", "medium")),
     ]
-    setup = replace(stage(SETUP, "setup", 45), least_seconds=0, needs=())
+    # It takes seconds, but all depends on it, and the first import of torch from a cold disk can be slow.
+    setup = replace(stage(SETUP, "setup", 180), least_seconds=0, needs=())
     if is_toy:  # one at a time, for a small machine
         return [
             [replace(each, seconds=math.inf if each.settings.get("compiled") else 120)]

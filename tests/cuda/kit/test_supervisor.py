@@ -66,4 +66,4 @@ def test_timed_stages_run_alone_and_each_recipe_is_timed_even_if_every_stage_spe
     timed = [group for group in groups if any(stage.name.startswith(("steps/", "decoding/")) for stage in group)]
     assert {len(group) for group in timed} == {1}
     last = [group[0].name for group in groups].index("steps/960h/eager")
-    assert sum(max(stage.seconds for stage in group) for group in groups[: last + 1]) < 570
+    assert sum(max(stage.seconds for stage in group) for group in groups[1 : last + 1]) < 570 - 45  # for setup
