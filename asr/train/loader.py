@@ -72,9 +72,7 @@ def read_shards(
     cluster: Cluster,
     device: torch.device | None = None,
 ) -> Generator[Shard, None, None]:
-    """For a CUDA `device`, the shards come in pinned memory. The default is the one that torch has started, if any."""
-    if device is None and torch.cuda.is_initialized():
-        device = torch.device("cuda", torch.cuda.current_device())
+    """For a CUDA `device`, the shards come in pinned memory."""
     is_in_memory = all(clip.held is not None for clip in data.clips)
     loader = DataLoader(
         _ShardDataset(data, recipe, cluster),

@@ -16,7 +16,7 @@ def toy(tmp_path):
 
 @pytest.fixture
 def make_train_step(toy, tmp_path_factory, tmp_path):
-    """Returns a train_step on the toy corpus, without randomness, and one global batch of all its clips."""
+    """Returns a `TrainStep` on the toy corpus, without randomness, and one global batch of all its clips."""
 
     def make(*settings, precision="fp32", device="cpu", no_chance=NO_CHANCE):
         recipe = load_recipe(toy[1], [*no_chance, "train.batch_seconds=20", *settings])

@@ -69,7 +69,8 @@ def _try_steps(job: Job, recipe: Recipe, data: Path, precision: str, count: int)
     prepared = prepare(recipe, data, RunFolder(job.folder / "trial"), Cluster(), job.device)
     steps = math.ceil(recipe.train.epochs * len(prepared.sampler.epoch(0)))
     train_step = build_step(prepared, recipe, select_backend(job.device), steps, precision, Cluster())
-    with closing(read_shards(prepared.train, prepared.sampler.batches(0), recipe, Cluster())) as shards:
+    batches, device = prepared.sampler.batches(0), train_step.criterion.device
+    with closing(read_shards(prepared.train, batches, recipe, Cluster(), device)) as shards:
         for _ in range(2):
             began = synchronised_time(job.device)
             for number in range(steps // 2, steps // 2 + count):  # half way, when every loss has joined in

@@ -81,7 +81,8 @@ def run(job: Job, recipe: str, compiled: bool, is_timed: bool = True) -> None:
     size = sum(parameter.numel() for parameter in prepared.model.parameters())
     job.record(parameters=size, vocabulary=prepared.model.config.vocabulary)
 
-    with closing(read_shards(prepared.train, prepared.sampler.batches(0), loaded, Cluster())) as shards:
+    batches, device = prepared.sampler.batches(0), train_step.criterion.device
+    with closing(read_shards(prepared.train, batches, loaded, Cluster(), device)) as shards:
         stepper = _Stepper(train_step, shards, job.device)
         job.record(first_step_seconds=round(stepper.take(0).seconds, 2))
         job.record(warm_up=stepper.take(rounds.warm_up, job.seconds_left / 3)._asdict())
