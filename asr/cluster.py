@@ -49,10 +49,17 @@ class Cluster:
         if on_cuda:
             torch.cuda.set_device(device)
         torch.distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=_TIMEOUT)
+        if on_cuda:  # NCCL takes its memory at its first use, and by the first backward pass there may be none left
+            self.all_reduce(torch.zeros(1, device=device))
+        is_alone = False
         try:
             yield
+        except Exception as error:
+            is_alone = on_cuda and not isinstance(error, AsrError)
+            raise
         finally:
-            torch.distributed.destroy_process_group()
+            if not is_alone:  # NCCL would wait for the ranks that did not crash, and torchrun would never end them
+                torch.distributed.destroy_process_group()
 
     def all_reduce(self, tensor: Any) -> Any:
         """Sums a tensor over the processes, in place."""

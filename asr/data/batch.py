@@ -51,4 +51,5 @@ class Batch:
 def on_device(values: Tensor | Sequence[int], device: torch.device) -> Tensor:
     """To a CUDA device, a copy that the host does not wait for. A tensor that is pinned already is not pinned again."""
     tensor = torch.as_tensor(values)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    is_upload = tensor.is_cpu and device.type == "cuda"
+    return tensor.pin_memory().to(device, non_blocking=True) if is_upload else tensor.to(device)

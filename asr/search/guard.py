@@ -27,16 +27,12 @@ class GuardConfig:
 class TokenWeights:
     """`token_weight` for a tensor of tokens. A device needs it as a table, which a CPU would be slow to start with."""
 
-    def __init__(self, tokenizer: Tokenizer, vocabulary: int) -> None:
-        self._piece, self._vocabulary = tokenizer.piece, vocabulary
-        self._table: Tensor | None = None
+    def __init__(self, tokenizer: Tokenizer, vocabulary: int, device: torch.device) -> None:
+        self._piece = tokenizer.piece
+        self._table = None if device.type == "cpu" else self._weights(range(vocabulary)).to(device)
 
     def __call__(self, tokens: Tensor) -> Tensor:
-        if tokens.is_cpu:
-            return self._weights(tokens.tolist())
-        if self._table is None:
-            self._table = on_device(self._weights(range(self._vocabulary)), tokens.device)
-        return self._table[tokens]
+        return self._weights(tokens.tolist()) if self._table is None else self._table[tokens]
 
     def _weights(self, tokens: Iterable[int]) -> Tensor:
         return torch.tensor([token_weight(self._piece(token)) for token in tokens])

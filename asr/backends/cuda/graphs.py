@@ -57,7 +57,9 @@ class Graphs:
                     graph.capture_end()
                 raise
             graph.capture_end()
-            self._own.graph = graph  # a pool lives only as long as one of its graphs does
+            # A pool lives only as long as one of its graphs. The first is kept, and never replaced: destroying a graph
+            # frees the stream's cuBLAS workspace, whose address a newer one has just recorded.
+            vars(self._own).setdefault("graph", graph)
             return graph
 
     @contextmanager

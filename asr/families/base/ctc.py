@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from asr.align.forced import ctc_forced_align
 from asr.align.timing import TokenTimes, times_from_ctc
+from asr.data.batch import on_device
 from asr.text.tokenizer import Tokenizer
 
 
@@ -14,8 +16,9 @@ def ctc_token_times(
     scores: Tensor, frames: Tensor, texts: Sequence[list[int]], tokenizer: Tokenizer, frame_seconds: float
 ) -> list[TokenTimes]:
     """By forced alignment, from log-probabilities [B, T, V] and each clip's `frames`. Some text must have a token."""
-    tokens = pad_sequence([frames.new_tensor(text) for text in texts], batch_first=True)
-    starts = ctc_forced_align(scores, frames, tokens, frames.new_tensor(list(map(len, texts))), tokenizer.blank)
+    tokens = pad_sequence([torch.tensor(text, dtype=torch.long) for text in texts], batch_first=True)
+    tokens, lengths = on_device(tokens, frames.device), on_device(list(map(len, texts)), frames.device)
+    starts = ctc_forced_align(scores, frames, tokens, lengths, tokenizer.blank)
     return [
         times_from_ctc(row[: len(text)], [bool(tokenizer.piece(token).strip()) for token in text], frame_seconds)
         for row, text in zip(starts.tolist(), texts, strict=True)

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from asr.align.timing import TokenTimes
 from asr.audio.windows import Window
+from asr.backends.base import Backend
+from asr.backends.kernels import Kernels
 from asr.data.batch import on_device
 from asr.families.base.ctc import ctc_token_times
 from asr.families.base.model import Encoded, SearchOptions, SpeechModel
@@ -32,10 +34,13 @@ class EncoderDecoderModel(SpeechModel):
     def __init__(self, module: Transformer, tokenizer: Tokenizer, alignment_heads: Sequence[Head]) -> None:
         """Without `alignment_heads` that fit the decoder, the upper half of its layers serve."""
         self.module, self.tokenizer, self.frame_seconds = module, tokenizer, module.frame_seconds
-        self._token_weights = TokenWeights(tokenizer, module.config.vocabulary)
         layers, heads = module.config.decoder.layers, module.config.decoder.heads
         listed = tuple((layer, head) for layer, head in alignment_heads if layer < layers and head < heads)
         self.alignment_heads = listed or tuple((i, j) for i in range(layers // 2, layers) for j in range(heads))
+
+    def prepare(self, backend: Backend, kernels: Kernels) -> None:
+        super().prepare(backend, kernels)
+        self._token_weights = TokenWeights(self.tokenizer, self.module.config.vocabulary, backend.device)
 
     def decoder_state(self, encoded: Encoded) -> DecoderState:
         """With no tokens yet. The cross-attention caches are computed once for a batch."""
