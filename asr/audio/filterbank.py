@@ -15,14 +15,14 @@ FRAME_RATE = SAMPLE_RATE // HOP_SAMPLES
 Length = TypeVar("Length", int, Tensor)
 
 
-def mel_filters(bins: int) -> Tensor:
+def mel_filters(bins: int, fft_samples: int = FFT_SAMPLES) -> Tensor:
     """Triangles of equal area on Slaney's scale, which is linear up to 1 kHz (mel 15) and logarithmic above."""
     step = math.log(6.4) / 27
     top = 15 + math.log(SAMPLE_RATE / 2 / 1000) / step
     mels = torch.linspace(0, top, bins + 2, dtype=torch.float64)
     corners = torch.where(mels < 15, mels * 1000 / 15, 1000 * torch.exp(step * (mels - 15)))[:, None]
     low, peak, high = corners[:-2], corners[1:-1], corners[2:]
-    hertz = torch.linspace(0, SAMPLE_RATE / 2, FFT_SAMPLES // 2 + 1, dtype=torch.float64)
+    hertz = torch.linspace(0, SAMPLE_RATE / 2, fft_samples // 2 + 1, dtype=torch.float64)
     triangles = torch.minimum((hertz - low) / (peak - low), (high - hertz) / (high - peak)).clamp(min=0)
     return (triangles * 2 / (high - low)).float()  # [bins, FFT bins]
 
@@ -36,15 +36,16 @@ class Filterbank(nn.Module):
     filters: Tensor
     taper: Tensor
 
-    def __init__(self, bins: int) -> None:
+    def __init__(self, bins: int, taper: Tensor | None = None) -> None:
+        """The `taper` is as long as the transform, and a periodic Hann window by default."""
         super().__init__()
-        self.register_buffer("filters", mel_filters(bins), persistent=False)
-        self.register_buffer("taper", torch.hann_window(FFT_SAMPLES), persistent=False)
+        self.register_buffer("taper", torch.hann_window(FFT_SAMPLES) if taper is None else taper, persistent=False)
+        self.register_buffer("filters", mel_filters(bins, len(self.taper)), persistent=False)
 
     def power(self, samples: Tensor, pad_mode: str) -> Tensor:
         with torch.autocast(samples.device.type, enabled=False):
             spectrum = torch.stft(
-                samples, FFT_SAMPLES, HOP_SAMPLES, window=self.taper, pad_mode=pad_mode, return_complex=True
+                samples, len(self.taper), HOP_SAMPLES, window=self.taper, pad_mode=pad_mode, return_complex=True
             )
             return self.filters @ (spectrum.real.square() + spectrum.imag.square())
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -44,7 +45,8 @@ class Backend(ABC):
     def training_precision(self) -> str:
         """What "auto" means in training."""
 
-    def prepare_inference(self, module: nn.Module, kernels: Kernels) -> None:
+    def prepare_inference(self, module: nn.Module, kernels: Kernels, sources: Sequence[Path] = ()) -> None:
+        """`sources` are the files that hold just the module's weights, if what is made of those may be kept."""
         install(module, kernels)
         module.to(self.device)
 

@@ -92,6 +92,14 @@ class _SplitEmbedding(nn.Module):
         return self.projection(hidden * self.deviation)
 
 
+def detach_small_weights(model: nn.Module) -> None:
+    """Copies all that `install` will not replace, so that it does not keep the mapped checkpoint in memory."""
+    for module in model.modules():
+        for name, parameter in module.named_parameters(recurse=False):
+            if not (name == "weight" and isinstance(module, nn.Linear | TiedEmbedding)):
+                parameter.data = parameter.data.to(torch.float32, copy=True)
+
+
 def install(model: nn.Module, kernels: Kernels) -> None:
     """Changes `model` in place, for inference only."""
 
@@ -107,10 +115,10 @@ def install(model: nn.Module, kernels: Kernels) -> None:
             is_cross = type(model.get_submodule(name.rpartition(".")[0])) is CrossAttention
             model.set_submodule(name, (kernels.cross_attention if is_cross else attention)())
 
+    detach_small_weights(model)
     # Packing a matrix uses one core, and the vocabulary's takes as long as all the others.
     names = sorted((name for name, _ in model.named_modules()), key=lambda name: not name.endswith("embedding"))
     with ThreadPoolExecutor(min(2, torch.get_num_threads())) as threads:
         list(threads.map(swap, names))
-    # The rest may have been stored in half precision. Copies do not pin the mapped checkpoint file.
-    for parameter in model.parameters():
-        parameter.data = parameter.data.to(torch.float32, copy=True)
+    for parameter in model.parameters():  # an embedding that stays may have been stored in half precision
+        parameter.data = parameter.data.float()

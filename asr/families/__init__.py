@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _FOLDERS = [
     "whisper",
+    "parakeet",
     "native",
 ]
 FAMILIES: list[Family] = [import_module(f"{__name__}.{folder}").FAMILY for folder in _FOLDERS]
@@ -36,7 +37,7 @@ def family_for(config: Path | None, name: str) -> Family:
     for family in FAMILIES:
         if model_type in family.model_types:
             return family
-    titles = " or ".join(family.title for family in FAMILIES)
+    titles = f"{', '.join(family.title for family in FAMILIES[:-1])} or {FAMILIES[-1].title}"
     raise AsrError(f"{name}: holds a model of type {model_type!r}, not {titles}")
 
 

@@ -70,12 +70,13 @@ class FeedForward(nn.Module):
 class Convolution(nn.Module):
     """The Conformer's module (Gulati et al., 2020), with a layer norm so that no clip depends on its batch."""
 
-    def __init__(self, width: int, kernel: int) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
+        width, kernel = config.width, config.encoder.convolution
         self.gate = nn.Linear(width, 2 * width)
         # Two-dimensional, because [B, L, D] is then a channels-last image and needs no transposing copy.
         self.depthwise = nn.Conv2d(width, width, (1, kernel), padding=(0, kernel // 2), groups=width)
-        self.norm = nn.LayerNorm(width)
+        self.norm = nn.LayerNorm(width) if config.encoder.convolution_norm == "layer" else NoNorm()
         self.output = nn.Linear(width, width)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
@@ -91,7 +92,7 @@ class EncoderBlock(nn.Module):
         self.around_attention = Residual(config, norm)
         self.convolution = None
         if config.encoder.convolution:
-            self.convolution = Convolution(config.width, config.encoder.convolution)
+            self.convolution = Convolution(config)
             self.around_convolution = Residual(config, norm)
         self.feed_forward = FeedForward(config, config.encoder.feed_forward)
         self.around_feed_forward = Residual(config, norm)

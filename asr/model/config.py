@@ -7,6 +7,7 @@ from asr.errors import UsageError
 from asr.schema import Count, Natural, Probability, Range, Weight
 
 Odd = Annotated[int, Range(lambda value: value > 0 and value % 2, "odd, so that the kernel has a middle")]
+Mels = Annotated[int, Range(lambda value: 1 <= value <= 128, "from 1 to 128")]
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,18 @@ class Conv2dFrontend:
     """Normalised log-mel features, subsampled by 4 with convolutions over time and frequency."""
 
     kind: Literal["conv2d"] = "conv2d"
-    mels: Annotated[int, Range(lambda value: 1 <= value <= 128, "from 1 to 128")] = 80
+    mels: Mels = 80
     channels: Count = 64
+    positions: Sinusoids | NoPositions = Sinusoids()
+
+
+@dataclass(frozen=True)
+class DepthwiseFrontend:
+    """Subsampled by 8 with depthwise separable convolutions (Rekesh et al., 2023), so the encoder costs half."""
+
+    kind: Literal["depthwise"] = "depthwise"
+    mels: Mels = 80
+    channels: Count = 256
     positions: Sinusoids | NoPositions = Sinusoids()
 
 
@@ -68,6 +79,8 @@ class EncoderConfig:
     feed_forward: Count = 2048
     convolution: Natural = 0  # the kernel size of a Conformer convolution module in each layer; 0 for none
     norm: Literal["layer", "power"] = "layer"
+    block: Literal["transformer", "conformer"] = "transformer"  # the second has relative positions and half steps
+    convolution_norm: Literal["layer", "none"] = "layer"  # none where a batch norm is folded into the weights
 
 
 @dataclass(frozen=True)
@@ -91,7 +104,9 @@ class ModelConfig:
     residual: Literal["pre-norm", "post-norm"] = "pre-norm"
     dropout: Probability = 0.1
     ctc: bool = True
-    frontend: Conv2dFrontend | None = Conv2dFrontend()  # None where published weights bring their own
+    frontend: Conv2dFrontend | DepthwiseFrontend | None = (
+        Conv2dFrontend()
+    )  # None where published weights bring their own
     encoder: EncoderConfig = EncoderConfig()
     decoder: DecoderConfig = DecoderConfig()
 
@@ -99,5 +114,7 @@ class ModelConfig:
         for name, heads in (("encoder", self.encoder.heads), ("decoder", self.decoder.heads)):
             if self.width % (2 * heads):
                 raise UsageError(f"model.width ({self.width}) must be an even multiple of model.{name}.heads ({heads})")
+        if self.encoder.block == "conformer" and not (self.encoder.convolution and self.residual == "pre-norm"):
+            raise UsageError('model.encoder.block "conformer" needs a model.encoder.convolution, and pre-norm')
         if self.encoder.convolution and self.encoder.convolution % 2 == 0:
             raise UsageError("model.encoder.convolution must be odd, so that the kernel has a middle")

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
-from asr.model.blocks import EncoderBlock, MakeNorm, final_norm
+from asr.model.blocks import EncoderBlock, MakeNorm, NoNorm, final_norm
 from asr.model.config import ModelConfig
+from asr.model.conformer import ConformerBlock
 from asr.model.memory import Memory
 from asr.model.subsampling import Subsampling
 
@@ -18,8 +19,10 @@ class Encoder(nn.Module):
         super().__init__()
         self.stem = subsampling  # its name in stored weights
         self.dropout = nn.Dropout(config.dropout)
-        self.blocks = nn.ModuleList(EncoderBlock(config, norm) for _ in range(config.encoder.layers))
-        self.norm = final_norm(config, norm)
+        is_conformer = config.encoder.block == "conformer"
+        block = ConformerBlock if is_conformer else EncoderBlock
+        self.blocks = nn.ModuleList(block(config, norm) for _ in range(config.encoder.layers))
+        self.norm = NoNorm() if is_conformer else final_norm(config, norm)  # each Conformer block ends in a norm
         self.views = views
 
     def forward(self, features: Tensor, frames: Tensor) -> Memory:

@@ -30,7 +30,47 @@ class Conv2dSubsampling(Subsampling):
         # As if each clip were alone, with zeros after it. The ReLU passes no gradient at 0, so autograd need not know.
         x.detach().mul_(length_mask(frames, x.shape[2])[:, None, :, None])
         x, frames = second(x.relu_()).relu_(), (frames + 1) // 2
-        x = self.projection(x.permute(0, 2, 3, 1).flatten(2))
-        x = x * self.scale + self.positions(torch.arange(x.shape[1], device=x.device))
-        # A row that only pads the batch has no frames, and a softmax over no keys is not a number.
-        return Memory(x, as_bias(length_mask(frames.clamp(min=1), x.shape[1])), frames)
+        return _as_memory(self.projection(x.permute(0, 2, 3, 1).flatten(2)) * self.scale, self.positions, frames)
+
+
+class SeparableConvolutions(nn.Module):
+    """Three halvings of time and frequency. A leaf module, so that a back end can run it in pieces."""
+
+    stride = 8
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(1, channels, 3, 2, 1)
+        self.depthwise = nn.ModuleList(nn.Conv2d(channels, channels, 3, 2, 1, groups=channels) for _ in range(2))
+        self.pointwise = nn.ModuleList(nn.Linear(channels, channels) for _ in range(2))
+
+    def forward(self, features: Tensor, frames: Tensor | None) -> Tensor:
+        """To [B, F / 8, channels · mels / 8]. `frames` is None if nothing is padded."""
+        x = self.first(features.mT[..., None].contiguous().permute(0, 3, 1, 2))  # [B, C, F, mels], channels last
+        for depthwise, pointwise in zip(self.depthwise, self.pointwise, strict=True):
+            if frames is not None:  # as in `Conv2dSubsampling`
+                frames = (frames + 1) // 2
+                x.detach().mul_(length_mask(frames, x.shape[2])[:, None, :, None])
+            x = pointwise(depthwise(x.relu_()).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return x.relu().transpose(1, 2).flatten(2)
+
+
+class DepthwiseSubsampling(Subsampling):
+    stride = SeparableConvolutions.stride
+
+    def __init__(self, mels: int, channels: int, width: int, positions: Positions, is_scaled: bool = True) -> None:
+        super().__init__()
+        self.convolutions = SeparableConvolutions(channels)
+        self.projection = nn.Linear(channels * -(-mels // self.stride), width)
+        self.positions = positions
+        self.scale = width**0.5 if is_scaled else 1.0
+
+    def forward(self, features: Tensor, frames: Tensor, is_padded: bool = True) -> Memory:
+        x = self.projection(self.convolutions(features, frames if is_padded else None))
+        return _as_memory(x * self.scale, self.positions, (frames + self.stride - 1) // self.stride, is_padded)
+
+
+def _as_memory(x: Tensor, positions: Positions, frames: Tensor, is_padded: bool = True) -> Memory:
+    x = x + positions(torch.arange(x.shape[1], device=x.device))
+    # A row that only pads the batch has no frames, and a softmax over no keys is not a number.
+    return Memory(x, as_bias(length_mask(frames.clamp(min=1), x.shape[1])), frames, is_padded=is_padded)

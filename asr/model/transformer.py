@@ -7,6 +7,7 @@ from asr.model.attention import CrossAttention
 from asr.model.blocks import LayerNorm, MakeNorm
 from asr.model.config import (
     Conv2dFrontend,
+    DepthwiseFrontend,
     LearnedPositions,
     LocationAware,
     ModelConfig,
@@ -18,7 +19,7 @@ from asr.model.decoder import Decoder
 from asr.model.encoder import Encoder
 from asr.model.memory import Memory
 from asr.model.positions import Positions, PositionTable, SinusoidalPositions, ZeroPositions
-from asr.model.subsampling import Conv2dSubsampling, Subsampling
+from asr.model.subsampling import Conv2dSubsampling, DepthwiseSubsampling, Subsampling
 from asr.model.variants.cross_view import CrossView
 from asr.model.variants.location import LocationAwareAttention
 from asr.model.variants.monotonic import MonotonicAttention
@@ -46,8 +47,9 @@ class Transformer(nn.Module):
         return -(-self.filterbank.frames(samples) // self.encoder.stem.stride)
 
 
-def build_subsampling(frontend: Conv2dFrontend, width: int) -> Subsampling:
-    return Conv2dSubsampling(frontend.mels, frontend.channels, width, _positions(frontend.positions, width))
+def build_subsampling(frontend: Conv2dFrontend | DepthwiseFrontend, width: int) -> Subsampling:
+    kind = Conv2dSubsampling if isinstance(frontend, Conv2dFrontend) else DepthwiseSubsampling
+    return kind(frontend.mels, frontend.channels, width, _positions(frontend.positions, width))
 
 
 def _encoder(config: ModelConfig, subsampling: Subsampling) -> Encoder:

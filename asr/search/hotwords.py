@@ -10,6 +10,8 @@ from asr.data.batch import on_device
 from asr.model.decoder import Decoder
 from asr.model.memory import Memory
 from asr.search.scorers import Scorer, Step
+from asr.text.normalise import UNSPACED
+from asr.text.tokenizer import Tokenizer
 from asr.text.trie import ROOT, Trie
 
 
@@ -72,6 +74,12 @@ class PointerScorer(Scorer):
         self.state = (torch.where(children == ROOT, self._tensors.first[tokens], children),)
 
 
+def lengthening_tokens(tokenizer: Tokenizer, vocabulary: int) -> Tensor:
+    """[V], true for the tokens that make a longer word of the one before."""
+    initials = (tokenizer.decode([token])[:1] for token in range(vocabulary))
+    return torch.tensor([initial.isalnum() and not UNSPACED.match(initial) for initial in initials])
+
+
 _Match = tuple[int, float]  # a node of the trie, and the bonus that is taken back if the word is not finished
 
 
@@ -79,7 +87,6 @@ class HotwordScorer(Scorer):
     """For any other model: each token of a listed word earns a bonus, taken back if the word is not finished."""
 
     def __init__(self, trie: Trie, lengthens: Tensor, config: HotwordConfig = HotwordConfig()) -> None:
-        """`lengthens` [V] is true for the tokens that make a longer word of the one before."""
         self._trie, self._config, self._lengthens = trie, config, lengthens
 
     def start(self, memory: Memory) -> None:

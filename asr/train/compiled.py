@@ -8,13 +8,14 @@ from torch import nn
 
 from asr.errors import AsrError, cause
 from asr.model.blocks import DecoderBlock, EncoderBlock
+from asr.model.conformer import ConformerBlock
 
 
 class CompiledBlocks:
     """No module is wrapped, so weights keep their names. Outside `in_use`, validation has no graphs to compile."""
 
     def __init__(self, model: nn.Module) -> None:
-        blocks = [module for module in model.modules() if isinstance(module, EncoderBlock | DecoderBlock)]
+        blocks = [each for each in model.modules() if isinstance(each, EncoderBlock | ConformerBlock | DecoderBlock)]
         # Dynamic, because a graph for each bucket would pass torch's limit on recompiling.
         self._forwards = {block: torch.compile(block.forward, dynamic=True) for block in blocks}
 

@@ -71,7 +71,7 @@ def without_loop(result: DecodingResult) -> DecodingResult:
 def unattended_speech(result: DecodingResult) -> list[Span]:
     """Punctuation is left out, since it often attends to the start of the next word."""
     peaks = [peak for word in result.words for peak in result.times.peaks[word.first : word.spoken_end]]
-    return skipped_speech(result.window, peaks) if peaks and result.is_guarded else []
+    return skipped_speech(result.window, peaks) if peaks and result.shows_skips else []
 
 
 def is_spoken(words: Sequence[Word], no_speech: float, window: Window) -> bool:

@@ -19,6 +19,7 @@ class DecodingResult:
     language: str | None
     temperature: float = 0.0
     is_guarded: bool = False  # whether its attention ought to have followed the audio
+    shows_skips: bool = False  # whether speech with no token's peak in it is speech that got no words
     no_speech: float = 0.0
     language_change: Span | None = None
 

@@ -36,7 +36,7 @@ class DecodingTask:
             if is_asked and not is_able:
                 raise UsageError(f"this model cannot take {what}")
         self._search = SearchOptions(
-            options.beam_size or model.beam_size,
+            options.beam_size or max(model.beam_size, model.hotword_beam_size if options.hotwords else 1),
             options.temperature,
             Trie.of_phrases(options.hotwords, model.tokenizer) if options.hotwords else None,
             # A hotword earns its place late, and a translation settles late.
@@ -116,6 +116,7 @@ class DecodingTask:
                 language,
                 temperature=self._search.temperature,
                 is_guarded=self._search.guard,
+                shows_skips=self._search.guard or self._model.capabilities.marks_each_token,
                 no_speech=guess.no_speech,
                 language_change=guess.change,
             )

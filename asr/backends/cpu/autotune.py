@@ -4,10 +4,7 @@ Processors differ too much for a rule: bf16 is five times as fast as fp32 on one
 So each candidate is timed and checked once, and the choice is kept.
 """
 
-import hashlib
 import json
-import os
-import platform
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -19,13 +16,16 @@ import torch
 from torch import Tensor
 
 from asr.backends.cpu.attention import BagAttention, UnfusedAttention
+from asr.backends.cpu.compiler import cache_folder, library, machine_key
 from asr.backends.cpu.int8 import PackedInt8Linear, PlainInt8Linear
+from asr.backends.cpu.tiled import TiledLinear
 from asr.backends.kernels import DTYPES, CastAttention, CastLinear, Kernels, MakeAttention, MakeLinear
 from asr.errors import AsrError, UsageError
 from asr.files import read_json, write_text
 
 LINEARS: dict[str, MakeLinear] = {
     **{name: partial(CastLinear, dtype=dtype) for name, dtype in DTYPES.items()},
+    "int8-tiled": TiledLinear,
     "int8-packed": PackedInt8Linear,
     "int8-plain": PlainInt8Linear,
 }
@@ -35,11 +35,10 @@ ATTENTIONS: dict[str, MakeAttention] = {
     "fp16-bags": BagAttention,
 }
 _CANDIDATES = {
-    "auto": ["fp32", "int8-packed", "int8-plain", "bf16"],
-    "int8": ["int8-packed", "int8-plain"],
+    "auto": ["fp32", "int8-tiled", "int8-packed", "int8-plain", "bf16"],
+    "int8": ["int8-tiled", "int8-packed", "int8-plain"],
     "bf16": ["bf16"],
 }
-_INSTRUCTION_CAPS = ("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "FBGEMM_ENABLE_INSTRUCTIONS")
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,7 @@ class AutotuneConfig:
     max_error: float = 0.05  # relative to fp32; rounding stays below it, and a kernel that saturates does not
     rounds: int = 8  # the best time of so many counts, since a busy moment only ever adds time
     hopeless: float = 3.0  # times as slow as the best; such a candidate gets no more rounds, to keep the start short
+    head_start: float = 1.25  # times as slow as the tiled layers may be: they alone can be mapped from the disk
 
 
 _CONFIG = AutotuneConfig()
@@ -83,13 +83,8 @@ def choose_kernels(precision: str) -> KernelChoice:
 
 
 def record_path(precision: str) -> Path:
-    processor = platform.machine()
-    with suppress(OSError), open("/proc/cpuinfo") as lines:
-        processor += next((line for line in lines if line.startswith(("flags", "Features"))), "")
-    caps = [os.environ.get(name) for name in _INSTRUCTION_CAPS]
-    machine = hashlib.sha256(repr((processor, caps, torch.__version__, torch.get_num_threads())).encode()).hexdigest()
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(home) / "lockstep" / f"kernels-{machine[:16]}-{precision}.json"
+    compiled = "-compiled" if library() else ""  # so that they are timed again once there is a compiler
+    return cache_folder() / f"kernels-{machine_key()}{compiled}-{torch.get_num_threads()}-{precision}.json"
 
 
 @torch.inference_mode()
@@ -148,4 +143,4 @@ def _fastest(names: Iterable[str], trial: Callable[[str], Callable[[], Tensor]],
                 began = time.perf_counter()
                 run()
                 best[name] = min(best[name], time.perf_counter() - began)
-    return min(best, key=best.__getitem__)
+    return min(best, key=lambda name: best[name] / (_CONFIG.head_start if name == "int8-tiled" else 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +11,15 @@ from asr.backends.base import Backend, BatchLimits
 from asr.backends.cpu.autotune import choose_kernels
 from asr.backends.cpu.dropout import FastDropoutAdd
 from asr.backends.cpu.packed import PackedDecoder
-from asr.backends.kernels import Kernels
+from asr.backends.cpu.subsampling import PiecewiseConvolutions
+from asr.backends.cpu.tiled import TiledLinear
+from asr.backends.cpu.weight_cache import install_packed
+from asr.backends.kernels import Kernels, detach_small_weights
 from asr.model.blocks import DropoutAdd
 from asr.model.decoder import Decoder, Head
 from asr.model.memory import Memory
 from asr.model.state import DecoderState, LayerState
+from asr.model.subsampling import SeparableConvolutions
 from asr.search.incremental import has_plain_caches
 from asr.search.state import Search, SearchState
 
@@ -34,6 +39,15 @@ class CpuBackend(Backend):
 
     def training_precision(self) -> str:
         return "fp32"
+
+    def prepare_inference(self, module: nn.Module, kernels: Kernels, sources: Sequence[Path] = ()) -> None:
+        if kernels.linear is TiledLinear:
+            detach_small_weights(module)
+            install_packed(module, sources)
+        super().prepare_inference(module, kernels)
+        for name, part in list(module.named_modules()):
+            if isinstance(part, SeparableConvolutions):
+                module.set_submodule(name, PiecewiseConvolutions(part))
 
     def prepare_training(self, module: nn.Module) -> None:
         for name, part in list(module.named_modules()):

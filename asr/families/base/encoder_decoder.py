@@ -19,11 +19,10 @@ from asr.model.transformer import Transformer
 from asr.search.beam import PruningConfig, beam_search
 from asr.search.ctc_prefix import CtcPrefixScorer
 from asr.search.guard import AlignmentGuard, TokenWeights
-from asr.search.hotwords import HotwordScorer, PointerScorer
+from asr.search.hotwords import HotwordScorer, PointerScorer, lengthening_tokens
 from asr.search.sampling import sample
 from asr.search.scorers import Scorer, SuppressTokens
 from asr.search.state import Hypothesis
-from asr.text.normalise import UNSPACED
 from asr.text.tokenizer import Tokenizer
 
 
@@ -104,6 +103,4 @@ class EncoderDecoderModel(SpeechModel):
 
     @cached_property
     def _lengthens_word(self) -> Tensor:
-        pieces = map(self.tokenizer.piece, range(self.module.config.vocabulary))
-        initials = (piece.decode(errors="ignore")[:1] for piece in pieces)
-        return torch.tensor([initial.isalnum() and not UNSPACED.match(initial) for initial in initials])
+        return lengthening_tokens(self.tokenizer, self.module.config.vocabulary)

@@ -34,6 +34,7 @@ class Capabilities:
     continues_prefix: bool = False  # it can be given the start of a window's text; otherwise a stream decodes it again
     prunes_beam: bool = False  # its scores are sure enough for a trailing hypothesis to be dropped
     attention_follows_audio: bool = False  # closely enough to judge a hypothesis by
+    marks_each_token: bool = False  # at a frame of its own, so that speech which got no words can be found
     counts_repeats: bool = False  # it writes a repeated word as often as it is said
     fine_tunes: bool = False
 
@@ -79,14 +80,16 @@ class SpeechModel(ABC):
     capabilities: Capabilities
     backend: Backend  # once it is prepared
     beam_size: int  # its default
+    hotword_beam_size = 1  # and the least that it is by default with hotwords, which need rivals to win
     max_seconds: float  # of a window
     frame_seconds: float  # of an encoder frame
     attention_lead = 0.0  # seconds by which its attention reaches a word before it is spoken
     lengths = LengthConfig()
+    weight_files: Sequence[Path] = ()  # if it is never changed after loading, so that a back end may keep a packed copy
 
     def prepare(self, backend: Backend, kernels: Kernels) -> None:
         """For inference on that back end. It can then no longer be trained or saved."""
-        backend.prepare_inference(self.module, kernels)
+        backend.prepare_inference(self.module, kernels, self.weight_files)
         self.backend = backend
 
     def encode(

@@ -1,0 +1,32 @@
+"""NVIDIA's Parakeet (CC BY 4.0) in the Hugging Face layout: a Conformer under a transducer or a CTC head."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from asr.families.base.family import Family
+
+if TYPE_CHECKING:
+    from asr.families.base.model import SpeechModel
+
+
+def _load(folder: Path) -> "SpeechModel":
+    from asr.families.parakeet.model import ParakeetModel
+
+    return ParakeetModel.load(folder)
+
+
+def _languages(folder: Path) -> list[str]:
+    from asr.families.parakeet.tokenizer import ParakeetTokenizer
+
+    tokenizer = ParakeetTokenizer(folder)
+    return [tokenizer.language] if tokenizer.language else list(tokenizer.languages)
+
+
+FAMILY = Family(
+    title="Parakeet",
+    model_types=("parakeet_tdt", "parakeet_ctc"),
+    load=_load,
+    names={"parakeet": "nvidia/parakeet-tdt-0.6b-v3", "parakeet-ctc": "nvidia/parakeet-ctc-0.6b"},
+    files=("tokenizer.json",),
+    languages=_languages,
+)

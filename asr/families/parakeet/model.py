@@ -1,0 +1,118 @@
+"""Parakeet as a `SpeechModel`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from asr.align.forced import ctc_forced_align
+from asr.align.timing import TokenTimes
+from asr.align.transducer import transducer_forced_align
+from asr.audio.filterbank import FRAME_RATE
+from asr.audio.windows import Window
+from asr.backends.base import Backend
+from asr.backends.kernels import Kernels
+from asr.data.batch import on_device
+from asr.errors import AsrError, UsageError
+from asr.families.base.model import Capabilities, Encoded, LanguageGuess, SearchOptions, SpeechModel
+from asr.families.base.weights import assemble, read_weights, weight_files
+from asr.families.parakeet.checkpoint import Parakeet, our_weights
+from asr.families.parakeet.language import foreign_tokens, text_languages
+from asr.families.parakeet.timing import token_times
+from asr.families.parakeet.tokenizer import ParakeetTokenizer
+from asr.files import read_json
+from asr.model.conformer import RelativeKeys
+from asr.model.memory import Memory
+from asr.model.transducer import Transducer
+from asr.search.hotwords import HotwordConfig, HotwordScorer, lengthening_tokens
+from asr.search.scorers import Scorer
+from asr.search.state import Hypothesis
+from asr.search.transducer import Emission, TransducerSearch, as_hypothesis
+
+_HOTWORDS = HotwordConfig()
+
+
+class ParakeetModel(SpeechModel):
+    module: Parakeet
+    tokenizer: ParakeetTokenizer
+    capabilities = Capabilities(takes_hotwords=True, marks_each_token=True, counts_repeats=True)
+    beam_size, hotword_beam_size, max_seconds = 1, 5, 30.0
+
+    def __init__(self, module: Parakeet, tokenizer: ParakeetTokenizer, files: Sequence[Path] = ()) -> None:
+        self.module, self.tokenizer, self.weight_files = module, tokenizer, files
+        self.frame_seconds = module.encoder.stem.stride / FRAME_RATE
+        self._foreign_tokens = cache(partial(foreign_tokens, tokenizer, module.config.vocabulary))
+
+    @classmethod
+    def load(cls, folder: Path) -> "ParakeetModel":
+        settings = read_json(folder / "config.json")
+        try:
+            module = assemble(lambda: Parakeet(settings), partial(our_weights, read_weights(folder)), folder)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise AsrError(f"{folder}: not a complete Parakeet checkpoint: it lacks {error}") from error
+        except UsageError as error:
+            raise AsrError(f"{folder}: its config cannot be used: {error}") from error
+        return cls(module, ParakeetTokenizer(folder, module.head.blank), weight_files(folder))
+
+    def prepare(self, backend: Backend, kernels: Kernels) -> None:
+        super().prepare(backend, kernels)
+        for part in self.module.modules():
+            if isinstance(part, RelativeKeys):
+                part.tabulate(round(self.max_seconds / self.frame_seconds))
+
+    def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
+        """Its output is the head's projection of the encoder's."""
+        encoder = self.module.encoder
+        memory = encoder.run_layers(encoder.stem(*self.module.filterbank(samples, lengths), len(samples) > 1))
+        return replace(memory, output=self.module.head.project(memory.output))
+
+    def detect_language(self, encoded: Encoded, find_changes: bool) -> list[LanguageGuess]:
+        if not self.tokenizer.languages:
+            return super().detect_language(encoded, find_changes)
+        return [
+            LanguageGuess(0.0, text_languages(self.tokenizer.decode(each.tokens))) for each in self._greedy(encoded)
+        ]
+
+    def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[Hypothesis]:
+        scorers = list[Scorer]()
+        if options.hotwords:
+            scorers.append(HotwordScorer(options.hotwords, self._lengthens_word, _HOTWORDS))
+        if options.beam_size == 1 and not scorers:
+            return self._greedy(encoded)
+        return TransducerSearch(self.module.head, encoded.memory, options.beam_size, scorers).run(encoded.on_step)
+
+    def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> Hypothesis:
+        head, memory, count = self.module.head, encoded.memory, int(encoded.memory.frames[0])
+        frames, text = memory.output[0, :count], on_device(torch.tensor(tokens, dtype=torch.long), self.backend.device)
+        if isinstance(head, Transducer):
+            path = transducer_forced_align(head, frames, text)
+        else:
+            starts = ctc_forced_align(frames[None], memory.frames, text[None], text.new_tensor([len(text)]), head.blank)
+            scores = frames[starts[0], text].tolist()
+            path = [(score, start, 1) for score, start in zip(scores, starts[0].tolist(), strict=True)]
+        return as_hypothesis([Emission(token, *rest) for token, rest in zip(tokens, path, strict=True)], count)
+
+    def token_times(self, encoded: Encoded, hypotheses: Sequence[Hypothesis]) -> list[TokenTimes]:
+        has_durations = isinstance(self.module.head, Transducer)
+        return [token_times(each, self.tokenizer, self.frame_seconds, has_durations) for each in hypotheses]
+
+    def token_limit(self, window: Window, prompt_length: int) -> int:
+        if isinstance(self.module.head, Transducer):
+            return super().token_limit(window, prompt_length)
+        return int(window.seconds / self.frame_seconds)  # CTC gives each token a frame
+
+    def window_bytes(self, beam_size: int) -> int:
+        """Its frames twice, since they are joined, and a few sets of scores."""
+        config, frames = self.module.config, self.max_seconds / self.frame_seconds
+        return int(4 * (2 * frames * config.width + 4 * beam_size * config.vocabulary))
+
+    def _greedy(self, encoded: Encoded) -> list[Hypothesis]:
+        encoded.state = encoded.state or TransducerSearch(self.module.head, encoded.memory, 1).run(encoded.on_step)
+        return encoded.state
+
+    @cached_property
+    def _lengthens_word(self) -> Tensor:
+        return lengthening_tokens(self.tokenizer, self.module.config.vocabulary)

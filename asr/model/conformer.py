@@ -1,0 +1,95 @@
+"""The Conformer's block (Gulati et al., 2020), with Transformer-XL's relative positions (Dai et al., 2019).
+
+Shapes: B clips, T frames, D channels, H heads, d channels in a head.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from asr.model.attention import AttentionKernel, merge_heads, split_heads
+from asr.model.blocks import Convolution, FeedForward, MakeNorm, Residual
+from asr.model.config import ModelConfig
+from asr.model.positions import SinusoidalPositions
+
+
+class RelativeKeys(nn.Module):
+    """A key [H, 2T - 1, d] for each distance from a key's frame to a query's, from T - 1 down to 1 - T."""
+
+    table: Tensor | None
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.sinusoids = heads, SinusoidalPositions(width)
+        self.projection = nn.Linear(width, width, bias=False)
+        self.register_buffer("table", None, persistent=False)
+
+    def forward(self, frames: int) -> Tensor:
+        if self.table is not None and (spare := self.table.shape[1] // 2 + 1 - frames) >= 0:
+            return self.table[:, spare : spare + 2 * frames - 1]
+        distances = torch.arange(frames - 1, -frames, -1, device=self.sinusoids.frequencies.device)
+        return split_heads(self.projection(self.sinusoids(distances))[None], 1, self.heads)[0][0]
+
+    def tabulate(self, frames: int) -> None:
+        """For inference: the keys do not depend on the audio, so they are kept for clips of up to so many frames."""
+        self.table = self(frames).contiguous()
+
+
+class RelativeAttentionKernel(nn.Module):
+    """softmax(((Q + u)Kᵀ + (Q + v)Rᵀ)/√d + bias)V. A leaf module, so that a back end can swap in a faster one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.kernel = AttentionKernel()
+
+    def forward(
+        self,
+        by_content: Tensor,
+        by_position: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        relative: Tensor,
+        bias: Tensor | None,
+    ) -> Tensor:
+        """Q + u, Q + v, the keys and the values are [B, H, T, d], and the `relative` keys [H, 2T - 1, d]."""
+        frames = keys.shape[2]
+        scores = (by_position * keys.shape[3] ** -0.5) @ relative.mT  # [B, H, T, 2T - 1]
+        # Query i finds key j in column T - 1 - i + j. Rows that are read one shorter begin just there.
+        if frames > 1:
+            scores = scores.flatten(2)[..., frames - 1 : -1].unflatten(2, (frames, -1))[..., :frames]
+        return self.kernel(by_content, keys, values, scores if bias is None else scores + bias)
+
+
+class RelativeSelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
+        self.relative_keys = RelativeKeys(width, heads)
+        self.content_bias, self.position_bias = (nn.Parameter(torch.zeros(heads, width // heads)) for _ in range(2))
+        self.kernel = RelativeAttentionKernel()
+
+    def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        queries, keys, values = (split_heads(part(x), 1, self.heads)[0] for part in (self.query, self.key, self.value))
+        by_content, by_position = queries + self.content_bias[:, None], queries + self.position_bias[:, None]
+        context = self.kernel(by_content, by_position, keys, values, self.relative_keys(x.shape[1]), bias)
+        return self.output(merge_heads(context))
+
+
+class ConformerBlock(nn.Module):
+    """Attention and convolution between two half steps of a feed-forward layer."""
+
+    def __init__(self, config: ModelConfig, norm: MakeNorm) -> None:
+        super().__init__()
+        self.first_half, self.second_half = (FeedForward(config, config.encoder.feed_forward) for _ in range(2))
+        self.attention = RelativeSelfAttention(config.width, config.encoder.heads)
+        self.convolution = Convolution(config)
+        self.around_first_half, self.around_second_half = Residual(config, norm), Residual(config, norm)
+        self.around_attention, self.around_convolution = Residual(config, norm), Residual(config, norm)
+        self.norm = norm(config.width)
+
+    def forward(self, x: Tensor, bias: Tensor | None, mask: Tensor) -> Tensor:
+        x = self.around_first_half.after(x, 0.5 * self.first_half(self.around_first_half.before(x, mask)))
+        x = self.around_attention.after(x, self.attention(self.around_attention.before(x, mask), bias))
+        x = self.around_convolution.after(x, self.convolution(self.around_convolution.before(x, mask), mask))
+        x = self.around_second_half.after(x, 0.5 * self.second_half(self.around_second_half.before(x, mask)))
+        return self.norm(x, mask)
