@@ -1,4 +1,4 @@
-"""Lockstep beside batched int8 faster-whisper: whole-process wall time, WER and peak memory, in one run."""
+"""Lockstep beside faster-whisper, or with Parakeet beside ONNX Runtime: whole-process time, WER and peak memory."""
 
 import argparse
 import os
@@ -43,21 +43,35 @@ def write_clips(utterances: list[Utterance], count: int, folder: Path) -> Refere
     return {Path(shutil.copyfile(u.audio, folder / Path(u.audio).name)).stem: [u.text] for u in chosen}
 
 
-def errors_by_utterance(references: References, outputs: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Errors and words. In a joined file, each error goes to the utterance that it falls in."""
-    errors, words = [], []
-    for stem, texts in references.items():
-        said = [normalise_english(text) for text in texts]
-        lengths = [len(text.split()) for text in said]
-        at_word, position = np.zeros(sum(lengths)), 0
-        heard = normalise_english((outputs / f"{stem}.txt").read_text(encoding="utf-8"))
-        for kind, reference, hypothesis in word_edits(" ".join(said), heard):
-            at_word[position : position + len(reference)] += kind != "equal"
-            at_word[max(position - 1, 0)] += len(hypothesis) * (kind == "insert")
-            position += len(reference)
-        errors += [part.sum() for part in np.split(at_word, np.cumsum(lengths)[:-1])]
-        words += lengths
-    return np.array(errors), np.array(words)
+def errors_in(texts: list[str], heard: str) -> np.ndarray:
+    """[2, utterances]: the errors and the words of each of the `texts` of one recording. An error goes where it falls."""
+    said = [normalise_english(text) for text in texts]
+    lengths = [len(text.split()) for text in said]
+    at_word, position = np.zeros(sum(lengths)), 0
+    for kind, reference, hypothesis in word_edits(" ".join(said), normalise_english(heard)):
+        at_word[position : position + len(reference)] += kind != "equal"
+        at_word[max(position - 1, 0)] += len(hypothesis) * (kind == "insert")
+        position += len(reference)
+    return np.array([[part.sum() for part in np.split(at_word, np.cumsum(lengths)[:-1])], lengths])
+
+
+def errors_by_utterance(references: References, outputs: Path) -> np.ndarray:
+    found = [
+        errors_in(texts, (outputs / f"{stem}.txt").read_text(encoding="utf-8")) for stem, texts in references.items()
+    ]
+    return np.concatenate(found, 1)
+
+
+def commands(model: str, work: Path) -> tuple[list[object], list[object]]:
+    """Ours and the peer's, with like settings."""
+    ours = [sys.executable, "-m", "asr", "transcribe", "--device", "cpu", "--model", model, "--language", "en"]
+    if model != "parakeet":
+        peer = [sys.executable, "-m", "benchmarks.peer", "--model", converted_model(model, work), "--language", "en"]
+        return [*ours, "--beam-size", 5], [*peer, "--beam-size", 5]
+    folder = work / f"onnx-{model}"
+    if not (folder / "config.json").exists():
+        run_measured([sys.executable, "-m", "benchmarks.onnx_export", model, folder])
+    return ours, [sys.executable, "-m", "benchmarks.onnx_peer", "--model", folder]
 
 
 def main() -> None:
@@ -72,10 +86,8 @@ def main() -> None:
     flags = parser.parse_args()
     os.environ.update(_AVX2_CAP if flags.avx2 else {})
 
-    ours = [sys.executable, "-m", "asr", "transcribe", "--device", "cpu", "--model", flags.model]
-    peer = [sys.executable, "-m", "benchmarks.peer", "--model", converted_model(flags.model, flags.work)]
-    settings = ["--language", "en", "--beam-size", 5, "--threads", 2]
-    print(describe_machine("torch", "faster-whisper", "ctranslate2"), end="\n\n")
+    (ours, peer), settings = commands(flags.model, flags.work), ["--threads", 2]
+    print(describe_machine("torch", "faster-whisper", "ctranslate2", "onnxruntime"), end="\n\n")
     print_header("Work", "Audio", "Time: ours, peer", "Speed-up", "WER %: ours, peer", "Difference (95%)", "Peak MB")
     with tempfile.TemporaryDirectory() as scratch:
         warm = Path(scratch, "warm")

@@ -1,4 +1,4 @@
-"""Where the time of transcribing one file goes, and how near each stage's products come to the processor's best."""
+"""Where the time of transcribing a file on one thread goes, and how near each stage comes to the processor's best."""
 
 import argparse
 import tempfile
@@ -18,6 +18,7 @@ from asr.backends.kernels import CastAttention
 from asr.cli.process import limit_kernel_caches, tune_process
 from asr.data.corpus import read_corpus
 from asr.model.attention import AttentionKernel
+from asr.model.conformer import RelativeAttentionKernel
 from asr.search.state import SearchState
 from asr.transcribe.task import DecodingTask
 from benchmarks.measure import describe_machine, print_header, print_row
@@ -29,7 +30,7 @@ class Clock:
 
     def __init__(self) -> None:
         self.seconds, self.products = Counter(), Counter()
-        self._stages, self._since = ["Reading audio, checks and word times"], time.perf_counter()
+        self._stages, self._since = ["Reading audio, checks and word times"], time.thread_time()
 
     def watch(self, owner: object, method: str, stage: str, products: Callable[..., float] | None = None) -> None:
         original = getattr(owner, method)
@@ -46,7 +47,7 @@ class Clock:
         setattr(owner, method, timed)
 
     def charge(self) -> None:
-        before, self._since = self._since, time.perf_counter()
+        before, self._since = self._since, time.thread_time()
         self.seconds[self._stages[-1]] += self._since - before
 
 
@@ -75,9 +76,10 @@ def watched(recognizer: asr.Recognizer) -> Clock:
     clock, model = Clock(), recognizer._model.module
     clock.watch(Vad, "probabilities", "VAD")
     clock.watch(DecodingTask, "_decode", "Search: beams and caches")
-    clock.watch(SearchState, "next_scores", "Search: softmax and scorers")
+    clock.watch(SearchState, "_scores", "Search: softmax and scorers")
     clock.watch(recognizer._model, "encode_samples", "Filterbank, convolutions and merging")
-    clock.watch(model.decoder, "forward", "Decoder: norms and the rest")
+    if hasattr(model, "decoder"):
+        clock.watch(model.decoder, "forward", "Decoder: norms and the rest")
     for block in model.encoder.blocks:
         clock.watch(block, "forward", "Encoder: norms and the rest")
     for name, module in model.named_modules():
@@ -86,6 +88,8 @@ def watched(recognizer: asr.Recognizer) -> Clock:
             clock.watch(
                 module, "forward", f"{stack}: {'vocabulary' if 'embedding' in name else 'linear layers'}", of_linear
             )
+        elif isinstance(module, RelativeAttentionKernel):
+            clock.watch(module, "forward", "Encoder: self-attention", lambda _, x, *rest: 3 * x.numel() * x.shape[2])
         elif isinstance(module, BagAttention):
             clock.watch(module, "ragged", "Decoder: cross attention", of_bags)
         elif isinstance(module, AttentionKernel) and "cross" in name:
@@ -104,7 +108,9 @@ def main() -> None:
     flags = parser.parse_args()
     tune_process()
     limit_kernel_caches()
-    recognizer = asr.load(flags.model, device="cpu", threads=2)
+    recognizer = asr.load(
+        flags.model, device="cpu", threads=1
+    )  # on more, several windows would be in the encoder at once
     kernels = choose_kernels("auto")
     rates = ", ".join(f"{name} {best_rate(name):.0f}" for name in ("fp32", kernels.linear))
     print(f"{describe_machine('torch')}\n{kernels}\nOne large product, in G multiply-adds a second: {rates}\n")

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import nn
@@ -17,6 +18,8 @@ from asr.model.memory import Memory
 from asr.model.state import DecoderState
 from asr.search.incremental import IncrementalDecoder
 from asr.search.state import Search, SearchState
+
+T, R = TypeVar("T"), TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,19 @@ class Backend(ABC):
 
     def prepare_training(self, module: nn.Module) -> None:
         module.to(self.device)
+
+    def map(self, work: Callable[[T], R], items: Sequence[T], on_step: Callable[[], None]) -> list[R]:
+        """For large and independent pieces of inference, each after a call of `on_step`."""
+        results = []
+        for item in items:
+            with self.pacing(on_step) as step:
+                step()
+                results.append(work(item))
+        return results
+
+    def pacing(self, on_step: Callable[[], None] = lambda: None) -> AbstractContextManager[Callable[[], None]]:
+        """Around work of many small operators. It gives the `on_step` that is to be called between them."""
+        return nullcontext(on_step)
 
     def start_decoder(self, decoder: Decoder, memory: Memory) -> DecoderState:
         return decoder.start(memory)

@@ -9,6 +9,7 @@ import torch
 
 from asr.backends.base import Backend
 from asr.backends.cpu.backend import CpuBackend
+from asr.backends.cpu.threads import cpu_quota
 from asr.backends.cuda.backend import CudaBackend
 from asr.backends.mps.backend import MpsBackend
 from asr.errors import UsageError
@@ -47,7 +48,10 @@ def has_kernels(architectures: Sequence[str], major: int, minor: int) -> bool:
 
 
 def use_threads(count: int | None) -> None:
+    """By default torch's count, or a container's quota if that is lower."""
     if count is not None:
         if count < 1:
             raise UsageError(f"threads must be at least 1, not {count}")
         torch.set_num_threads(count)
+    elif (quota := cpu_quota()) and quota < torch.get_num_threads():
+        torch.set_num_threads(quota)

@@ -1,8 +1,10 @@
 """Beam search for a head that reads frames in order. With one beam it is greedy decoding.
 
-Each hypothesis stands at a frame. Only a clip's rearmost ones take a step, so that rivals are compared on about the same
+Each hypothesis stands at a frame. Only a clip's rearmost ones take a step, so that rivals have heard about the same
 audio. A step takes the likeliest duration, at no cost, as if the durations were summed over. Shapes are fixed, and the
-device is waited for only now and then. Shapes: B clips, K beams, N = B·K hypotheses, T frames, V vocabulary, S steps.
+device is waited for only now and then.
+
+Shapes: B clips, K beams, N = B·K hypotheses, T frames, V vocabulary, S steps.
 """
 
 from collections.abc import Callable, Sequence

@@ -43,7 +43,7 @@ class BatchTranscriber:
         self._options, self._progress, self._language = options, callbacks.on_progress, task.language
         self._max_seconds, self._pool_seconds = model.max_seconds, config.pool_batches * limits.seconds
         self._batch_seconds, self._batch_windows = limits.seconds, limits.windows  # lowered when memory runs out
-        self._readers, self._config = model.backend.reader_threads, config
+        self._readers, self._pacing, self._config = model.backend.reader_threads, model.backend.pacing, config
 
     def transcribe(self, recordings: Iterable[Recording]) -> Iterator[Transcript | AsrError]:
         """One result for each recording, in order, as soon as its pool is decoded."""
@@ -76,9 +76,18 @@ class BatchTranscriber:
             yield job, None
 
         if not self._readers:
-            return (item for job in jobs for item in read(job))
+            return self._paced(item for job in jobs for item in read(job))
         items = chain_ahead(map(read, jobs), self._readers, self._config.reader_windows)
         return Prefetch(items, ceil(self._config.pool_batches * self._batch_windows))
+
+    def _paced(self, items: Iterator[_Read]) -> Generator[_Read, None, None]:
+        """The VAD is many small operators too."""
+        while True:
+            with self._pacing():
+                item = next(items, None)
+            if item is None:
+                return
+            yield item
 
     def _decode(self, pool: Sequence[JobWindow], retries: int = 0) -> None:
         """Adds each window's segments to its job."""

@@ -1,6 +1,7 @@
 """A model with one request's options: it decodes batches of windows, or aligns a given text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
@@ -72,9 +73,9 @@ class DecodingTask:
     @torch.inference_mode()
     @naming_out_of_memory(_OUT_OF_MEMORY)
     def force_align(self, window: Window, tokens: list[int], language: str | None) -> DecodingResult:
-        encoded = self._model.encode([window], self._options.full_window, self._on_step)
-        hypothesis = self._model.force_align(encoded, self._prompt(language), tokens)
-        return self._results(encoded, [hypothesis], [language], [LanguageGuess()])[0]
+        with self._encoded([window], self._options.full_window) as encoded:
+            hypothesis = self._model.force_align(encoded, self._prompt(language), tokens)
+            return self._results(encoded, [hypothesis], [language], [LanguageGuess()])[0]
 
     def _prompt(self, language: str | None, context: str = "") -> list[int]:
         return self._tokenizer.prompt(language, self._options.task, f"{self._options.initial_prompt or ''}{context}")
@@ -90,14 +91,20 @@ class DecodingTask:
         full_window: bool,
         find_changes: bool = True,
     ) -> list[DecodingResult]:
+        with self._encoded(windows, full_window) as encoded:
+            is_open = self.language is None and bool(self._tokenizer.languages)
+            guesses = self._model.detect_language(encoded, find_changes and is_open)
+            languages: list[str | None] = [self.language] * len(windows)
+            if is_open:
+                languages = list(map(LanguageTracker.choose, trackers, guesses, windows))
+            hypotheses = self._model.search(encoded, list(map(prompt, languages)), search)
+            return self._results(encoded, hypotheses, languages, guesses)
+
+    @contextmanager
+    def _encoded(self, windows: Sequence[Window], full_window: bool) -> Iterator[Encoded]:
         encoded = self._model.encode(windows, full_window, self._on_step)
-        is_open = self.language is None and bool(self._tokenizer.languages)
-        guesses = self._model.detect_language(encoded, find_changes and is_open)
-        languages: list[str | None] = [self.language] * len(windows)
-        if is_open:
-            languages = list(map(LanguageTracker.choose, trackers, guesses, windows))
-        hypotheses = self._model.search(encoded, list(map(prompt, languages)), search)
-        return self._results(encoded, hypotheses, languages, guesses)
+        with self._model.backend.pacing(self._on_step) as on_step:
+            yield replace(encoded, on_step=on_step)
 
     def _results(
         self,

@@ -1,21 +1,25 @@
 """The CPU's choices."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from asr.backends.base import Backend, BatchLimits
+from asr.backends.base import Backend, BatchLimits, R, T
 from asr.backends.cpu.autotune import choose_kernels
 from asr.backends.cpu.dropout import FastDropoutAdd
+from asr.backends.cpu.int16 import Int16RelativeAttention
 from asr.backends.cpu.packed import PackedDecoder
 from asr.backends.cpu.subsampling import PiecewiseConvolutions
+from asr.backends.cpu.threads import Governor, map_on_workers, whole_rounds
 from asr.backends.cpu.tiled import TiledLinear
 from asr.backends.cpu.weight_cache import install_packed
 from asr.backends.kernels import Kernels, detach_small_weights
 from asr.model.blocks import DropoutAdd
+from asr.model.conformer import RelativeAttentionKernel
 from asr.model.decoder import Decoder, Head
 from asr.model.memory import Memory
 from asr.model.state import DecoderState, LayerState
@@ -30,6 +34,7 @@ class CpuBackend(Backend):
 
     def __init__(self) -> None:
         super().__init__(torch.device("cpu"))
+        self._governor = Governor()
 
     def kernels(self, precision: str) -> Kernels:
         return choose_kernels(precision).kernels()
@@ -48,11 +53,20 @@ class CpuBackend(Backend):
         for name, part in list(module.named_modules()):
             if isinstance(part, SeparableConvolutions):
                 module.set_submodule(name, PiecewiseConvolutions(part))
+            elif isinstance(part, RelativeAttentionKernel) and kernels.linear is TiledLinear:
+                module.set_submodule(name, Int16RelativeAttention())
 
     def prepare_training(self, module: nn.Module) -> None:
         for name, part in list(module.named_modules()):
             if isinstance(part, DropoutAdd):
                 module.set_submodule(name, FastDropoutAdd(part.rate).train(part.training))
+
+    def map(self, work: Callable[[T], R], items: Sequence[T], on_step: Callable[[], None]) -> list[R]:
+        count = whole_rounds(len(items))
+        return map_on_workers(work, items[:count], on_step) + super().map(work, items[count:], on_step)
+
+    def pacing(self, on_step: Callable[[], None] = lambda: None) -> AbstractContextManager[Callable[[], None]]:
+        return self._governor.pacing(on_step)
 
     def start_decoder(self, decoder: Decoder, memory: Memory) -> DecoderState:
         """A clip at a time, which stays in the processor's cache and needs no large scratch tensors."""

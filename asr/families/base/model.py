@@ -96,12 +96,15 @@ class SpeechModel(ABC):
         self, windows: Sequence[Window], full_window: bool = False, on_step: Callable[[], None] = lambda: None
     ) -> Encoded:
         """`full_window` turns off whatever shortcuts the family's encoder takes."""
-        parts, device, size = [], self.backend.device, self.backend.encoder_batch
-        for batch in (windows[first : first + size] for first in range(0, len(windows), size)):
-            on_step()
+        device, size = self.backend.device, self.backend.encoder_batch
+
+        def encode(first: int) -> Memory:
+            batch = windows[first : first + size]
             samples = pad_sequence([torch.from_numpy(window.samples) for window in batch], batch_first=True)
             lengths = on_device([len(window.samples) for window in batch], device)
-            parts.append(self.encode_samples(on_device(samples, device), lengths, full_window))
+            return self.encode_samples(on_device(samples, device), lengths, full_window)
+
+        parts = self.backend.map(encode, range(0, len(windows), size), on_step)
         return Encoded(windows, parts[0] if len(parts) == 1 else type(parts[0]).join(parts), on_step)
 
     @abstractmethod

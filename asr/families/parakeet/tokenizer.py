@@ -1,7 +1,6 @@
 """Parakeet's vocabulary, read from a checkpoint's own file."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import tokenizers
@@ -33,9 +32,7 @@ class ParakeetTokenizer(Tokenizer):
         self._bpe.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(_SPACE, "never")
         vocabulary = stored.get_vocab()
         self.start = self.stop = self.blank = blank
-        self.suppressed: Sequence[int] = sorted(
-            token for text, token in vocabulary.items() if re.fullmatch("<.+>", text)
-        )
+        self.suppressed = sorted(token for text, token in vocabulary.items() if re.fullmatch("<.+>", text))
         self._pieces = {token: text.replace(_SPACE, " ").encode() for text, token in vocabulary.items()}
         self._pieces |= dict.fromkeys(self.suppressed, b"")
         self._has_capitals = any(piece.isupper() for piece in self._pieces.values())

@@ -6,15 +6,13 @@
  * Here they are added in 16 bits for a whole block, which doubles the speed. A 16-bit lane sums 64 products, and the
  * scales hold the Euclidean norm of both its factors to 181. By Cauchy-Schwarz the sum is then within 181² < 2¹⁵.
  */
-#include <immintrin.h>
 #include <math.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "vectors.h"
 
-enum { BLOCK = 128, STEPS = BLOCK / 4, COLUMNS = 2 * LANES, TILES_AT_ONCE = 288 / ROWS, LINE = 64 };
+enum { BLOCK = 128, STEPS = BLOCK / 4, TILES_AT_ONCE = 288 / ROWS, LINE = 64 };
 static const float MAX_NORM = 177; /* rounding 64 values adds at most 4 */
 static const float MAX_PAIR = 127; /* of two neighbours' magnitudes, so that their products with 255 cannot saturate */
 
@@ -31,17 +29,15 @@ typedef struct {
 
 #if defined(__AVX512VNNI__) || (defined(__AVXVNNI__) && LANES == 8)
 #if LANES == 16
-#define ADD_PRODUCTS(sums, x, w) sums = (Ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)x, (__m512i)w)
+#define ADD_PRODUCTS(sums, x, w) sums = (Ints)_mm512_dpbusd_epi32((Register)sums, (Register)x, (Register)w)
 #else
-#define ADD_PRODUCTS(sums, x, w) sums = (Ints)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)x, (__m256i)w)
+#define ADD_PRODUCTS(sums, x, w) sums = (Ints)_mm256_dpbusd_avx_epi32((Register)sums, (Register)x, (Register)w)
 #endif
 #define WIDENED(sums) (sums)
 #define START(even, odd) (-128 * ((even) + (odd)))
 #else
-/* In assembly, since compilers reorder the additions and then run out of registers. They wrap, which does no harm. */
-#define ADD_PRODUCTS(sums, x, w) \
-    do { Ints pairs; __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+v"(sums), "=&v"(pairs) : "v"(x), "v"(w)); } while (0)
-#define WIDENED(sums) pair_products(sums, (Ints){} + 0x10001)
+#define ADD_PRODUCTS(sums, x, w) IN_ORDER("vpmaddubsw", "vpaddw", sums, x, w) /* they wrap, which does no harm */
+#define WIDENED(sums) ((Ints)WIDE(madd_epi16)((Register)(sums), WIDE(set1_epi16)(1)))
 #define START(even, odd) (int32_t)((uint16_t)(-128 * (even)) | (uint32_t)(uint16_t)(-128 * (odd)) << 16)
 #endif
 
@@ -97,7 +93,7 @@ INLINE void tile(int rows, const InputBlock *x, const WeightBlock *w, long block
         for (int line = 0; line < lines; line++) __builtin_prefetch(ahead + line * LINE, 0, 2);
         Ints sums[ROWS][2];
         EACH(row, rows) EACH(half, 2) sums[row][half] = ((const Ints *)w->start)[half];
-        EACH(step, STEPS) { /* as a loop, it would keep some sums in memory */
+        EACH(step, STEPS) {
             Ints left = ((const Ints *)w->values[step])[0], right = ((const Ints *)w->values[step])[1];
             EACH(row, rows) {
                 Ints four = (Ints){} + ((const int32_t *)x->values[row])[step];
@@ -109,7 +105,7 @@ INLINE void tile(int rows, const InputBlock *x, const WeightBlock *w, long block
             Floats scaled = FLOATS(WIDENED(sums[row][half])) * ((const Floats *)w->scales)[half];
             totals[row][half] += scaled * x->scales[row];
         }
-        __asm__ volatile("" : : "r"(totals) : "memory"); /* the registers are for the sums */
+        KEEP_IN_MEMORY(totals);
     }
 }
 

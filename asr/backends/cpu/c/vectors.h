@@ -1,23 +1,59 @@
 /* The widest vectors of this processor. A tile of `ROWS` rows by two vectors fills its registers. */
 #include <immintrin.h>
+#include <omp.h>
 #include <stdint.h>
 
 #ifdef __AVX512BW__
 #define LANES 16
 #define ROWS 12
-#define pair_products(a, b) ((Ints)_mm512_madd_epi16((__m512i)(a), (__m512i)(b)))
+#define WIDE(name) _mm512_##name
+typedef __m512i Register;
 #else
 #define LANES 8
 #define ROWS 6
-#define pair_products(a, b) ((Ints)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
+#define WIDE(name) _mm256_##name
+typedef __m256i Register;
 #endif
+#define COLUMNS (2 * LANES)
 
 typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES), aligned(4)));
 
 #define INLINE static inline __attribute__((always_inline))
+/* Unrolled: in a loop the compiler would keep some of a tile's sums in memory. */
 #define EACH(index, count) _Pragma("GCC unroll 32") for (int index = 0; index < (count); index++)
+#define KEEP_IN_MEMORY(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+/* In assembly, since the compiler would reorder the additions and then run out of registers. */
+#define IN_ORDER(multiply, add, sums, a, b)                                                           \
+    do {                                                                                              \
+        Ints pairs;                                                                                   \
+        __asm__(multiply " %3, %2, %1;" add " %1, %0, %0" : "+v"(sums), "=&v"(pairs) : "v"(a), "v"(b)); \
+    } while (0)
+
 #define FLOATS(integers) __builtin_convertvector(integers, Floats)
+#define ROUNDED(floats) ((Ints)WIDE(cvtps_epi32)(floats))
+#define MAXIMA(a, b) WIDE(max_ps)(a, b) /* b, if either is NaN */
 #define CEIL(a, b) (((a) + (b) - 1) / (b))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
+
+INLINE float largest(Floats x) {
+    float result = x[0];
+    EACH(lane, LANES) result = LARGER(result, x[lane]);
+    return result;
+}
+
+INLINE float total(Floats x) {
+    float result = 0;
+    EACH(lane, LANES) result += x[lane];
+    return result;
+}
+
+/* To 6 parts in 10⁵, for x below 80: a whole power of two, times Taylor's series for the rest. */
+INLINE Floats exponential(Floats x) {
+    x = MAXIMA((Floats){} - 60, x);
+    Ints power = ROUNDED(x * 1.44269504f);
+    Floats rest = x - FLOATS(power) * 0.69314718f;
+    Floats series = 1 + rest * (1 + rest * (0.5f + rest * (1 / 6.0f + rest * (1 / 24.0f))));
+    return series * (Floats)((power + 127) << 23);
+}

@@ -1,0 +1,54 @@
+"""The encoder's attention, compiled. `c/attention.c` explains it; what it does not cover goes to torch."""
+
+import torch
+from torch import Tensor
+
+from asr.backends.cpu.compiler import call
+from asr.backends.kernels import CastAttention
+from asr.model.conformer import RelativeAttentionKernel
+
+_CHANNEL_BLOCK = 64
+
+
+class Int16Attention(CastAttention):
+    def __init__(self) -> None:
+        super().__init__(torch.float32)
+
+    def forward(
+        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, is_causal: bool = False
+    ) -> Tensor:
+        if is_causal or not _is_covered([queries, keys, values], bias):
+            return super().forward(queries, keys, values, bias, is_causal)
+        return _attend([queries[0], keys[0], values[0]], bias)
+
+
+class Int16RelativeAttention(RelativeAttentionKernel):
+    def forward(
+        self,
+        by_content: Tensor,
+        by_position: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        relative: Tensor,
+        bias: Tensor | None,
+    ) -> Tensor:
+        if not _is_covered([by_content, keys, values, by_position], bias):
+            return super().forward(by_content, by_position, keys, values, relative, bias)
+        return _attend([by_content[0], keys[0], values[0], by_position[0], relative], bias)
+
+
+def _is_covered(inputs: list[Tensor], bias: Tensor | None) -> bool:
+    """One clip that attends to itself, with at most a bias for each key."""
+    clips, _, frames, channels = shape = inputs[0].shape
+    is_alike = all(each.shape == shape for each in inputs) and (bias is None or bias.shape == (1, 1, 1, frames))
+    return is_alike and clips == 1 and channels % _CHANNEL_BLOCK == 0
+
+
+def _attend(inputs: list[Tensor], bias: Tensor | None) -> Tensor:
+    inputs = [each.float() if each.stride(2) == 1 else each.float().contiguous() for each in inputs]
+    table = torch.tensor([[each.data_ptr(), *each.stride()[:2]] for each in inputs] + [[0, 0, 0]] * (5 - len(inputs)))
+    heads, frames, channels = inputs[0].shape
+    output = inputs[0].new_empty(1, frames, heads, channels)
+    bias = None if bias is None else bias.float().contiguous()
+    call("attend", table, bias, output, heads, frames, channels, torch.get_num_threads())
+    return output.transpose(1, 2)
