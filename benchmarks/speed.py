@@ -44,7 +44,7 @@ def write_clips(utterances: list[Utterance], count: int, folder: Path) -> Refere
 
 
 def errors_in(texts: list[str], heard: str) -> np.ndarray:
-    """[2, utterances]: the errors and the words of each of the `texts` of one recording. An error goes where it falls."""
+    """[2, utterances]: the errors and the words of each of the `texts` of one recording. Errors go where they fall."""
     said = [normalise_english(text) for text in texts]
     lengths = [len(text.split()) for text in said]
     at_word, position = np.zeros(sum(lengths)), 0

@@ -13,6 +13,7 @@ PYTHON = "3.12"
 # Each is followed by what it imports. Torch and transformers bring the rest: filelock, regex and typing-extensions.
 PACKAGES = (
     *("jiwer", "rapidfuzz"),
+    "psutil",
     "silero-vad",
     *("soundfile", "cffi", "pycparser"),
     "soxr",

@@ -16,9 +16,9 @@ import torch
 from torch import Tensor
 
 from asr.backends.cpu.attention import BagAttention, UnfusedAttention
+from asr.backends.cpu.compiled_attention import Int16Attention, StreamedAttention
 from asr.backends.cpu.compiler import cache_folder, library, machine_key
 from asr.backends.cpu.int8 import PackedInt8Linear, PlainInt8Linear
-from asr.backends.cpu.int16 import Int16Attention
 from asr.backends.cpu.tiled import TiledLinear
 from asr.backends.kernels import DTYPES, CastAttention, CastLinear, Kernels, MakeAttention, MakeLinear
 from asr.errors import AsrError, UsageError
@@ -34,6 +34,7 @@ ATTENTIONS: dict[str, MakeAttention] = {
     **{f"{name}-fused": partial(CastAttention, dtype) for name, dtype in DTYPES.items()},
     **{f"{name}-plain": partial(UnfusedAttention, dtype) for name, dtype in DTYPES.items()},
     "fp16-bags": BagAttention,
+    "fp16-streamed": StreamedAttention,
     "int16": Int16Attention,
 }
 _CANDIDATES = {
@@ -121,7 +122,7 @@ def _time_candidates(linears: list[str]) -> KernelChoice:
         _fastest(linears, linear_trial, many_rows @ weight.T),
         fastest_attention(1, 800, 800, "int16"),
         fastest_attention(16, 4, 100),
-        fastest_attention(16, 4, 800, "fp16-bags"),
+        fastest_attention(16, 4, 800, "fp16-bags", "fp16-streamed"),
     )
 
 

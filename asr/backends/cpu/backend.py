@@ -7,18 +7,19 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import silu
 
 from asr.backends.base import Backend, BatchLimits, R, T
 from asr.backends.cpu.autotune import choose_kernels
+from asr.backends.cpu.compiled_attention import Int16RelativeAttention
 from asr.backends.cpu.dropout import FastDropoutAdd
-from asr.backends.cpu.int16 import Int16RelativeAttention
 from asr.backends.cpu.packed import PackedDecoder
 from asr.backends.cpu.subsampling import PiecewiseConvolutions
 from asr.backends.cpu.threads import Governor, map_on_workers, whole_rounds
 from asr.backends.cpu.tiled import TiledLinear
 from asr.backends.cpu.weight_cache import install_packed
 from asr.backends.kernels import Kernels, detach_small_weights
-from asr.model.blocks import DropoutAdd
+from asr.model.blocks import DropoutAdd, FeedForward
 from asr.model.conformer import RelativeAttentionKernel
 from asr.model.decoder import Decoder, Head
 from asr.model.memory import Memory
@@ -55,6 +56,8 @@ class CpuBackend(Backend):
                 module.set_submodule(name, PiecewiseConvolutions(part))
             elif isinstance(part, RelativeAttentionKernel) and kernels.linear is TiledLinear:
                 module.set_submodule(name, Int16RelativeAttention())
+            elif isinstance(part, FeedForward) and isinstance(part.expand, TiledLinear) and part.activation is silu:
+                part.expand.applies_silu, part.activation = True, nn.Identity()
 
     def prepare_training(self, module: nn.Module) -> None:
         for name, part in list(module.named_modules()):

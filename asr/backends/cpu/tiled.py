@@ -17,6 +17,8 @@ def pack(weight: Tensor, packed: Tensor) -> Tensor:
 
 
 class TiledLinear(nn.Module):
+    applies_silu = False  # to its output, while that is still in registers
+
     def __init__(self, weight: Tensor, bias: Tensor | None, packed: Tensor | None = None) -> None:
         """Given its `packed` bytes, it reads only the shape of the weight."""
         super().__init__()
@@ -28,5 +30,5 @@ class TiledLinear(nn.Module):
         assert x.shape[-1] == self.inputs
         x, y = x.float().contiguous(), torch.empty(*x.shape[:-1], self.outputs, dtype=torch.float32)
         sizes = x.numel() // self.inputs, self.outputs, self.inputs
-        call("linear", x, self.packed, self.offset, y, *sizes, torch.get_num_threads())
+        call("linear", x, self.packed, self.offset, y, *sizes, self.applies_silu, torch.get_num_threads())
         return y

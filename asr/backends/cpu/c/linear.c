@@ -110,7 +110,8 @@ INLINE void tile(int rows, const InputBlock *x, const WeightBlock *w, long block
 }
 
 /* `bias` has N values or is NULL. Returns -1 if memory runs out. */
-long linear(const float *x, const WeightBlock *packed, const float *bias, float *y, long m, long n, long k, long threads) {
+long linear(const float *x, const WeightBlock *packed, const float *bias, float *y, long m, long n, long k,
+            long applies_silu, long threads) {
     long blocks = CEIL(k, BLOCK), tiles = CEIL(m, ROWS), panels = CEIL(n, COLUMNS);
     long groups = CEIL(tiles, TILES_AT_ONCE); /* of rows, each small enough to stay in the cache */
     InputBlock *inputs = aligned_alloc(LINE, (tiles * blocks + 1) * sizeof *inputs);
@@ -141,6 +142,8 @@ long linear(const float *x, const WeightBlock *packed, const float *bias, float 
                 EACH(row, ROWS) EACH(half, 2) totals[row][half] = offsets[half];
                 for (int row = 0; row < rows; row++) __builtin_prefetch(out + row * n, 1);
                 EACH(count, ROWS) if (rows == count + 1) tile(count + 1, inputs + index * blocks, w, blocks, totals, ahead, lines);
+                for (int row = 0; row < rows * applies_silu; row++)
+                    EACH(half, 2) totals[row][half] /= 1 + exponential(-MAXIMA((Floats){} - 60, totals[row][half]));
                 for (int row = 0; row < rows; row++)
                     if (width == COLUMNS) memcpy(out + row * n, totals[row], sizeof totals[row]);
                     else memcpy(out + row * n, totals[row], width * sizeof(float));

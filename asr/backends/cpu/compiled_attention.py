@@ -1,8 +1,9 @@
-"""The encoder's attention, compiled. `c/attention.c` explains it; what it does not cover goes to torch."""
+"""Attention by the kernels in `c/`. What they do not cover goes to torch."""
 
 import torch
 from torch import Tensor
 
+from asr.backends.cpu.attention import BagAttention
 from asr.backends.cpu.compiler import call
 from asr.backends.kernels import CastAttention
 from asr.model.conformer import RelativeAttentionKernel
@@ -35,6 +36,21 @@ class Int16RelativeAttention(RelativeAttentionKernel):
         if not _is_covered([by_content, keys, values, by_position], bias):
             return super().forward(by_content, by_position, keys, values, relative, bias)
         return _attend([by_content[0], keys[0], values[0], by_position[0], relative], bias)
+
+
+class StreamedAttention(BagAttention):
+    def ragged(
+        self, queries: Tensor, owners: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        (count, heads, channels), (clips, _, frames, _) = queries.shape, keys.shape
+        if channels % _CHANNEL_BLOCK:
+            return super().ragged(queries, owners, keys, values, bias)
+        bias = torch.zeros(()) if bias is None else bias[:, 0, 0]
+        inputs = queries.float(), owners.long(), keys.mT.half(), values.half(), bias.float().expand(clips, frames)
+        context, weights = (torch.empty(count, heads, size, dtype=torch.float32) for size in (channels, frames))
+        sizes = count, heads, frames, channels, torch.get_num_threads()
+        call("cross_attend", *(each.contiguous() for each in inputs), context, weights, *sizes)
+        return context, weights
 
 
 def _is_covered(inputs: list[Tensor], bias: Tensor | None) -> bool:
