@@ -19,6 +19,8 @@ from asr.audio.windows import FRAME_SECONDS, WINDOWS, Window
 from asr.errors import UsageError
 from asr.families.base.model import SpeechModel
 from asr.streaming.incoming import IncomingAudio, Tick
+from asr.streaming.overlap import count_repeated
+from asr.streaming.policy import CommitConfig, count_safe
 from asr.transcribe.checks import is_spoken, without_loop
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.options import Options
@@ -34,7 +36,6 @@ class StreamConfig:
 
     step: float = 0.7  # of new audio between two decodes; a shorter one lowers the lag and raises the cost
     max_step: float = 8.0  # on a machine that is behind; the buffer must still hold it beside the prefix
-    margin: float = 0.4  # after a word, before it is committed; nearer the end of the audio it may be cut short
     ending_pause: float = 0.6  # commits every word before it; a shorter one would put full stops inside sentences
     idle: float = 1.5  # without speech, after which the buffer is dropped, so that silence costs nothing
     lead_in: float = 0.3  # kept before speech, since the VAD and the word times can both be late
@@ -46,6 +47,7 @@ class StreamConfig:
     context_words: int = 16  # before the buffer, as the prompt; each costs time at every step
     # As if a sentence had just ended: a scrap of speech alone is often written without capitals, and that sticks.
     first_context: str = " ."
+    commit: CommitConfig = CommitConfig()
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,8 @@ class Stream:
         self._buffer = Window.empty()
         self._words: list[Word] = []
         self._in_buffer: list[_Decoded] = []  # the last of those words
-        self._languages, self._language, self._tentative = LanguageTracker(), self._task.language, ""
+        self._tentative: list[_Decoded] = []  # what the last step decoded after them
+        self._languages, self._language = LanguageTracker(), self._task.language
         self._last_speech, self._last_step, self._settled = -self._config.idle, 0.0, 0.0  # on the audio's clock
         self._backlog, self._last_return, self._is_finished = 0.0, time.monotonic(), False
 
@@ -101,9 +104,8 @@ class Stream:
             self._last_return = time.monotonic()
             paid = max(self._incoming.seconds - before, waited)
             self._backlog = max(0.0, self._backlog - paid) + self._last_return - began
-        return Update(
-            self._words[known:], self._tentative, self._backlog > self._config.max_backlog + self._config.step
-        )
+        tentative = "".join(each.word.word for each in self._tentative)
+        return Update(self._words[known:], tentative, self._backlog > self._config.max_backlog + self._config.step)
 
     def finish(self) -> Update:
         """Commit the last words."""
@@ -136,14 +138,13 @@ class Stream:
         self._last_step, is_full = self._now, self._buffer.seconds >= self._full
         if decoded and not is_spoken([each.word for each in decoded], result.no_speech, result.window):
             decoded = []
-        # The last word may be cut short, and its punctuation is a guess.
-        safe = sum(each.word.end <= self._now - self._config.margin for each in decoded[:-1])
+        safe = count_safe(_words(decoded), _words(self._tentative), self._now, self._config.commit)
         if not self._words and self._buffer.speech_seconds() < self._config.first_speech:
             safe = 0
         count = len(decoded) if is_final or (is_full and not safe) else safe
         self._in_buffer += decoded[:count]
         self._words += [each.word for each in decoded[:count]]
-        self._tentative = "".join(each.word.word for each in decoded[count:])
+        self._tentative = decoded[count:]
         self._language = result.language if count else self._language
         self._settled = self._now if is_final else self._settled
         self._trim(has_words=bool(decoded))
@@ -164,7 +165,7 @@ class Stream:
             is_new = torch.arange(attention.shape[1]) * self._frame_seconds >= done - self._config.lead_in
             times = self._attention_times(attention * is_new)
         else:  # the decoder says any committed words again
-            groups = [group for group in groups if max(times.peaks[group.first : group.spoken_end]) >= done]
+            groups = groups[count_repeated(_words(self._in_buffer), timed_words(result, groups)) :]
         if prefix and groups and not groups[0].first and not begins_word(self._words[-1].word, groups[0].text):
             groups = groups[1:]  # a comma or an ending for the last committed word comes too late
         times = TokenTimes([max(start, done) for start in times.starts], times.peaks)
@@ -194,6 +195,10 @@ class Stream:
     def _drop_before(self, cut: float) -> None:
         self._buffer = self._buffer.between(cut - self._buffer.start, self._buffer.seconds + 1)
         self._in_buffer = [each for each in self._in_buffer if each.word.start + each.word.end > 2 * cut]
+
+
+def _words(decoded: Sequence[_Decoded]) -> list[Word]:
+    return [each.word for each in decoded]
 
 
 def _cuts(words: Sequence[Word], lead_in: float) -> list[tuple[float, float]]:
