@@ -108,9 +108,8 @@ def main() -> None:
     flags = parser.parse_args()
     tune_process()
     limit_kernel_caches()
-    recognizer = asr.load(
-        flags.model, device="cpu", threads=1
-    )  # on more, several windows would be in the encoder at once
+    # On more threads, several windows would be in the encoder at once.
+    recognizer = asr.load(flags.model, device="cpu", threads=1)
     kernels = choose_kernels("auto")
     rates = ", ".join(f"{name} {best_rate(name):.0f}" for name in ("fp32", kernels.linear))
     print(f"{describe_machine('torch')}\n{kernels}\nOne large product, in G multiply-adds a second: {rates}\n")

@@ -52,6 +52,7 @@ def test_every_import_is_a_declared_dependency():
             r"(?i)whisper(?!_normalizer|-1)",
             r"(?!families/(whisper/|__init__))",
         ),  # but for a package and an alias
+        (r"(?i)parakeet", r"(?!families/(parakeet/|__init__))"),
         (r"is_cuda|is_cpu|device\.type|torch\.cuda", r"(model|families|transcribe|streaming|align_text|evaluate)/"),
     ],
 )

@@ -19,7 +19,8 @@ from asr.model.state import DecoderState
 from asr.search.incremental import IncrementalDecoder
 from asr.search.state import Search, SearchState
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)

@@ -104,9 +104,7 @@ class ModelConfig:
     residual: Literal["pre-norm", "post-norm"] = "pre-norm"
     dropout: Probability = 0.1
     ctc: bool = True
-    frontend: Conv2dFrontend | DepthwiseFrontend | None = (
-        Conv2dFrontend()
-    )  # None where published weights bring their own
+    frontend: Conv2dFrontend | DepthwiseFrontend | None = Conv2dFrontend()  # None if published weights bring one
     encoder: EncoderConfig = EncoderConfig()
     decoder: DecoderConfig = DecoderConfig()
 

@@ -60,7 +60,7 @@ class TransducerSearch:
 
     def run(self, on_step: Callable[[], None] = lambda: None) -> list[Hypothesis]:
         """Once. The best hypothesis of each clip."""
-        history = []
+        history = list[Tensor]()
         while not history or self._is_open().any():
             on_step()
             history += [self._step() for _ in range(_STEPS_BETWEEN_WAITS)]

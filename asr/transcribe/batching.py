@@ -39,7 +39,7 @@ class BatchTranscriber:
     ) -> None:
         task = DecodingTask(model, options, callbacks.on_step)
         limits = model.backend.batch_limits(model.max_seconds, model.window_bytes(options.beam_size or model.beam_size))
-        self._decoder = FallbackDecoder(task, model.tokenizer, recounts=not model.capabilities.counts_repeats)
+        self._decoder = FallbackDecoder(task, model)
         self._options, self._progress, self._language = options, callbacks.on_progress, task.language
         self._max_seconds, self._pool_seconds = model.max_seconds, config.pool_batches * limits.seconds
         self._batch_seconds, self._batch_windows = limits.seconds, limits.windows  # lowered when memory runs out

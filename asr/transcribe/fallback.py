@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from asr.audio.windows import Window
 from asr.errors import OutOfMemory
-from asr.text.tokenizer import Tokenizer
+from asr.families.base.model import SpeechModel
 from asr.transcribe.checks import is_spoken, needs_fallback, unattended_speech, without_loop
 from asr.transcribe.language import LanguageTracker
+from asr.transcribe.redecode import Redecoder
 from asr.transcribe.repeats import recount_repeats
 from asr.transcribe.result import DecodingResult
 from asr.transcribe.segments import window_segments
@@ -29,15 +30,18 @@ class Outcome(NamedTuple):
 
 
 class FallbackDecoder:
-    def __init__(
-        self, task: DecodingTask, tokenizer: Tokenizer, recounts: bool, config: FallbackConfig = FallbackConfig()
-    ) -> None:
-        """It `recounts` repeated words from the audio, for a model that cannot count them."""
-        self._task, self._tokenizer, self._recounts, self._config = task, tokenizer, recounts, config
+    def __init__(self, task: DecodingTask, model: SpeechModel, config: FallbackConfig = FallbackConfig()) -> None:
+        self._task, self._tokenizer, self._config = task, model.tokenizer, config
+        self._recounts = not model.capabilities.counts_repeats
+        self._redecoder = Redecoder(task) if model.capabilities.sways_with_context else None
 
     def decode(self, windows: Sequence[Window], languages: Sequence[LanguageTracker], retries: int) -> list[Outcome]:
         """One batch, whose audio has been decoded `retries` times before."""
         results = self._task.decode(windows, languages)
+        if self._redecoder:
+            for result, tracker in zip(results, languages, strict=True):
+                self._redecoder.note_example(result, tracker)
+            results = list(map(self._redecoder.improved, results, languages))
         return [self._outcome(result, tracker, retries) for result, tracker in zip(results, languages, strict=True)]
 
     def _outcome(self, result: DecodingResult, languages: LanguageTracker, retries: int) -> Outcome:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from asr.audio import Samples
 from asr.audio.windows import Window
 from asr.families.base.model import LanguageGuess
 
@@ -23,6 +24,7 @@ class LanguageTracker:
         self._config = config
         self._seconds = defaultdict[str, float](float)  # of clear speech, shared out by probability
         self._established: list[str] = []
+        self.example: Samples | None = None  # a few seconds of the recording, in the language that was asked for
 
     def choose(self, guess: LanguageGuess, window: Window) -> str:
         config, probability = self._config, guess.languages.__getitem__

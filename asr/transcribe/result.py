@@ -1,6 +1,6 @@
 """One window, decoded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from asr.align.pauses import Span
@@ -22,6 +22,7 @@ class DecodingResult:
     shows_skips: bool = False  # whether speech with no token's peak in it is speech that got no words
     no_speech: float = 0.0
     language_change: Span | None = None
+    language_probabilities: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def text(self) -> str:

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from math import ceil
 
+import numpy as np
 import torch
 
+from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.windows import Window
 from asr.backends.base import naming_out_of_memory
 from asr.errors import UsageError
@@ -43,6 +46,7 @@ class DecodingTask:
             # A hotword earns its place late, and a translation settles late.
             prune=can.prunes_beam and is_in_order and not options.hotwords,
             guard=can.attention_follows_audio and is_in_order,
+            language=self.language,
         )
 
     def decode(self, windows: Sequence[Window], languages: Sequence[LanguageTracker]) -> list[DecodingResult]:
@@ -52,6 +56,19 @@ class DecodingTask:
     def decode_greedily(self, window: Window, languages: LanguageTracker) -> DecodingResult:
         """With none of the encoder's shortcuts."""
         return self._decode([window], [languages], self._prompt, replace(self._search, beam_size=1), True)[0]
+
+    def decode_between(
+        self, before: Samples, window: Window, after: Samples, languages: LanguageTracker
+    ) -> DecodingResult:
+        """The encoder hears the audio around the window too, and the search only the window's frames."""
+        size = round(self._model.frame_seconds * SAMPLE_RATE)
+        first, count = len(before) // size, ceil(len(window.samples) / size)
+        heard = replace(window, samples=np.concatenate([before[: first * size], window.samples, after]))
+
+        def cropped(encoded: Encoded) -> Encoded:
+            return replace(encoded, windows=[window], memory=encoded.memory.part(0, first, first + count))
+
+        return self._decode([heard], [languages], self._prompt, self._search, True, crop=cropped)[0]
 
     def decode_with_prefix(
         self, window: Window, languages: LanguageTracker, context: str, prefix: list[int]
@@ -90,13 +107,15 @@ class DecodingTask:
         search: SearchOptions,
         full_window: bool,
         find_changes: bool = True,
+        crop: Callable[[Encoded], Encoded] = lambda encoded: encoded,
     ) -> list[DecodingResult]:
-        with self._encoded(windows, full_window) as encoded:
+        with self._encoded(windows, full_window) as whole:
+            encoded = crop(whole)
             is_open = self.language is None and bool(self._tokenizer.languages)
             guesses = self._model.detect_language(encoded, find_changes and is_open)
             languages: list[str | None] = [self.language] * len(windows)
             if is_open:
-                languages = list(map(LanguageTracker.choose, trackers, guesses, windows))
+                languages = list(map(LanguageTracker.choose, trackers, guesses, encoded.windows))
             hypotheses = self._model.search(encoded, list(map(prompt, languages)), search)
             return self._results(encoded, hypotheses, languages, guesses)
 
@@ -126,6 +145,7 @@ class DecodingTask:
                 shows_skips=self._search.guard or self._model.capabilities.marks_each_token,
                 no_speech=guess.no_speech,
                 language_change=guess.change,
+                language_probabilities=guess.languages,
             )
             for window, hypothesis, times, language, guess in zip(
                 encoded.windows, hypotheses, all_times, languages, guesses, strict=True

@@ -86,7 +86,7 @@ def test_weights_stored_in_half_precision_run(turbo_like, precision):
         ("model-00001*", "junk", "cannot be read"),
         ("model.safetensors.index.json", None, "has no model.safetensors"),
         ("config.json", "{", "not valid JSON"),
-        ("config.json", '{"model_type": "bert"}', "not Whisper"),
+        ("config.json", '{"model_type": "bert"}', "not Whisper, Parakeet or"),
         ("config.json", '{"model_type": "whisper"}', "it lacks"),
         ("tokenizer.json", None, "needs tokenizer.json"),
     ],

@@ -15,6 +15,10 @@ MONOTONIC = {"kind": "monotonic", "noise": 0.0, "offset": -0.3}
 VARIANTS = {
     "plain": {},
     "conformer": {"encoder": {"convolution": 5}},
+    "relative conformer": {
+        "encoder": {"block": "conformer", "convolution": 5},
+        "frontend": {"kind": "depthwise", "channels": 4, "positions": "none"},
+    },
     "whisper": {
         "window_frames": 100,
         "decoder": {"positions": "learned", "scale_embeddings": False},

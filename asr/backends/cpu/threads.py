@@ -19,7 +19,8 @@ from typing import TypeVar
 import psutil
 import torch
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)

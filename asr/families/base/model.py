@@ -35,6 +35,7 @@ class Capabilities:
     prunes_beam: bool = False  # its scores are sure enough for a trailing hypothesis to be dropped
     attention_follows_audio: bool = False  # closely enough to judge a hypothesis by
     marks_each_token: bool = False  # at a frame of its own, so that speech which got no words can be found
+    sways_with_context: bool = False  # the audio around an empty or stray window can change it; its frames can be cut
     counts_repeats: bool = False  # it writes a repeated word as often as it is said
     fine_tunes: bool = False
 
@@ -53,6 +54,7 @@ class SearchOptions:
     prune: bool = False  # only if `Capabilities.prunes_beam`
     guard: bool = False  # only if `Capabilities.attention_follows_audio`
     may_be_empty: bool = False  # the prompt may already hold all the text
+    language: str | None = None  # that was asked for, for a model whose prompt cannot say it
 
 
 @dataclass(frozen=True)

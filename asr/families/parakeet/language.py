@@ -24,8 +24,8 @@ def text_languages(text: str) -> dict[str, float]:
     return dict(_identifier().rank(text))
 
 
-def foreign_tokens(tokenizer: ParakeetTokenizer, vocabulary: int, language: str) -> list[int]:
+def foreign_tokens(tokenizer: ParakeetTokenizer, vocabulary: int, language: str) -> set[int]:
     """Those with a letter of another language's script."""
     others = tuple(set(SCRIPTS.values()) - {SCRIPTS[language]})
     spellings = enumerate(tokenizer.decode([token]) for token in range(vocabulary))
-    return [token for token, text in spellings if any(unicodedata.name(each, "").startswith(others) for each in text)]
+    return {token for token, text in spellings if any(unicodedata.name(each, "").startswith(others) for each in text)}

@@ -28,7 +28,7 @@ from asr.model.conformer import RelativeKeys
 from asr.model.memory import Memory
 from asr.model.transducer import Transducer
 from asr.search.hotwords import HotwordConfig, HotwordScorer, lengthening_tokens
-from asr.search.scorers import Scorer
+from asr.search.scorers import Scorer, SuppressTokens
 from asr.search.state import Hypothesis
 from asr.search.transducer import Emission, TransducerSearch, as_hypothesis
 
@@ -38,7 +38,9 @@ _HOTWORDS = HotwordConfig()
 class ParakeetModel(SpeechModel):
     module: Parakeet
     tokenizer: ParakeetTokenizer
-    capabilities = Capabilities(takes_hotwords=True, marks_each_token=True, counts_repeats=True)
+    capabilities = Capabilities(
+        takes_hotwords=True, marks_each_token=True, sways_with_context=True, counts_repeats=True
+    )
     beam_size, hotword_beam_size, max_seconds = 1, 5, 30.0
 
     def __init__(self, module: Parakeet, tokenizer: ParakeetTokenizer, files: Sequence[Path] = ()) -> None:
@@ -80,9 +82,19 @@ class ParakeetModel(SpeechModel):
         scorers = list[Scorer]()
         if options.hotwords:
             scorers.append(HotwordScorer(options.hotwords, self._lengthens_word, _HOTWORDS))
-        if options.beam_size == 1 and not scorers:
-            return self._greedy(encoded)
-        return TransducerSearch(self.module.head, encoded.memory, options.beam_size, scorers).run(encoded.on_step)
+        foreign = self._foreign_tokens(options.language) if options.language in self.tokenizer.languages else set()
+
+        def search(memory: Memory, beam_size: int) -> list[Hypothesis]:
+            in_script = [SuppressTokens(sorted(foreign))] if foreign else []
+            return TransducerSearch(self.module.head, memory, beam_size, [*scorers, *in_script]).run(encoded.on_step)
+
+        if options.beam_size > 1 or scorers:
+            return search(encoded.memory, options.beam_size)
+        # Held to a script that it did not choose, greedy decoding drops words.
+        return [
+            each if foreign.isdisjoint(each.tokens) else search(encoded.memory.part(clip), self.hotword_beam_size)[0]
+            for clip, each in enumerate(self._greedy(encoded))
+        ]
 
     def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> Hypothesis:
         head, memory, count = self.module.head, encoded.memory, int(encoded.memory.frames[0])

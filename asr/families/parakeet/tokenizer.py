@@ -20,8 +20,6 @@ _SPACE = "▁"
 
 
 class ParakeetTokenizer(Tokenizer):
-    """The model takes no prompt. Ours is the tag of the language, which tells the search what to hold the text to."""
-
     def __init__(self, folder: Path, blank: int = -1) -> None:
         try:
             stored = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -56,7 +54,7 @@ class ParakeetTokenizer(Tokenizer):
         return self._pieces.get(token, b"")
 
     def prompt(self, language: str | None, task: str, context: str) -> list[int]:
-        return [self.languages[language]] if language in self.languages else []
+        return []
 
     def normalise(self, text: str, language: str | None) -> str:
         return normalise_english(text) if language == "en" else fold(text)
