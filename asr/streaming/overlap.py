@@ -11,9 +11,9 @@ from asr.transcribe.transcript import Word
 
 @dataclass(frozen=True)
 class OverlapConfig:
-    # Times move by a frame or two from one decode to the next, which is a whole short word, and spellings change too.
-    # So both count: a second on the wrong side of the last committed word's end costs as much as so many letters.
-    letters_per_second: float = 10.0
+    # Seconds. Near the end of its audio a transducer gives words up to this early, which is several short ones. So the
+    # spelling decides, and the square of a shift in time, in these units, counts as so many wrong letters.
+    drift: float = 0.5
 
 
 def count_repeated(committed: Sequence[Word], decoded: Sequence[Word], config: OverlapConfig = OverlapConfig()) -> int:
@@ -22,11 +22,10 @@ def count_repeated(committed: Sequence[Word], decoded: Sequence[Word], config: O
         return 0
     spellings, end = [_letters(word) for word in decoded], committed[-1].end
     edits = _edits_by_end("".join(map(_letters, committed)), "".join(spellings))
-    late, early = [max(0.0, word.end - max(word.start, end)) for word in decoded], [
-        max(0.0, min(word.end, end) - word.start) for word in decoded
-    ]
-    misplaced = np.cumsum([sum(early), *np.subtract(late, early)])  # seconds, for each count
-    return int(np.argmin(edits[np.cumsum([0, *map(len, spellings)])] + config.letters_per_second * misplaced))
+    # For each count: how far the last repeated word ends after the committed ones, or the first new one begins before.
+    late, early = [0.0, *(word.end - end for word in decoded)], [*(end - word.start for word in decoded), 0.0]
+    shifts = np.maximum(late, early).clip(min=0) / config.drift
+    return int(np.argmin(edits[np.cumsum([0, *map(len, spellings)])] + shifts**2))
 
 
 def _letters(word: Word) -> str:

@@ -1,8 +1,11 @@
-"""When a word of a live hypothesis is safe to commit."""
+"""Which words of a live hypothesis are safe to commit.
+
+A sure word needs only some audio after it (AlignAtt, Papi et al., 2023). A doubtful one also waits until two steps
+agree on it (LocalAgreement, Liu et al., 2020), so that only hard speech pays for that with latency.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile, zip_longest
 
 from asr.text.normalise import fold
 from asr.transcribe.transcript import Word
@@ -11,17 +14,19 @@ from asr.transcribe.transcript import Word
 @dataclass(frozen=True)
 class CommitConfig:
     margin: float = 0.4  # seconds after a word; nearer the end of the audio it may be cut short
-    sure: float = 0.0
-    max_wait: float = 1.5
+    sure: float = 0.8  # probability; most words that the next step would change are below it
+    max_wait: float = 2.0  # seconds after a word; later audio no longer settles a doubt
 
 
-def count_safe(words: Sequence[Word], before: Sequence[Word], now: float, config: CommitConfig) -> int:
-    def is_safe(pair):
-        word, earlier = pair
-        if word is None:
-            return False
+def count_safe(
+    words: Sequence[Word], previous: Sequence[Word], now: float, has_paused: bool, config: CommitConfig
+) -> int:
+    """How many of the first `words`. `previous` is what the step before left uncommitted."""
+    for index, word in enumerate(words):
         age = now - word.end
-        agrees = earlier is not None and fold(earlier.word) == fold(word.word)
-        return age >= config.margin and (word.probability >= config.sure or agrees or age >= config.max_wait)
-
-    return len(list(takewhile(is_safe, zip_longest(words[:-1], before))))
+        # The last word may be cut short, and its punctuation is a guess.
+        is_whole = has_paused or (age >= config.margin and index + 1 < len(words))
+        is_agreed = index < len(previous) and fold(previous[index].word) == fold(word.word)
+        if not (is_whole and (word.probability >= config.sure or is_agreed or age >= config.max_wait)):
+            return index
+    return len(words)

@@ -21,9 +21,10 @@ from asr.families.base.model import SpeechModel
 from asr.streaming.incoming import IncomingAudio, Tick
 from asr.streaming.overlap import count_repeated
 from asr.streaming.policy import CommitConfig, count_safe
-from asr.transcribe.checks import is_spoken, without_loop
+from asr.transcribe.checks import is_spoken, needs_fallback, without_loop
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.options import Options
+from asr.transcribe.redecode import Redecoder
 from asr.transcribe.result import DecodingResult
 from asr.transcribe.segments import plain_segment, sentences, timed_words
 from asr.transcribe.task import DecodingTask
@@ -36,11 +37,13 @@ class StreamConfig:
 
     step: float = 0.7  # of new audio between two decodes; a shorter one lowers the lag and raises the cost
     max_step: float = 8.0  # on a machine that is behind; the buffer must still hold it beside the prefix
-    ending_pause: float = 0.6  # commits every word before it; a shorter one would put full stops inside sentences
+    ending_pause: float = 0.6  # commits the last word too; a shorter one would put full stops inside sentences
+    final_pause: float = 1.2  # commits even the doubtful words, since no more speech is coming to settle them
     idle: float = 1.5  # without speech, after which the buffer is dropped, so that silence costs nothing
     lead_in: float = 0.3  # kept before speech, since the VAD and the word times can both be late
     min_buffer: float = 3.0  # a shorter one gives the encoder little to go on
     max_buffer: float = 5.5  # trimmed beyond this, since a step costs as much as the buffer is long
+    max_failing_buffer: float = 9.0  # or beyond this while its decoding fails, so that no unread speech is dropped
     full_buffer: float = 20.0  # everything is committed by now, so that a step's cost is bounded
     max_backlog: float = 1.0  # of decoding time owed; beyond it, a pause no longer gets a step of its own
     first_speech: float = 1.5  # before the first commit, which fixes the language and the style of punctuation
@@ -71,6 +74,7 @@ class Stream:
         self._task, self._tokenizer = DecodingTask(model, options), model.tokenizer
         self._continues_prefix, self._frame_seconds = model.capabilities.continues_prefix, model.frame_seconds
         self._attention_times = model.attention_times
+        self._redecoder = Redecoder(self._task) if model.capabilities.sways_with_context else None
         self._config, self._realtime, self._incoming = config, realtime, IncomingAudio()
         self._full = min(self._config.full_buffer, model.max_seconds) - 4 * FRAME_SECONDS
         self._buffer = Window.empty()
@@ -96,9 +100,9 @@ class Stream:
         self._take(self._incoming.push(samples, rate))
         step = min(max(self._config.step, self._backlog), self._config.max_step)
         if self._last_speech > self._settled:
-            has_paused = self._now - self._last_speech >= self._config.ending_pause
-            if self._now - self._last_step >= step or (has_paused and self._backlog < self._config.max_backlog):
-                self._step(is_final=has_paused)
+            is_new_pause = self._last_step < self._last_speech + self._config.ending_pause <= self._now
+            if self._now - self._last_step >= step or (is_new_pause and self._backlog < self._config.max_backlog):
+                self._step()
         if self._realtime:  # a caller that had to wait for this chunk has caught up
             waited = began - self._last_return
             self._last_return = time.monotonic()
@@ -114,12 +118,21 @@ class Stream:
             self._is_finished = True
             self._take(self._incoming.flush())
             if self._last_speech > self._settled:
-                self._step(is_final=True)
+                self._step()
         return Update(self._words[known:], "", False)
 
     @property
     def _now(self) -> float:
         return self._buffer.start + self._buffer.seconds
+
+    @property
+    def _done(self) -> float:
+        """The seconds of the buffer that the committed words cover."""
+        return max(0.0, self._words[-1].end - self._buffer.start) if self._words else 0.0
+
+    @property
+    def _prefix(self) -> list[int]:
+        return [token for each in self._in_buffer for token in each.tokens] if self._continues_prefix else []
 
     def _take(self, ticks: Iterator[Tick]) -> None:
         for samples, speech in ticks:
@@ -131,34 +144,51 @@ class Stream:
                 if self._now - self._last_speech > self._config.idle or self._buffer.seconds >= self._full:
                     self._drop_before(self._now - self._config.lead_in)
             elif self._buffer.seconds >= self._full or self._now - self._last_step >= self._config.max_step:
-                self._step(is_final=self._now - self._last_speech >= self._config.ending_pause)
+                self._step()
 
-    def _step(self, is_final: bool) -> None:
-        result, decoded = self._decode()
+    def _step(self) -> None:
+        config, pause = self._config, self._now - self._last_speech
         self._last_step, is_full = self._now, self._buffer.seconds >= self._full
-        if decoded and not is_spoken([each.word for each in decoded], result.no_speech, result.window):
+        has_paused = pause >= config.ending_pause
+        is_final = self._is_finished or (has_paused and pause >= config.final_pause)
+        result = self._decode(is_last_chance=is_final or is_full)
+        is_lost = self._has_failed(result)
+        if is_lost and not (is_final or is_full) and self._buffer.seconds < config.max_failing_buffer:
+            return
+        result = without_loop(result)
+        decoded = self._tentative if is_lost and self._tentative else self._new_words(result)
+        if decoded and not is_spoken(_words(decoded), result.no_speech, result.window):
             decoded = []
-        safe = count_safe(_words(decoded), _words(self._tentative), self._now, self._config.commit)
-        if not self._words and self._buffer.speech_seconds() < self._config.first_speech:
+        safe = count_safe(_words(decoded), _words(self._tentative), self._now, has_paused, config.commit)
+        if not (self._words or has_paused) and self._buffer.speech_seconds() < config.first_speech:
             safe = 0
         count = len(decoded) if is_final or (is_full and not safe) else safe
         self._in_buffer += decoded[:count]
         self._words += [each.word for each in decoded[:count]]
         self._tentative = decoded[count:]
         self._language = result.language if count else self._language
-        self._settled = self._now if is_final else self._settled
+        self._settled = self._now if is_final or (has_paused and not self._tentative) else self._settled
         self._trim(has_words=bool(decoded))
 
-    def _decode(self) -> tuple[DecodingResult, list[_Decoded]]:
-        """The words after those that are committed."""
-        buffer = self._buffer
-        done = max(0.0, self._words[-1].end - buffer.start) if self._words else 0.0
+    def _decode(self, is_last_chance: bool) -> DecodingResult:
+        """Before the `is_last_chance`, the next step decodes the same speech anyway."""
+        buffer, done = self._buffer, self._done
         uncommitted = np.where(np.arange(len(buffer.speech)) * FRAME_SECONDS < done - FRAME_SECONDS, 0, buffer.speech)
         window = Window(buffer.start, normalise_level(buffer.samples), uncommitted.astype(np.float32))
         earlier = self._words[-len(self._in_buffer) - self._config.context_words : -len(self._in_buffer) or None]
-        prefix = [token for each in self._in_buffer for token in each.tokens] if self._continues_prefix else []
         context = "".join(word.word for word in earlier) or self._config.first_context
-        result = without_loop(self._task.decode_with_prefix(window, self._languages, context, prefix))
+        result = self._task.decode_with_prefix(window, self._languages, context, self._prefix)
+        if self._redecoder and is_last_chance and not result.words:
+            return self._redecoder.improved(result, self._languages)
+        return result
+
+    def _has_failed(self, result: DecodingResult) -> bool:
+        """Some encoders take a buffer that is cut in mid-speech for silence or babble, and then read the next one well."""
+        return self._redecoder is not None and (not result.words or needs_fallback(result))
+
+    def _new_words(self, result: DecodingResult) -> list[_Decoded]:
+        """Those after the committed ones."""
+        prefix, done = self._prefix, self._done
         times, groups = result.times, result.words
         if prefix:  # the new tokens compete only for the new frames
             attention = result.hypothesis.attention
@@ -171,7 +201,7 @@ class Stream:
         times = TokenTimes([max(start, done) for start in times.starts], times.peaks)
         words = timed_words(replace(result, times=times), groups)
         floor = self._words[-1].end if self._words else 0.0
-        return result, [
+        return [
             _Decoded(
                 replace(word, start=max(word.start, floor), end=max(word.end, floor)),
                 result.hypothesis.tokens[group.first : group.end],
