@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from pathlib import Path
 
 import torch
 
@@ -35,13 +36,35 @@ def decode_step() -> dict[str, float]:
     }
 
 
+def transducer_step(name: str | Path) -> dict[str, float]:
+    """A greedy search of the bundled sample, divided by its steps."""
+    windows, steps = list(cut_windows(Recording(SAMPLE_FILE).blocks(), 30)), []
+    with stand_in_cuda() as counts:
+        model = load_for_inference(name, "cuda", "fp32")
+        advance = model.module.head.advance
+        model.module.head.advance = lambda *given: steps.append(None) or advance(*given)
+        with torch.inference_mode():
+            encoded = model.encode(windows)
+            counts.reset()
+            model.search(encoded, [[]], SearchOptions(1))
+    return {
+        "operators": round(counts.operators / len(steps)),
+        "host_waits": len(counts.waits) / len(steps),
+        "attention_shapes": len(counts.attention_shapes),
+        "steps": len(steps),
+    }
+
+
 def main() -> None:
     from benchmarks.train_launches import train_step
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true")
-    as_json, counts = parser.parse_args().json, {"decode_step": decode_step(), "train_step": train_step()}
-    if as_json:
+    parser.add_argument("--transducer", metavar="MODEL", help="count this model's search too, such as parakeet's")
+    flags, counts = parser.parse_args(), {"decode_step": decode_step(), "train_step": train_step()}
+    if flags.transducer:
+        counts["transducer_step"] = transducer_step(flags.transducer)
+    if flags.json:
         print(json.dumps(counts))
         return
     print_header("Work", "Operators", "Host waits", "Attention shapes")

@@ -74,9 +74,9 @@ def main() -> None:
         works += [("fleurs", f"{name}, turning noisy", code, with_noisy_turns(clips, flags.seed))]
     recognizer = asr.load("parakeet", device="cpu")
     model, can = recognizer._model, recognizer._model.capabilities
-    print_header("Clips", "Not decoded again, language open", "Default, with `--language`")
+    print_header("Clips", "Without these checks, language open", "Default, with `--language`")
     for _, name, language, clips in (work for work in works if work[0] in flags.parts):
-        model.capabilities = replace(can, sways_with_context=False)
+        model.capabilities = replace(can, sways_with_context=False, marks_each_token=False)
         before = summary(recognizer, clips, language, is_told=False)
         model.capabilities = can
         print_row(f"{len(clips)} of {name}", before, summary(recognizer, clips, language, is_told=True))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from asr.align.path import stall_counts
 from asr.align.pauses import PAUSES, Span, skipped_speech
 from asr.align.timing import TokenTimes
-from asr.audio.windows import Window
+from asr.audio.windows import WINDOWS, Window
 from asr.transcribe.result import DecodingResult
 from asr.transcribe.transcript import Word
 
@@ -34,7 +34,16 @@ class EvidenceConfig:
     threshold: float = -0.8  # set on the non-speech clips of the trust benchmark
 
 
-_LOOPS, _EVIDENCE = LoopConfig(), EvidenceConfig()
+@dataclass(frozen=True)
+class TailConfig:
+    """Where speech breaks off, a transducer may finish the sentence by itself, at the last frames."""
+
+    min_word_seconds: float = 0.1  # of speech; real words have more, on average
+    doubtful: float = 0.5  # probability of the first token of the first invented word
+    invented: float = 0.3  # and the geometric mean of that over all of them; a faint word that the VAD missed is surer
+
+
+_LOOPS, _EVIDENCE, _TAILS = LoopConfig(), EvidenceConfig(), TailConfig()
 
 
 def needs_fallback(result: DecodingResult, may_repeat: bool = False) -> bool:
@@ -49,7 +58,7 @@ def needs_fallback(result: DecodingResult, may_repeat: bool = False) -> bool:
 
 def without_loop(result: DecodingResult) -> DecodingResult:
     """The last resort. Cuts where attention lost its place for good, or else where an overlong text first repeats."""
-    hypothesis, times, tokens = result.hypothesis, result.times, result.hypothesis.tokens
+    hypothesis, tokens = result.hypothesis, result.hypothesis.tokens
     counts = _stall_counts(result)
     if counts and counts[-1] > _LOOPS.max_stall:
         kept = max((place + 1 for place, count in enumerate(counts) if not count), default=0)
@@ -59,6 +68,23 @@ def without_loop(result: DecodingResult) -> DecodingResult:
         kept = next((place for place, run in enumerate(runs) if runs.index(run) < place), len(tokens))
     else:
         return result
+    return _cut(result, kept)
+
+
+def without_invented_tail(result: DecodingResult) -> DecodingResult:
+    """For a model that marks each token. Cuts unlikely last words for which too little speech is left."""
+    words, scores = result.words, result.hypothesis.scores
+    for place, word in enumerate(words[1:], start=1):
+        tail = [scores[each.first] for each in words[place:]]
+        if tail[0] < math.log(_TAILS.doubtful) and sum(tail) / len(tail) < math.log(_TAILS.invented):
+            left = result.window.speech_seconds(result.times.peaks[word.first], threshold=WINDOWS.speech_threshold)
+            if left < _TAILS.min_word_seconds * len(tail):
+                return _cut(result, word.first)
+    return result
+
+
+def _cut(result: DecodingResult, kept: int) -> DecodingResult:
+    hypothesis, times, tokens = result.hypothesis, result.times, result.hypothesis.tokens
     scores, attention = hypothesis.scores[: kept + 1], hypothesis.attention[: kept + 1]
     return replace(
         result,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from asr.audio.windows import Window
 from asr.errors import OutOfMemory
 from asr.families.base.model import SpeechModel
-from asr.transcribe.checks import is_spoken, needs_fallback, unattended_speech, without_loop
+from asr.transcribe.checks import is_spoken, needs_fallback, unattended_speech, without_invented_tail, without_loop
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.redecode import Redecoder
 from asr.transcribe.repeats import recount_repeats
@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 class FallbackDecoder:
     def __init__(self, task: DecodingTask, model: SpeechModel, config: FallbackConfig = FallbackConfig()) -> None:
         self._task, self._tokenizer, self._config = task, model.tokenizer, config
-        self._recounts = not model.capabilities.counts_repeats
+        self._recounts, self._marks_tokens = not model.capabilities.counts_repeats, model.capabilities.marks_each_token
         self._redecoder = Redecoder(task) if model.capabilities.sways_with_context else None
 
     def decode(self, windows: Sequence[Window], languages: Sequence[LanguageTracker], retries: int) -> list[Outcome]:
@@ -42,6 +42,8 @@ class FallbackDecoder:
             for result, tracker in zip(results, languages, strict=True):
                 self._redecoder.note_example(result, tracker)
             results = list(map(self._redecoder.improved, results, languages))
+        if self._marks_tokens:
+            results = list(map(without_invented_tail, results))
         return [self._outcome(result, tracker, retries) for result, tracker in zip(results, languages, strict=True)]
 
     def _outcome(self, result: DecodingResult, languages: LanguageTracker, retries: int) -> Outcome:

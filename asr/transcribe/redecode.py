@@ -19,7 +19,7 @@ from asr.transcribe.task import DecodingTask
 class RedecodeConfig:
     clear_speech: float = 0.9  # VAD probability
     min_speech: float = 0.2  # seconds of it in an empty window: a short word
-    trim_margin: float = 0.1  # seconds kept around the speech, since the VAD is late
+    trim_margins: tuple[float, ...] = (0.25, 0.05)  # seconds kept around the speech, tried in turn
     pad_seconds: float = 0.32  # of faint noise, for speech that is cut off; digital silence skews the normalisation
     pad_level: float = 0.03  # of the window's own
     stray: float = 0.02  # probability of the asked language, given the text; a word or two leave it near 0.04
@@ -35,7 +35,7 @@ class Redecoder:
     def note_example(self, result: DecodingResult, languages: LanguageTracker) -> None:
         """Keeps the start of a recording's first window that is surely in the asked language."""
         if self._task.language and languages.example is None and self._probability(result) >= self._config.sure:
-            languages.example = self._trimmed(result.window).between(0, self._config.example_seconds).samples.copy()
+            languages.example = _trimmed(result.window, 0).between(0, self._config.example_seconds).samples.copy()
 
     def improved(self, result: DecodingResult, languages: LanguageTracker) -> DecodingResult:
         if not result.words:
@@ -48,9 +48,10 @@ class Redecoder:
         window = result.window
         if window.speech_seconds(threshold=self._config.clear_speech) < self._config.min_speech:
             return result
-        trimmed, padding = self._trimmed(window), self._padding(window)
-        for around in [padding[:0]] * (trimmed.seconds < window.seconds) + [padding]:
-            if (again := self._task.decode_between(around, trimmed, around, languages)).words:
+        parts, padding = [_trimmed(window, margin) for margin in self._config.trim_margins], self._padding(window)
+        trials = [(part, padding[:0]) for part in parts if part.seconds < window.seconds]
+        for part, around in [*trials, (parts[-1], padding)]:
+            if (again := self._task.decode_between(around, part, around, languages)).words:
                 return again
         return result
 
@@ -68,11 +69,11 @@ class Redecoder:
     def _probability(self, result: DecodingResult) -> float:
         return result.language_probabilities.get(self._task.language or "", 1.0)
 
-    def _trimmed(self, window: Window) -> Window:
-        times = np.flatnonzero(window.speech > WINDOWS.duration_threshold) * FRAME_SECONDS
-        margin = self._config.trim_margin
-        return window.between(times[0] - margin, times[-1] + FRAME_SECONDS + margin) if len(times) else window
-
     def _padding(self, window: Window) -> Samples:
         noise = np.random.default_rng(0).standard_normal(round(self._config.pad_seconds * SAMPLE_RATE), np.float32)
         return noise * np.float32(self._config.pad_level * window.samples.std())
+
+
+def _trimmed(window: Window, margin: float) -> Window:
+    times = np.flatnonzero(window.speech >= WINDOWS.speech_threshold) * FRAME_SECONDS
+    return window.between(times[0] - margin, times[-1] + FRAME_SECONDS + margin) if len(times) else window

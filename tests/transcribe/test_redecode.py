@@ -1,0 +1,103 @@
+"""A scripted model that fails as Parakeet does, on the sample's real speech."""
+
+import math
+from zlib import crc32
+
+import numpy as np
+import pytest
+import torch
+
+from asr.backends.cpu.backend import CpuBackend
+from asr.families.base.model import Capabilities, LanguageGuess, SpeechModel
+from asr.model.memory import Memory
+from asr.recognizer import Recognizer
+from asr.search.transducer import Emission, as_hypothesis
+from asr.text.tokenizer import Tokenizer
+from tests.support import sample_audio
+
+FRAME = 1280
+STEMS = ["word", "Wort", "more"]
+
+
+class Words(Tokenizer):
+    start = stop = 3
+    suppressed = ()
+    languages = {"en": 0, "de": 1}  # noqa: RUF012
+
+    def encode(self, text, begins_word=True):
+        return [STEMS.index(word[:4]) for word in text.split()]
+
+    def piece(self, token):
+        return f" {STEMS[token % 3]}{crc32(str(token).encode())}".encode()  # or the text would be taken for a loop
+
+    def prompt(self, language, task, context):
+        return []
+
+    def normalise(self, text, language):
+        return text
+
+
+class Swayed(SpeechModel):
+    """Writes, on every fourth loud frame, the one token that `choose` gives for all that its encoder heard."""
+
+    capabilities = Capabilities(marks_each_token=True, sways_with_context=True, counts_repeats=True)
+    beam_size, max_seconds, frame_seconds, tokenizer = 1, 30.0, 0.08, Words()
+
+    def __init__(self, choose, tail=()):
+        self.choose, self.tail, self.backend, self.encodings = choose, tail, CpuBackend(), 0
+
+    def encode_samples(self, samples, lengths, full_window):
+        self.encodings += 1
+        is_loud = samples[0].unfold(0, FRAME, FRAME).std(1) > 0.02
+        tokens = torch.where(is_loud, self.choose(is_loud), -1)[None, :, None].float()
+        return Memory(tokens, torch.zeros(tokens.shape[:2]), lengths // FRAME)
+
+    def detect_language(self, encoded, find_changes):
+        shares = [float(any(token % 3 == 1 for token in each.tokens)) for each in self.search(encoded, [], None)]
+        return [LanguageGuess(0.0, {"en": 1 - share, "de": share}) for share in shares]
+
+    def search(self, encoded, prompts, options):
+        found = []
+        for tokens, count in zip(encoded.memory.output[..., 0].long().tolist(), encoded.memory.frames, strict=True):
+            said = [Emission(token + 3 * at, 0.0, at, 1) for at, token in enumerate(tokens[:count]) if token >= 0][::4]
+            tail = [Emission(2, math.log(chance), int(count) - 1, 1) for chance in self.tail]
+            found.append(as_hypothesis(said + tail, int(count)))
+        return found
+
+    force_align = None
+
+
+def stems(transcript):
+    return {word[:4] for word in transcript.text.split()}
+
+
+def test_speech_that_is_lost_after_silence_is_decoded_again_and_keeps_its_time():
+    model = Swayed(lambda is_loud: 0 if is_loud[:6].any() else -1)
+    transcript = Recognizer(model).transcribe(np.pad(sample_audio()[:20_000], 16_000), 16000)
+    assert stems(transcript) == {"word"} and 0.9 < transcript.segments[0].start < 1.4
+
+
+def test_a_window_that_stays_empty_is_given_up():
+    model = Swayed(lambda _: -1)
+    assert Recognizer(model).transcribe(np.pad(sample_audio()[:20_000], 16_000), 16000).text == ""
+    assert model.encodings == 4
+
+
+@pytest.mark.parametrize(("language", "expected"), [("de", {"Wort"}), (None, {"Wort", "word"})])
+def test_a_stray_window_is_decoded_again_after_an_example_only_if_the_language_is_given(language, expected):
+    model, audio = Swayed(lambda is_loud: int(len(is_loud) > 60)), sample_audio()  # a short window comes out as English
+    joined = np.concatenate([audio, np.zeros(80_000, np.float32), audio[:36_000]])
+    transcript = Recognizer(model).transcribe(joined, 16000, language=language)
+    last = [word for segment in transcript.segments for word in segment.words if word.start > 10]
+    assert stems(transcript) == expected and 4 <= len(last) <= 7 and last[0].start > len(audio) / 16000 + 4.5
+
+
+def test_a_stray_window_that_cannot_be_turned_keeps_its_words():
+    assert Recognizer(Swayed(lambda _: 0)).transcribe(sample_audio()[:36_000], 16000, language="de").text
+
+
+@pytest.mark.parametrize(("tail", "kept"), [((0.1, 0.2, 0.9, 0.2), 0), ((0.8, 0.9), 2)])
+def test_unlikely_words_after_the_speech_are_cut_and_likely_ones_stay(tail, kept):
+    model = Swayed(lambda _: 0, tail)
+    text = Recognizer(model).transcribe(np.pad(sample_audio()[:20_000], (0, 8000)), 16000).text
+    assert text.count("more") == kept and "word" in text
