@@ -1,4 +1,4 @@
-"""Finds the committed words in a new hypothesis, for a model that takes no prefix and so decodes them again."""
+"""Matches a live hypothesis with earlier ones, for a model that takes no prefix and so decodes the same speech again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,9 @@ class OverlapConfig:
     # Seconds. Near the end of its audio a transducer gives words up to this early, which is several short ones. So the
     # spelling decides, and the square of a shift in time, in these units, counts as so many wrong letters.
     drift: float = 0.5
+    match_reward: float = 0.5  # for a letter that agrees, where a wrong one costs 1
+    same_place: float = 0.1  # seconds from an earlier word's middle; a word this near is a new reading of it
+    heard: float = 0.5  # probability; a word below it that the next hypothesis leaves out was probably invented
 
 
 def count_repeated(committed: Sequence[Word], decoded: Sequence[Word], config: OverlapConfig = OverlapConfig()) -> int:
@@ -21,22 +24,35 @@ def count_repeated(committed: Sequence[Word], decoded: Sequence[Word], config: O
     if not committed:
         return 0
     spellings, end = [_letters(word) for word in decoded], committed[-1].end
-    edits = _edits_by_end("".join(map(_letters, committed)), "".join(spellings))
+    costs = _costs_by_end("".join(map(_letters, committed)), "".join(spellings), config.match_reward)
     # For each count: how far the last repeated word ends after the committed ones, or the first new one begins before.
     late, early = [0.0, *(word.end - end for word in decoded)], [*(end - word.start for word in decoded), 0.0]
     shifts = np.maximum(late, early).clip(min=0) / config.drift
-    return int(np.argmin(edits[np.cumsum([0, *map(len, spellings)])] + shifts**2))
+    return int(np.argmin(costs[np.cumsum([0, *map(len, spellings)])] + shifts**2))
+
+
+def is_omitted(word: Word, decoded: Sequence[Word], config: OverlapConfig = OverlapConfig()) -> bool:
+    """Whether `decoded` has neither this word of the hypothesis before, nor another in its place."""
+    middle = (word.start + word.end) / 2
+    distances = ((max(other.start - middle, middle - other.end), other) for other in decoded)
+    return word.probability >= config.heard and all(
+        distance > (config.drift if _letters(other) == _letters(word) else config.same_place)
+        for distance, other in distances
+    )
 
 
 def _letters(word: Word) -> str:
     return fold(word.word).replace(" ", "")
 
 
-def _edits_by_end(pattern: str, text: str) -> np.ndarray:
-    """[len(text) + 1]: the edit distance from `pattern` to the best stretch of `text` that ends at each place."""
+def _costs_by_end(pattern: str, text: str, reward: float) -> np.ndarray:
+    """[len(text) + 1]: the cost of the best local alignment that ends with `pattern`, and at each place in `text`.
+
+    It may begin anywhere in both, so a hypothesis that lacks the committed words gains nothing by chance letters.
+    """
     letters, places = np.array([*map(ord, text)], int), np.arange(len(text) + 1)
-    row = np.zeros(len(text) + 1, int)
+    row = np.zeros(len(text) + 1)
     for letter in pattern:
-        row = np.append(row[0] + 1, np.minimum(row[1:] + 1, row[:-1] + (letters != ord(letter))))
-        row = np.minimum.accumulate(row - places) + places  # insertions, as a running minimum
+        row = np.append(0, np.minimum(row[1:] + 1, row[:-1] + np.where(letters == ord(letter), -reward, 1)))
+        row = np.minimum.accumulate(row.clip(max=0) - places) + places  # insertions, as a running minimum
     return row

@@ -6,6 +6,7 @@ Each step decodes a short buffer of the latest audio again, with the words alrea
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from asr.audio.windows import FRAME_SECONDS, WINDOWS, Window
 from asr.errors import UsageError
 from asr.families.base.model import SpeechModel
 from asr.streaming.incoming import IncomingAudio, Tick
-from asr.streaming.overlap import count_repeated
+from asr.streaming.overlap import count_repeated, is_omitted
 from asr.streaming.policy import CommitConfig, count_safe
 from asr.transcribe.checks import is_spoken, needs_fallback, without_loop
 from asr.transcribe.language import LanguageTracker
@@ -156,7 +157,7 @@ class Stream:
         if is_lost and not (is_final or is_full) and self._buffer.seconds < config.max_failing_buffer:
             return
         result = without_loop(result)
-        decoded = self._tentative if is_lost and self._tentative else self._new_words(result)
+        decoded = self._tentative if is_lost and self._tentative else self._with_omitted(self._new_words(result))
         if decoded and not is_spoken(_words(decoded), result.no_speech, result.window):
             decoded = []
         safe = count_safe(_words(decoded), _words(self._tentative), self._now, has_paused, config.commit)
@@ -208,6 +209,17 @@ class Stream:
             )
             for word, group in zip(words, groups, strict=True)
         ]
+
+    def _with_omitted(self, decoded: list[_Decoded]) -> list[_Decoded]:
+        """An encoder that sways drops a phrase far more often than it invents one, so the last step's words stay."""
+        if self._redecoder is None:
+            return decoded
+        omitted = [each for each in self._tentative if is_omitted(each.word, _words(decoded))]
+        merged = sorted([*decoded, *omitted], key=lambda each: each.word.start)
+        return [
+            each._replace(word=replace(each.word, end=min(each.word.end, following.word.start)))
+            for each, following in pairwise(merged)
+        ] + merged[-1:]
 
     def _trim(self, has_words: bool) -> None:
         longest = min(self._config.max_buffer, self._full / 2)
