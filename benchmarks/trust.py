@@ -1,4 +1,7 @@
-"""Invented text, lost speech, word times, hotwords, repetition and languages, beside batched int8 faster-whisper."""
+"""Invented text, lost speech, word times, confidence, hotwords, repetition and languages.
+
+A Whisper model runs beside batched int8 faster-whisper, unless `--alone` is given.
+"""
 
 import argparse
 import json
@@ -25,6 +28,7 @@ from benchmarks.speed import errors_by_utterance
 from benchmarks.trust_audio import DIGITS, Timed
 
 _KEPT_FOR_TUNING = 130  # of the shuffled utterances with word times; the settings were chosen on these
+_DOUBTFUL = 0.8  # a word's probability
 ENGLISH = ["--language", "en"]
 Row = tuple[str, list[str]]  # the work, and the figure for each system
 
@@ -39,6 +43,15 @@ def matched(reference: list[Timed], words: list[str]) -> list[tuple[Timed, int]]
     return pairs
 
 
+def read_words(path: Path) -> list[dict]:
+    return [word for segment in json.loads(path.read_text(encoding="utf-8"))["segments"] for word in segment["words"]]
+
+
+def error_rate(counts: np.ndarray) -> str:
+    errors, words = counts
+    return f"{100 * errors.sum() / words.sum():.2f}"
+
+
 def listed_errors(reference: str, hypothesis: str, listed: set[str]) -> np.ndarray:
     """[errors, words] for listed words, and the same for the others. An insertion goes by the inserted word."""
     counts = np.zeros((2, 2))
@@ -49,17 +62,14 @@ def listed_errors(reference: str, hypothesis: str, listed: set[str]) -> np.ndarr
 
 
 class Bench:
-    def __init__(self, data: Path, model: str, work: Path, scratch: Path) -> None:
-        self.data, self.scratch, self.numbers = data, scratch, count()
-        self.systems = [
-            [sys.executable, "-m", "asr", "transcribe", "--device=cpu", "--output-format=txt,json", "--model", model],
-            [sys.executable, "-m", "benchmarks.peer", "--model", converted_model(model, work)],
-        ]
+    def __init__(self, data: Path, systems: list[list[object]], scratch: Path, is_tuning: bool) -> None:
+        """`systems` has our command, and then the peer's if there is one."""
+        self.data, self.systems, self.scratch, self.numbers = data, systems, scratch, count()
         self.sounds = sorted((data / "nonspeech").glob("*.opus"))
         self.times = trust_audio.read_ctm(data / "words/dev-clean.ctm")
         self.timed = [u for u in read_corpus(data / "librispeech/dev-clean", []) if u.id in self.times]
         random.Random(0).shuffle(self.timed)
-        self.unseen = self.timed[_KEPT_FOR_TUNING:]
+        self.chosen = self.timed[:_KEPT_FOR_TUNING] if is_tuning else self.timed[_KEPT_FOR_TUNING:]
 
     def folder(self) -> Path:
         (folder := self.scratch / str(next(self.numbers))).mkdir()
@@ -69,7 +79,7 @@ class Bench:
         """For each system, the folder of its outputs and its wall time."""
         results = []
         for system in self.systems:
-            command = [*system, audio, "--beam-size", 5, "--threads", 2, "--output-dir", out := self.folder(), *flags]
+            command = [*system, audio, "--output-dir", out := self.folder(), *flags]
             results.append((out, run_measured(command).seconds))
         return results
 
@@ -79,30 +89,49 @@ class Bench:
         yield f"Words in {len(texts[0])} clips without speech", [f"{sum(map(bool, map(fold, t)))}" for t in texts]
 
     def hard_speech(self) -> Iterator[Row]:
-        noisy, quiet, utterances = self.folder(), self.folder(), self.unseen[:60]
+        noisy, quiet, utterances = self.folder(), self.folder(), self.chosen[:60]
         for name, audio, said in (
             ("noise at 10 dB", noisy, trust_audio.write_noisy(utterances, self.sounds, noisy)),
             ("turned down 40 dB", quiet, trust_audio.write_quiet(utterances, quiet)),
         ):
-            (ours, words), (peer, _) = (errors_by_utterance(said, out) for out, _ in self.run(audio, *ENGLISH))
-            low, high = bootstrap_interval(100 * (ours - peer), words)
-            rates = [f"{100 * errors.sum() / words.sum():.2f}" for errors in (ours, peer)]
-            yield f"WER %, {name}", [f"{rates[0]} (against the peer: {low:+.2f} to {high:+.2f})", rates[1]]
+            counts = [errors_by_utterance(said, out) for out, _ in self.run(audio, *ENGLISH)]
+            rates = list(map(error_rate, counts))
+            for peer, words in counts[1:]:
+                low, high = bootstrap_interval(100 * (counts[0][0] - peer), words)
+                rates[0] += f" (against the peer: {low:+.2f} to {high:+.2f})"
+            yield f"WER %, {name}", rates
 
     @cached_property
     def joined(self) -> tuple[Path, list[Utterance], list[Timed], list[tuple[Path, float]]]:
         """One long file: its folder, its utterances, its words, and each system's plain run on it."""
-        utterances, audio = sorted(self.unseen, key=lambda utterance: utterance.id), self.folder()
+        utterances, audio = sorted(self.chosen, key=lambda utterance: utterance.id), self.folder()
         reference = trust_audio.write_timed(utterances, self.times, audio / "joined.flac")
         return audio, utterances, reference, self.run(audio, *ENGLISH)
 
+    @cached_property
+    def with_words(self) -> list[tuple[Path, float]]:
+        """Each system's run on the long file, asked for word times."""
+        return self.run(self.joined[0], *ENGLISH, "--word-timestamps")
+
+    def joins(self) -> Iterator[Row]:
+        _, utterances, reference, plain = self.joined
+        said, clips = {utterance.id: [utterance.text] for utterance in utterances}, self.folder()
+        for utterance in utterances:
+            shutil.copyfile(utterance.audio, clips / f"{utterance.id}{Path(utterance.audio).suffix}")
+        whole = {"joined": [utterance.text for utterance in utterances]}
+        yield (
+            f"WER %, a file of {reference[-1][2] / 60:.1f} min",
+            [error_rate(errors_by_utterance(whole, out)) for out, _ in plain],
+        )
+        yield (
+            f"WER %, its {len(utterances)} clips one by one",
+            [error_rate(errors_by_utterance(said, out)) for out, _ in self.run(clips, *ENGLISH)],
+        )
+
     def word_times(self) -> Iterator[Row]:
-        audio, utterances, reference, plain = self.joined
-        timed = self.run(audio, *ENGLISH, "--word-timestamps")
-        shares = []
+        (_, _, reference, plain), timed, shares = self.joined, self.with_words, []
         for out, _ in timed:
-            segments = json.loads((out / "joined.json").read_text(encoding="utf-8"))["segments"]
-            words = [word for segment in segments for word in segment["words"]]
+            words = read_words(out / "joined.json")
             pairs = matched(reference, [word["word"] for word in words])
             hits = [max(abs(words[i]["start"] - a), abs(words[i]["end"] - b)) <= 0.1001 for (_, a, b), i in pairs]
             shares.append(f"{np.mean(hits):.1%} ({sum(hits) / len(reference):.1%} of all {len(reference)})")
@@ -112,9 +141,18 @@ class Bench:
             [f"{a[1]:.0f} s, {b[1]:.0f} s" for a, b in zip(plain, timed, strict=True)],
         )
 
-        said = {"joined": [utterance.text for utterance in utterances]}
-        counts = (errors_by_utterance(said, out) for out, _ in plain)
-        yield "WER % of that file", [f"{100 * errors.sum() / words.sum():.2f}" for errors, words in counts]
+    def confidence(self) -> Iterator[Row]:
+        """A word is wrong if it differs from the text, as a numeral or another spelling does too."""
+        areas, doubts = [], []
+        for out, _ in self.with_words:
+            words = read_words(out / "joined.json")
+            probabilities, is_right = np.array([word["probability"] for word in words]), np.zeros(len(words), bool)
+            is_right[[index for _, index in matched(self.joined[2], [word["word"] for word in words])]] = True
+            right, wrong = probabilities[is_right], probabilities[~is_right]
+            areas.append(f"{(1 + np.sign(right[:, None] - wrong).mean()) / 2:.2f}")
+            doubts.append(f"{np.mean(wrong < _DOUBTFUL):.0%} of {len(wrong)}, {np.mean(right < _DOUBTFUL):.1%}")
+        yield "Confidence: area under the ROC curve for wrong words", areas
+        yield f"Wrong words, and right ones, with a probability under {_DOUBTFUL}", doubts
 
     def hotwords(self) -> Iterator[Row]:
         audio, utterances, _, plain = self.joined
@@ -157,17 +195,29 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["invention", "hard_speech", "word_times", "hotwords", "repetition", "languages"]
+    parts = ["invention", "hard_speech", "joins", "word_times", "confidence", "hotwords", "repetition", "languages"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds librispeech/dev-clean, words, nonspeech and fleurs")
     parser.add_argument("--model", default="base")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--alone", action="store_true", help="without the peer, as Parakeet always is")
+    parser.add_argument("--tuning", action="store_true", help="on the utterances that are kept for choosing settings")
+    parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"), help="keeps the peer's converted model")
     flags = parser.parse_args()
-    print(describe_machine("torch", "faster-whisper", "ctranslate2"), end="\n\n")
-    print_header("Work", "Lockstep", "faster-whisper")
+
+    is_whisper = "parakeet" not in flags.model
+    has_peer = is_whisper and not flags.alone
+    settings = ["--threads", flags.threads, *(["--beam-size", 5] if is_whisper else [])]
+    ours = [sys.executable, "-m", "asr", "transcribe", "--device=cpu", "--output-format=txt,json"]
+    systems = {"Lockstep": [*ours, "--model", flags.model, *settings]}
+    if has_peer:
+        peer = [sys.executable, "-m", "benchmarks.peer", "--model", converted_model(flags.model, flags.work)]
+        systems["faster-whisper"] = [*peer, *settings]
+    print(describe_machine("torch", *(["faster-whisper", "ctranslate2"] if has_peer else [])), end="\n\n")
+    print_header("Work", *systems)
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(flags.data, flags.model, flags.work, Path(scratch))
+        bench = Bench(flags.data, list(systems.values()), Path(scratch), flags.tuning)
         for part in flags.parts:
             for work, cells in getattr(bench, part)():
                 print_row(work, *cells)

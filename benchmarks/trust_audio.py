@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from asr.audio import SAMPLE_RATE
+from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.recording import Recording
 from asr.data.utterance import Utterance
 
@@ -30,13 +30,29 @@ def write_non_speech(sounds: list[Path], folder: Path) -> None:
         soundfile.write(folder / f"silence-{seconds}.wav", np.zeros(seconds * SAMPLE_RATE), SAMPLE_RATE)
 
 
+def with_noise(speech: Samples, sound: Samples) -> Samples:
+    """The sound is repeated as needed, at 10 dB below the speech."""
+    noise = np.resize(sound, len(speech))
+    mixed = speech + noise * speech.std() / max(noise.std(), 1e-6) * 10 ** (-10 / 20)
+    return mixed / max(1.0, np.abs(mixed).max())
+
+
+def with_reverberation(speech: Samples, seed: int, decay_seconds: float = 0.6) -> Samples:
+    """A bare room from a few steps away: the direct sound, and as much again in a tail of noise that falls by 60 dB."""
+    times = np.arange(round(decay_seconds * SAMPLE_RATE)) / SAMPLE_RATE
+    response = np.random.default_rng(seed).standard_normal(len(times)) * 10 ** (-3 * times / decay_seconds)
+    response /= np.linalg.norm(response)
+    response[0] = 1
+    size = 1 << (len(speech) + len(response)).bit_length()
+    heard = np.fft.irfft(np.fft.rfft(speech, size) * np.fft.rfft(response, size))[: len(speech)]
+    return (heard / max(1.0, np.abs(heard).max())).astype(np.float32)
+
+
 def write_noisy(utterances: list[Utterance], sounds: list[Path], folder: Path) -> dict[str, list[str]]:
-    """Each with a sound of its own, repeated as needed, at 10 dB below the speech."""
+    """Each with a sound of its own."""
     for utterance, sound in zip(utterances, random.Random(0).sample(sounds, len(utterances)), strict=True):
-        speech = utterance.recording().read()
-        noise = np.resize(Recording(sound).read(), len(speech))
-        mixed = speech + noise * speech.std() / max(noise.std(), 1e-6) * 10 ** (-10 / 20)
-        soundfile.write(folder / f"{utterance.id}.wav", mixed / max(1.0, np.abs(mixed).max()), SAMPLE_RATE)
+        mixed = with_noise(utterance.recording().read(), Recording(sound).read())
+        soundfile.write(folder / f"{utterance.id}.wav", mixed, SAMPLE_RATE)
     return {utterance.id: [utterance.text] for utterance in utterances}
 
 
