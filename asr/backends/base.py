@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -65,6 +66,10 @@ class Backend(ABC):
                 step()
                 results.append(work(item))
         return results
+
+    def start_on_spare(self, work: Callable[[], R]) -> Future[R] | None:
+        """Inference on cores that this thread can do without, if any are idle. Only if `encoder_batch` is 1."""
+        return None
 
     def pacing(self, on_step: Callable[[], None] = lambda: None) -> AbstractContextManager[Callable[[], None]]:
         """Around work of many small operators. It gives the `on_step` that is to be called between them."""

@@ -79,8 +79,9 @@ class Convolution(nn.Module):
         self.norm = nn.LayerNorm(width) if config.encoder.convolution_norm == "layer" else NoNorm()
         self.output = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        x = functional.glu(self.gate(x)) * mask[..., None]
+    def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        x = functional.glu(self.gate(x))
+        x = x if mask is None else x * mask[..., None]
         x = self.depthwise(x[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
         return self.output(functional.silu(self.norm(x)))
 

@@ -88,8 +88,9 @@ class ConformerBlock(nn.Module):
         self.norm = norm(config.width)
 
     def forward(self, x: Tensor, bias: Tensor | None, mask: Tensor) -> Tensor:
-        x = self.around_first_half.after(x, 0.5 * self.first_half(self.around_first_half.before(x, mask)))
+        if_padded = None if bias is None else mask
+        x = self.around_first_half.after(x, self.first_half(self.around_first_half.before(x, mask)).mul_(0.5))
         x = self.around_attention.after(x, self.attention(self.around_attention.before(x, mask), bias))
-        x = self.around_convolution.after(x, self.convolution(self.around_convolution.before(x, mask), mask))
-        x = self.around_second_half.after(x, 0.5 * self.second_half(self.around_second_half.before(x, mask)))
+        x = self.around_convolution.after(x, self.convolution(self.around_convolution.before(x, mask), if_padded))
+        x = self.around_second_half.after(x, self.second_half(self.around_second_half.before(x, mask)).mul_(0.5))
         return self.norm(x, mask)

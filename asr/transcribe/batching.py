@@ -3,7 +3,9 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from math import ceil
+from typing import NamedTuple
 
 from asr.audio import SAMPLE_RATE
 from asr.audio.recording import Recording
@@ -19,6 +21,14 @@ from asr.transcribe.transcript import Transcript
 
 JobWindow = tuple[Job, Window]
 _Read = tuple[Job, Window | None]
+
+
+class _Pool(NamedTuple):
+    windows: list[JobWindow]
+    finished: list[Job]  # wholly read, with no windows in a later pool
+
+
+_NO_POOL = _Pool([], [])
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class BatchTranscriber:
     ) -> None:
         task = DecodingTask(model, options, callbacks.on_step)
         limits = model.backend.batch_limits(model.max_seconds, model.window_bytes(options.beam_size or model.beam_size))
-        self._decoder = FallbackDecoder(task, model)
+        self._decoder, self._lookahead = FallbackDecoder(task, model), task.lookahead
         self._options, self._progress, self._language = options, callbacks.on_progress, task.language
         self._max_seconds, self._pool_seconds = model.max_seconds, config.pool_batches * limits.seconds
         self._batch_seconds, self._batch_windows = limits.seconds, limits.windows  # lowered when memory runs out
@@ -47,26 +57,37 @@ class BatchTranscriber:
 
     def transcribe(self, recordings: Iterable[Recording]) -> Iterator[Transcript | AsrError]:
         """One result for each recording, in order, as soon as its pool is decoded."""
-        pool: list[JobWindow] = []
-        waiting: list[Job] = []  # wholly read, with windows still in the pool
-        pooled_seconds = position = 0.0
         with closing(self._windows(Job(recording, self._language) for recording in recordings)) as windows:
-            for job, window in windows:
-                if window is None:
-                    self._progress(max(0.0, job.samples_read / SAMPLE_RATE - position) / job.passes)
-                    waiting.append(job)
-                    position = 0.0
-                    continue
-                if pooled_seconds + window.seconds > self._pool_seconds:
-                    self._decode(pool)
-                    yield from map(Job.result, waiting)
-                    pool, waiting, pooled_seconds = [], [], 0.0
-                pool.append((job, window))
-                pooled_seconds += window.seconds
-                self._progress(max(0.0, window.start - position) / job.passes)  # what the VAD left out
-                position = window.start + window.seconds
-        self._decode(pool)
-        yield from map(Job.result, waiting)
+            pools = self._pools(windows)
+            # A CPU encodes one pool while it decodes the pool before. Readers have run ahead already.
+            for pool, finished in pools if self._readers else (each for each, _ in pairwise(chain(pools, [_NO_POOL]))):
+                self._decode(pool)
+                self._lookahead.take([window for _, window in pool])  # a job that failed has left some
+                pool.clear()
+                yield from map(Job.result, finished)
+
+    def _pools(self, windows: Iterable[_Read]) -> Iterator[_Pool]:
+        pool, seconds, position = _Pool([], []), 0.0, 0.0
+        for job, window in windows:
+            if window is None:
+                self._progress(max(0.0, job.samples_read / SAMPLE_RATE - position) / job.passes)
+                pool.finished.append(job)
+                position = 0.0
+                continue
+            if seconds + window.seconds > self._pool_seconds:
+                yield self._expected(pool)
+                pool, seconds = _Pool([], []), 0.0
+            pool.windows.append((job, window))
+            seconds += window.seconds
+            self._progress(max(0.0, window.start - position) / job.passes)  # what the VAD left out
+            position = window.start + window.seconds
+        yield self._expected(pool)
+
+    def _expected(self, pool: _Pool) -> _Pool:
+        self._lookahead.expect(
+            (each for batch in self._batches(pool.windows) for _, each in batch), self._batch_seconds
+        )
+        return pool
 
     def _windows(self, jobs: Iterable[Job]) -> Generator[_Read, None, None] | Prefetch[_Read]:
         """Each job's windows in order, and then None. With readers, a further pool is read while one is decoded."""
@@ -83,6 +104,7 @@ class BatchTranscriber:
     def _paced(self, items: Iterator[_Read]) -> Generator[_Read, None, None]:
         """The VAD is many small operators too."""
         while True:
+            self._lookahead.advance()
             with self._pacing():
                 item = next(items, None)
             if item is None:

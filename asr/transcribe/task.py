@@ -17,6 +17,7 @@ from asr.search.state import Hypothesis
 from asr.text.languages import LANGUAGE_NAMES
 from asr.text.trie import Trie
 from asr.transcribe.language import LanguageTracker
+from asr.transcribe.lookahead import Lookahead
 from asr.transcribe.options import Options
 from asr.transcribe.result import DecodingResult
 
@@ -27,6 +28,7 @@ class DecodingTask:
     def __init__(self, model: SpeechModel, options: Options, on_step: Callable[[], None] = lambda: None) -> None:
         """Refuses what the model cannot do. `on_step` is called between small pieces of work, and may wait or raise."""
         self._model, self._tokenizer, self._options, self._on_step = model, model.tokenizer, options, on_step
+        self.lookahead = Lookahead(model, options.full_window)
         self.language = model.tokenizer.check_language(options.language)  # None if it is to be detected
         can, is_in_order = model.capabilities, options.task == "transcribe"
         if options.task == "translate" and not can.translates:
@@ -121,8 +123,13 @@ class DecodingTask:
 
     @contextmanager
     def _encoded(self, windows: Sequence[Window], full_window: bool) -> Iterator[Encoded]:
-        encoded = self._model.encode(windows, full_window, self._on_step)
-        with self._model.backend.pacing(self._on_step) as on_step:
+        def step() -> None:
+            self._on_step()
+            self.lookahead.advance()
+
+        encoded = self._model.encode(windows, full_window, self._on_step, self.lookahead.take(windows))
+        self.lookahead.advance()
+        with self._model.backend.pacing(step) as on_step:
             yield replace(encoded, on_step=on_step)
 
     def _results(

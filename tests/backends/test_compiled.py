@@ -11,9 +11,14 @@ from torch import nn
 from torch.testing import assert_close
 
 from asr.backends.cpu import autotune, compiler, threads, weight_cache
-from asr.backends.cpu.compiled_attention import Int16Attention, Int16RelativeAttention, StreamedAttention
+from asr.backends.cpu.compiled_attention import (
+    AncestorAttention,
+    Int16Attention,
+    Int16RelativeAttention,
+    StreamedAttention,
+)
 from asr.backends.cpu.subsampling import PiecewiseConvolutions
-from asr.backends.cpu.tiled import TiledLinear
+from asr.backends.cpu.tiled import ACTIVATIONS, TiledLinear
 from asr.backends.select import use_threads
 from asr.model.conformer import RelativeAttentionKernel
 from asr.model.memory import as_bias, length_mask
@@ -52,8 +57,8 @@ def test_the_product_is_close_for_ragged_sizes_and_threads_change_nothing(kernel
         assert error(alone, expected) < 0.025
         torch.set_num_threads(3)
         assert torch.equal(layer(x), alone)
-        layer.applies_silu = True
-        assert_close(layer(x), nn.functional.silu(alone), atol=1e-3, rtol=1e-3)
+        for activation, layer.activation in ACTIVATIONS.items():
+            assert_close(layer(x), activation(alone), atol=1e-3, rtol=1e-3)
 
 
 def test_sums_do_not_overflow_when_a_row_meets_itself(kernels):
@@ -72,7 +77,22 @@ def test_attention_is_close_to_torchs(kernels):
         expected = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
         assert error(Int16Attention()(queries, keys, values, bias), expected) < 0.005
         given = queries, by_position, keys, values, relative, None
-        assert error(Int16RelativeAttention()(*given), RelativeAttentionKernel()(*given)) < 0.005
+        torch.set_num_threads(1)
+        alone = Int16RelativeAttention()(*given)
+        assert error(alone, RelativeAttentionKernel()(*given)) < 0.005
+        torch.set_num_threads(4)  # more than there are heads
+        assert torch.equal(Int16RelativeAttention()(*given), alone)
+
+
+def test_self_attention_reads_only_a_beams_ancestors(kernels):
+    queries, caches = torch.randn(3, 2, 5, 128), torch.randn(2, 3, 2, 50, 128).half()
+    is_seen = torch.rand(3, 1, 5, 37) < 0.3
+    is_seen[..., 0], is_seen[..., 1] = True, False
+    keys, values = caches[..., :37, :]  # with spare room, as in a cache
+    expected = nn.functional.scaled_dot_product_attention(queries, keys.float(), values.float(), as_bias(is_seen))
+    caches[..., 1, :] = torch.nan
+    for given in ((keys, values), (keys.contiguous(), values.mT.contiguous().mT)):
+        assert error(AncestorAttention()(queries, *given, as_bias(is_seen)), expected) < 0.001
 
 
 def test_cross_attention_is_close_to_the_definition(kernels):

@@ -16,13 +16,14 @@ import torch
 from torch import Tensor
 
 from asr.backends.cpu.attention import BagAttention, UnfusedAttention
-from asr.backends.cpu.compiled_attention import Int16Attention, StreamedAttention
+from asr.backends.cpu.compiled_attention import AncestorAttention, Int16Attention, StreamedAttention
 from asr.backends.cpu.compiler import cache_folder, library, machine_key
 from asr.backends.cpu.int8 import PackedInt8Linear, PlainInt8Linear
 from asr.backends.cpu.tiled import TiledLinear
 from asr.backends.kernels import DTYPES, CastAttention, CastLinear, Kernels, MakeAttention, MakeLinear
 from asr.errors import AsrError, UsageError
 from asr.files import read_json, write_text
+from asr.model.memory import as_bias
 
 LINEARS: dict[str, MakeLinear] = {
     **{name: partial(CastLinear, dtype=dtype) for name, dtype in DTYPES.items()},
@@ -35,6 +36,7 @@ ATTENTIONS: dict[str, MakeAttention] = {
     **{f"{name}-plain": partial(UnfusedAttention, dtype) for name, dtype in DTYPES.items()},
     "fp16-bags": BagAttention,
     "fp16-streamed": StreamedAttention,
+    "fp16-ancestors": AncestorAttention,
     "int16": Int16Attention,
 }
 _CANDIDATES = {
@@ -103,9 +105,9 @@ def _time_candidates(linears: list[str]) -> KernelChoice:
         layer = LINEARS[name](weight, None)
         return lambda: [layer(rows) for rows in (few_rows, few_rows, few_rows, many_rows)][-1]
 
-    def fastest_attention(clips: int, count: int, frames: int, *more: str) -> str:
+    def fastest_attention(clips: int, count: int, frames: int, *more: str, seen: float = 1.0) -> str:
         queries, (keys, values) = draw(clips, 8, count, 64), draw(2, clips, 8, frames, 64)
-        bias = torch.zeros(clips, 1, 1, frames)
+        bias = as_bias(torch.rand(clips, 1, 1, frames, generator=generator) < seen)
 
         def trial(name: str) -> Callable[[], Tensor]:
             kernel = ATTENTIONS[name]()
@@ -121,7 +123,7 @@ def _time_candidates(linears: list[str]) -> KernelChoice:
     return KernelChoice(
         _fastest(linears, linear_trial, many_rows @ weight.T),
         fastest_attention(1, 800, 800, "int16"),
-        fastest_attention(16, 4, 100),
+        fastest_attention(16, 4, 100, "fp16-ancestors", seen=0.5),
         fastest_attention(16, 4, 800, "fp16-bags", "fp16-streamed"),
     )
 

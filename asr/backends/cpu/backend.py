@@ -1,13 +1,13 @@
 """The CPU's choices."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import silu
 
 from asr.backends.base import Backend, BatchLimits, R, T
 from asr.backends.cpu.autotune import choose_kernels
@@ -15,8 +15,8 @@ from asr.backends.cpu.compiled_attention import Int16RelativeAttention
 from asr.backends.cpu.dropout import FastDropoutAdd
 from asr.backends.cpu.packed import PackedDecoder
 from asr.backends.cpu.subsampling import PiecewiseConvolutions
-from asr.backends.cpu.threads import Governor, map_on_workers, whole_rounds
-from asr.backends.cpu.tiled import TiledLinear
+from asr.backends.cpu.threads import Governor, map_on_workers, start_on_spare_worker, whole_rounds
+from asr.backends.cpu.tiled import ACTIVATIONS, TiledLinear
 from asr.backends.cpu.weight_cache import install_packed
 from asr.backends.kernels import Kernels, detach_small_weights
 from asr.model.blocks import DropoutAdd, FeedForward
@@ -56,8 +56,12 @@ class CpuBackend(Backend):
                 module.set_submodule(name, PiecewiseConvolutions(part))
             elif isinstance(part, RelativeAttentionKernel) and kernels.linear is TiledLinear:
                 module.set_submodule(name, Int16RelativeAttention())
-            elif isinstance(part, FeedForward) and isinstance(part.expand, TiledLinear) and part.activation is silu:
-                part.expand.applies_silu, part.activation = True, nn.Identity()
+            elif (
+                isinstance(part, FeedForward)
+                and isinstance(part.expand, TiledLinear)
+                and part.activation in ACTIVATIONS
+            ):
+                part.expand.activation, part.activation = ACTIVATIONS[part.activation], nn.Identity()
 
     def prepare_training(self, module: nn.Module) -> None:
         for name, part in list(module.named_modules()):
@@ -67,6 +71,9 @@ class CpuBackend(Backend):
     def map(self, work: Callable[[T], R], items: Sequence[T], on_step: Callable[[], None]) -> list[R]:
         count = whole_rounds(len(items))
         return map_on_workers(work, items[:count], on_step) + super().map(work, items[count:], on_step)
+
+    def start_on_spare(self, work: Callable[[], R]) -> Future[R] | None:
+        return start_on_spare_worker(work)
 
     def pacing(self, on_step: Callable[[], None] = lambda: None) -> AbstractContextManager[Callable[[], None]]:
         return self._governor.pacing(on_step)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from asr.backends.cpu.attention import BagAttention
 from asr.backends.cpu.compiler import call
@@ -51,6 +52,30 @@ class StreamedAttention(BagAttention):
         sizes = count, heads, frames, channels, torch.get_num_threads()
         call("cross_attend", *(each.contiguous() for each in inputs), context, weights, *sizes)
         return context, weights
+
+
+class AncestorAttention(CastAttention):
+    """A decoder's self-attention, in which each beam sees only a part of the cache."""
+
+    def __init__(self) -> None:
+        super().__init__(torch.float16)
+
+    def forward(
+        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, is_causal: bool = False
+    ) -> Tensor:
+        (clips, heads, beams, channels), tokens = queries.shape, keys.shape[2]
+        if bias is None or channels % _CHANNEL_BLOCK:
+            return functional.scaled_dot_product_attention(
+                queries, keys.float(), values.float(), bias, is_causal=is_causal
+            )
+        keys, values = self.for_cache(keys, values)
+        capacity = keys.stride(1) // channels  # a cache has spare room after each head's tokens
+        if not keys.stride() == values.stride() == (heads * capacity * channels, capacity * channels, channels, 1):
+            keys, values, capacity = keys.contiguous(), values.contiguous(), tokens
+        queries, bias = queries.transpose(1, 2).float().contiguous(), bias.float().expand(clips, 1, beams, tokens)
+        context, sizes = torch.empty_like(queries), (clips, beams, heads, tokens, capacity, channels)
+        call("self_attend", queries, keys, values, bias.contiguous(), context, *sizes, torch.get_num_threads())
+        return context.transpose(1, 2)
 
 
 def _is_covered(inputs: list[Tensor], bias: Tensor | None) -> bool:

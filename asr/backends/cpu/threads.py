@@ -32,6 +32,8 @@ class ThreadConfig:
 
 _CONFIG = ThreadConfig()
 _setting = threading.Lock()
+_paced = threading.local()  # inside `Governor.pacing`, `wanted` is the thread's count from before
+_running_ahead: dict[Future, int] = {}  # work on spare workers, and its threads
 
 
 def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int | None:
@@ -61,16 +63,17 @@ class Governor:
     @contextmanager
     def pacing(self, on_step: Callable[[], None]) -> Iterator[Callable[[], None]]:
         """Fits this thread's count to the free cores, now and at each step. It is put back afterwards."""
-        wanted = torch.get_num_threads()
+        wanted = _paced.wanted = torch.get_num_threads()
 
         def pace(first: Callable[[], None] = on_step) -> None:
             first()
-            _use_in_this_thread(min(wanted, self.free_cores()), wanted)
+            _use_in_this_thread(max(1, min(wanted, self.free_cores()) - sum(_running_ahead.copy().values())), wanted)
 
         try:
             pace(lambda: None)
             yield pace
         finally:
+            _paced.wanted = None
             _use_in_this_thread(wanted, wanted)
 
     def _others_seconds(self) -> float:
@@ -98,6 +101,17 @@ def map_on_workers(work: Callable[[T], R], items: Sequence[T], on_step: Callable
     return [each.result() for each in futures]
 
 
+def start_on_spare_worker(work: Callable[[], R]) -> Future[R] | None:
+    """In inference mode. One worker's share of the threads is always left to the caller."""
+    threads = getattr(_paced, "wanted", None) or torch.get_num_threads()
+    if len(_running_ahead) >= _workers(threads) - 1:
+        return None
+    future = _pool(threads).submit(torch.inference_mode()(work))
+    _running_ahead[future] = threads // _workers(threads)
+    future.add_done_callback(_running_ahead.pop)
+    return future
+
+
 def _workers(threads: int) -> int:
     return threads // math.ceil(threads / _CONFIG.max_workers)
 
@@ -110,6 +124,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 if hasattr(os, "fork"):  # a child has none of its threads
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_running_ahead.clear)
 
 
 def _use_in_this_thread(count: int, default: int) -> None:

@@ -2,8 +2,11 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from asr.backends.cpu.compiler import call
+
+ACTIVATIONS = {functional.silu: 1, functional.gelu: 2}  # as the kernel numbers them
 
 
 def packed_bytes(weight: Tensor) -> int:
@@ -17,7 +20,7 @@ def pack(weight: Tensor, packed: Tensor) -> Tensor:
 
 
 class TiledLinear(nn.Module):
-    applies_silu = False  # to its output, while that is still in registers
+    activation = 0  # of `ACTIVATIONS`, applied to its output while that is still in registers
 
     def __init__(self, weight: Tensor, bias: Tensor | None, packed: Tensor | None = None) -> None:
         """Given its `packed` bytes, it reads only the shape of the weight."""
@@ -30,5 +33,5 @@ class TiledLinear(nn.Module):
         assert x.shape[-1] == self.inputs
         x, y = x.float().contiguous(), torch.empty(*x.shape[:-1], self.outputs, dtype=torch.float32)
         sizes = x.numel() // self.inputs, self.outputs, self.inputs
-        call("linear", x, self.packed, self.offset, y, *sizes, self.applies_silu, torch.get_num_threads())
+        call("linear", x, self.packed, self.offset, y, *sizes, self.activation, torch.get_num_threads())
         return y

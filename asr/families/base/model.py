@@ -1,8 +1,10 @@
 """A loaded model, as the rest of the program sees it, whatever its family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -95,19 +97,25 @@ class SpeechModel(ABC):
         self.backend = backend
 
     def encode(
-        self, windows: Sequence[Window], full_window: bool = False, on_step: Callable[[], None] = lambda: None
+        self,
+        windows: Sequence[Window],
+        full_window: bool = False,
+        on_step: Callable[[], None] = lambda: None,
+        started: Mapping[int, Future[Memory]] | None = None,
     ) -> Encoded:
-        """`full_window` turns off whatever shortcuts the family's encoder takes."""
-        device, size = self.backend.device, self.backend.encoder_batch
-
-        def encode(first: int) -> Memory:
-            batch = windows[first : first + size]
-            samples = pad_sequence([torch.from_numpy(window.samples) for window in batch], batch_first=True)
-            lengths = on_device([len(window.samples) for window in batch], device)
-            return self.encode_samples(on_device(samples, device), lengths, full_window)
-
-        parts = self.backend.map(encode, range(0, len(windows), size), on_step)
+        """`full_window` turns off the family's shortcuts. `started` has parts by their first window's place."""
+        size, started = self.backend.encoder_batch, started or {}
+        firsts = range(0, len(windows), size)
+        rest = [windows[first : first + size] for first in firsts if first not in started]
+        encoded = iter(self.backend.map(partial(self.encode_part, full_window=full_window), rest, on_step))
+        parts = [started[first].result() if first in started else next(encoded) for first in firsts]
         return Encoded(windows, parts[0] if len(parts) == 1 else type(parts[0]).join(parts), on_step)
+
+    def encode_part(self, windows: Sequence[Window], full_window: bool) -> Memory:
+        """As many as the back end's encoder takes at once."""
+        samples = pad_sequence([torch.from_numpy(window.samples) for window in windows], batch_first=True)
+        lengths = on_device([len(window.samples) for window in windows], self.backend.device)
+        return self.encode_samples(on_device(samples, self.backend.device), lengths, full_window)
 
     @abstractmethod
     def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:

@@ -1,7 +1,9 @@
 """Parakeet neither takes a language nor tells it. So it is read from the text, and held to by the search."""
 
 import unicodedata
+from contextlib import suppress
 from functools import cache
+from threading import Thread
 from typing import TYPE_CHECKING
 
 from asr.families.parakeet.tokenizer import SCRIPTS, ParakeetTokenizer
@@ -19,8 +21,22 @@ def _identifier() -> "LanguageIdentifier":
     return identifier
 
 
+@cache
+def start_loading() -> Thread:
+    """The identifier takes a second to unpack, which can pass while the model is loaded and the audio encoded."""
+
+    def load() -> None:
+        with suppress(Exception):  # it will be raised again where the identifier is needed
+            _identifier()
+
+    thread = Thread(target=load, daemon=True)
+    thread.start()
+    return thread
+
+
 def text_languages(text: str) -> dict[str, float]:
     """A probability for each of the model's languages. A word or two leaves them nearly even."""
+    start_loading().join()
     return dict(_identifier().rank(text))
 
 

@@ -20,7 +20,7 @@ from asr.errors import AsrError, UsageError
 from asr.families.base.model import Capabilities, Encoded, LanguageGuess, SearchOptions, SpeechModel
 from asr.families.base.weights import assemble, read_weights, weight_files
 from asr.families.parakeet.checkpoint import Parakeet, our_weights
-from asr.families.parakeet.language import foreign_tokens, text_languages
+from asr.families.parakeet.language import foreign_tokens, start_loading, text_languages
 from asr.families.parakeet.timing import token_times
 from asr.families.parakeet.tokenizer import ParakeetTokenizer
 from asr.files import read_json
@@ -47,6 +47,8 @@ class ParakeetModel(SpeechModel):
         self.module, self.tokenizer, self.weight_files = module, tokenizer, files
         self.frame_seconds = module.encoder.stem.stride / FRAME_RATE
         self._foreign_tokens = cache(partial(foreign_tokens, tokenizer, module.config.vocabulary))
+        if tokenizer.languages:
+            start_loading()
 
     @classmethod
     def load(cls, folder: Path) -> "ParakeetModel":

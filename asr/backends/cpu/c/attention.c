@@ -8,7 +8,7 @@
 
 #include "vectors.h"
 
-enum { BLOCK = 64, STEPS = BLOCK / 2 };
+enum { BLOCK = 64, STEPS = BLOCK / 2, AHEAD = 6 /* frames, which are a page apart and so not fetched unasked */ };
 /* So that a block's sum of products stays below 2³¹. */
 static const float MAX_QUERY = 4095, MAX_WEIGHT = 32767, MAX_VALUE = 1023;
 
@@ -53,12 +53,32 @@ INLINE float quantise(const float *x, long d, int32_t *pairs, long stride) {
     return scale;
 }
 
+/* Rows become columns, by exchanging ever larger blocks across the diagonal. */
+INLINE void transpose(Ints rows[LANES]) {
+    EACH(round, __builtin_ctz(LANES)) EACH(row, LANES) {
+        int size = 1 << round;
+        if (row & size) continue;
+        Ints upper = rows[row], lower = rows[row + size], is_right = (LANE & size) != 0;
+        rows[row] = (upper & ~is_right) | ((Ints)SWAPPED((Floats)lower, size) & is_right);
+        rows[row + size] = (lower & is_right) | ((Ints)SWAPPED((Floats)upper, size) & ~is_right);
+    }
+}
+
 static void pack_keys(Heads keys, long head, long count, long d, Packed to) {
-    int32_t pairs[d / 2];
-    for (long key = 0; key < count; key++) {
-        to.scales[key] = quantise(keys.data + head * keys.head + key * keys.frame, d, pairs, STEPS);
-        int32_t *column = to.blocks[key / COLUMNS * (d / BLOCK)][0] + key % COLUMNS;
-        for (long i = 0; i < d / 2; i++) column[i * COLUMNS] = pairs[i];
+    int32_t pairs[LANES][d / 2];
+    for (long first = 0; first < count; first += LANES) {
+        for (long key = first; key < first + LANES; key++) {
+            const float *x = keys.data + head * keys.head + SMALLER(key, count - 1) * keys.frame;
+            for (long i = 0; i < d; i += 16) __builtin_prefetch(x + AHEAD * keys.frame + i);
+            to.scales[key] = quantise(x, d, pairs[key - first], STEPS);
+        }
+        int32_t *column = to.blocks[first / COLUMNS * (d / BLOCK)][0] + first % COLUMNS;
+        for (long i = 0; i < d / 2; i += LANES) {
+            Ints square[LANES];
+            EACH(key, LANES) square[key] = *(Ints *)(pairs[key] + i);
+            transpose(square);
+            EACH(step, LANES) *(Ints *)(column + (i + step) * COLUMNS) = square[step];
+        }
     }
 }
 
@@ -86,6 +106,7 @@ static void score(Heads queries, long head, long first, long count, long d, Pack
     float scales[ROWS];
     for (int row = 0; row < ROWS; row++) {
         const float *query = queries.data + head * queries.head + SMALLER(first + row, count - 1) * queries.frame;
+        for (long i = 0; i < d; i += 16) __builtin_prefetch(query + ROWS * queries.frame + i, 0, 2);
         scales[row] = quantise(query, d, left[0][row], ROWS * STEPS) / sqrtf(d);
     }
     for (long key = from / COLUMNS * COLUMNS; key < to; key += COLUMNS) {
@@ -117,40 +138,37 @@ INLINE float weigh(float *scores, const float *by_position, const float *bias, l
 long attend(const Heads *inputs, const float *key_bias, float *output, long heads, long frames, long d, long threads) {
     Heads queries = inputs[0], by_position = inputs[3];
     long padded = CEIL(frames, BLOCK) * BLOCK, tiles = CEIL(frames, ROWS), width = 2 * padded;
-    /* In floats. A head has its keys, values and relative keys, and a thread has its scores, twice, and its weights. */
-    long part = padded * d / 2 + padded + d, per_head = (by_position.data ? 4 : 2) * part, per_thread = 3 * ROWS * width;
-    float *bias = aligned_alloc(64, (padded + heads * per_head + threads * per_thread) * sizeof(float));
+    /* A thread packs one head at a time, which then stays in its cache. Further threads share a head's tiles. */
+    long shares = CEIL(threads, heads);
+    /* In floats. Its keys, its values and its relative keys, which are twice as many; its scores, twice, and weights. */
+    long part = padded * d / 2 + padded + d, per_thread = (by_position.data ? 4 : 2) * part + 3 * ROWS * width;
+    float *bias = aligned_alloc(64, (padded + threads * per_thread) * sizeof(float));
     if (!bias) return -1;
     for (long key = 0; key < padded; key++) bias[key] = key >= frames ? -INFINITY : key_bias ? key_bias[key] : 0;
-#define PACKED(head, index, parts) \
-    (Packed){(Right *)(bias + padded + (head) * per_head + (index) * part), \
-             bias + padded + (head) * per_head + (index) * part + (parts) * padded * d / 2}
+#define PACKED(index, parts) (Packed){(Right *)(parts_start + (index) * part), parts_start + (index) * part + (parts) * padded * d / 2}
 #pragma omp parallel num_threads(threads)
     {
-        float *scores = bias + padded + heads * per_head + omp_get_thread_num() * per_thread;
-        float *positions = scores + ROWS * width;
+        float *scores = memset(bias + padded + omp_get_thread_num() * per_thread, 0, per_thread * sizeof(float));
+        float *positions = scores + ROWS * width, *parts_start = scores + 3 * ROWS * width;
         Left *weights = (Left *)(positions + ROWS * width);
-        memset(scores, 0, per_thread * sizeof(float));
-#pragma omp for schedule(dynamic)
-        for (long head = 0; head < heads; head++) {
-            memset(bias + padded + head * per_head, 0, per_head * sizeof(float));
-            pack_keys(inputs[1], head, frames, d, PACKED(head, 0, 1));
-            pack_values(inputs[2], head, frames, d, PACKED(head, 1, 1));
-            if (by_position.data) pack_keys(inputs[4], head, 2 * frames - 1, d, PACKED(head, 2, 2));
-        }
-#pragma omp for schedule(guided) nowait
+        Packed keys = PACKED(0, 1), values = PACKED(1, 1), relative = PACKED(2, 2);
+        long packed_head = -1;
+#pragma omp for schedule(dynamic, CEIL(tiles, shares)) nowait
         for (long job = 0; job < heads * tiles; job++) {
             long head = job / tiles, first = job % tiles * ROWS, rows = SMALLER(ROWS, frames - first);
-            score(queries, head, first, frames, d, PACKED(head, 0, 1), 0, padded, scores, width);
+            if (head != packed_head) {
+                pack_keys(inputs[1], head, frames, d, keys);
+                pack_values(inputs[2], packed_head = head, frames, d, values);
+                if (by_position.data) pack_keys(inputs[4], head, 2 * frames - 1, d, relative);
+            }
+            score(queries, head, first, frames, d, keys, 0, frames, scores, width);
             if (by_position.data) /* query i finds key j in column T - 1 - i + j */
-                score(by_position, head, first, frames, d, PACKED(head, 2, 2), frames - first - rows,
-                      2 * frames - 1 - first, positions, width);
+                score(by_position, head, first, frames, d, relative, frames - first - rows, 2 * frames - 1 - first, positions, width);
             float sums[ROWS];
             for (int row = 0; row < rows; row++) {
                 const float *shifted = by_position.data ? positions + row * width + frames - 1 - first - row : NULL;
                 sums[row] = weigh(scores + row * width, shifted, bias, padded, weights, row);
             }
-            Packed values = PACKED(head, 1, 1);
             for (long channel = 0; channel < d; channel += COLUMNS) {
                 Floats totals[ROWS][2], *scales = (Floats *)(values.scales + channel);
                 product(weights, values.blocks + channel / COLUMNS * (padded / BLOCK), padded / BLOCK, totals);

@@ -13,6 +13,7 @@
 #include "vectors.h"
 
 enum { BLOCK = 128, STEPS = BLOCK / 4, TILES_AT_ONCE = 288 / ROWS, LINE = 64 };
+enum { NONE, SILU, GELU };
 static const float MAX_NORM = 177; /* rounding 64 values adds at most 4 */
 static const float MAX_PAIR = 127; /* of two neighbours' magnitudes, so that their products with 255 cannot saturate */
 
@@ -109,9 +110,15 @@ INLINE void tile(int rows, const InputBlock *x, const WeightBlock *w, long block
     }
 }
 
+/* SiLU is x σ(x). GELU is within 5 parts in 10⁴ of x σ(1.596 x + 0.071 x³), far closer than int8 comes. */
+INLINE Floats activated(Floats x, long activation) {
+    Floats gate = activation == GELU ? x * (1.5957691f + 0.0713548f * x * x) : x;
+    return x / (1 + exponential(-MAXIMA((Floats){} - 60, gate)));
+}
+
 /* `bias` has N values or is NULL. Returns -1 if memory runs out. */
 long linear(const float *x, const WeightBlock *packed, const float *bias, float *y, long m, long n, long k,
-            long applies_silu, long threads) {
+            long activation, long threads) {
     long blocks = CEIL(k, BLOCK), tiles = CEIL(m, ROWS), panels = CEIL(n, COLUMNS);
     long groups = CEIL(tiles, TILES_AT_ONCE); /* of rows, each small enough to stay in the cache */
     InputBlock *inputs = aligned_alloc(LINE, (tiles * blocks + 1) * sizeof *inputs);
@@ -142,8 +149,8 @@ long linear(const float *x, const WeightBlock *packed, const float *bias, float 
                 EACH(row, ROWS) EACH(half, 2) totals[row][half] = offsets[half];
                 for (int row = 0; row < rows; row++) __builtin_prefetch(out + row * n, 1);
                 EACH(count, ROWS) if (rows == count + 1) tile(count + 1, inputs + index * blocks, w, blocks, totals, ahead, lines);
-                for (int row = 0; row < rows * applies_silu; row++)
-                    EACH(half, 2) totals[row][half] /= 1 + exponential(-MAXIMA((Floats){} - 60, totals[row][half]));
+                for (int row = 0; activation != NONE && row < rows; row++)
+                    EACH(half, 2) totals[row][half] = activated(totals[row][half], activation);
                 for (int row = 0; row < rows; row++)
                     if (width == COLUMNS) memcpy(out + row * n, totals[row], sizeof totals[row]);
                     else memcpy(out + row * n, totals[row], width * sizeof(float));

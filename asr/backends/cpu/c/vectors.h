@@ -37,16 +37,24 @@ typedef int32_t Ints __attribute__((vector_size(4 * LANES), aligned(4)));
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
 
+#if LANES == 16
+#define LOADED(halves) _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(halves)))
+static const Ints LANE = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#define SWAPPED(x, distance) _mm512_permutexvar_ps((Register)(LANE ^ (distance)), x)
+#else
+#define LOADED(halves) _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(halves)))
+static const Ints LANE = {0, 1, 2, 3, 4, 5, 6, 7};
+#define SWAPPED(x, distance) _mm256_permutevar8x32_ps(x, (Register)(LANE ^ (distance)))
+#endif
+
 INLINE float largest(Floats x) {
-    float result = x[0];
-    EACH(lane, LANES) result = LARGER(result, x[lane]);
-    return result;
+    EACH(round, __builtin_ctz(LANES)) x = MAXIMA(x, SWAPPED(x, 1 << round));
+    return x[0];
 }
 
 INLINE float total(Floats x) {
-    float result = 0;
-    EACH(lane, LANES) result += x[lane];
-    return result;
+    EACH(round, __builtin_ctz(LANES)) x += SWAPPED(x, 1 << round);
+    return x[0];
 }
 
 /* To 6 parts in 10⁵, for x below 80: a whole power of two, times Taylor's series for the rest. */

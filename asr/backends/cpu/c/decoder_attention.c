@@ -1,7 +1,7 @@
 /* The few queries of a decoder step over a cache in fp16. The cost is reading it, so each head's part is fetched ahead,
- * read from memory once for all of a clip's beams, and only as far as the clip's last frame.
+ * read from memory once for all of a clip's beams, and only where the bias lets it count.
  *
- * Shapes: N queries, B clips, H heads, T frames, d channels in a head, a multiple of 64.
+ * Shapes: N queries, B clips, K beams, H heads, T frames, S tokens, d channels in a head, a multiple of 64.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -11,12 +11,6 @@
 
 enum { BLOCK = 64, CHANNELS_AT_ONCE = 8, AHEAD = 2048 /* values */ };
 typedef uint16_t Half;
-
-#if LANES == 16
-#define LOADED(halves) _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(halves)))
-#else
-#define LOADED(halves) _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(halves)))
-#endif
 
 /* Adds a query's products with the first `used` of the keys [d, T] to `scores`. */
 static void add_scores(const float *query, const Half *keys, long frames, long used, long d, float *scores) {
@@ -78,6 +72,43 @@ long cross_attend(const float *queries, const int64_t *owners, const Half *keys,
             weighted_sum(scores, values + cache, used, d, context + row * d);
             memcpy(weights + row * frames, scores, used * sizeof(float));
             memset(weights + row * frames + used, 0, (frames - used) * sizeof(float));
+        }
+    }
+    free(scratch);
+    return 0;
+}
+
+/* Each beam over its own ancestors, which its row of the bias [B, K, S] picks from all of the clip's tokens.
+ * Queries and context are [B, K, H, d], and keys and values [B, H, capacity, d]. Returns -1 if memory runs out. */
+long self_attend(const float *queries, const Half *keys, const Half *values, const float *bias, float *context,
+                 long clips, long beams, long heads, long tokens, long capacity, long d, long threads) {
+    long width = CEIL(tokens, 16) * 16;
+    float *scratch = aligned_alloc(64, threads * 2 * width * sizeof(float));
+    if (!scratch) return -1;
+#pragma omp parallel for num_threads(threads) schedule(dynamic, 2)
+    for (long job = 0; job < clips * heads; job++) {
+        float *scores = scratch + omp_get_thread_num() * 2 * width;
+        int32_t *seen = (int32_t *)(scores + width);
+        const Half *own_keys = keys + job * capacity * d, *own_values = values + job * capacity * d;
+        for (long row = job / heads * beams; row < (job / heads + 1) * beams; row++) {
+            long count = 0, place = (row * heads + job % heads) * d;
+            for (long token = 0; token < tokens; token++) seen[count] = token, count += bias[row * tokens + token] != -INFINITY;
+            for (long i = 0; i < count; i++) {
+                Floats sums = {};
+                for (long channel = 0, at = seen[i] * d; channel < d; channel += BLOCK, at += BLOCK) {
+                    EACH(j, BLOCK / LANES) sums += ((const Floats *)(queries + place + channel))[j] * LOADED(own_keys + at + j * LANES);
+                    EACH(j, 2) __builtin_prefetch(own_values + at + 32 * j), __builtin_prefetch(own_keys + capacity * d + at + 32 * j);
+                }
+                scores[i] = total(sums) / sqrtf(d) + bias[row * tokens + seen[i]];
+            }
+            for (long i = count; i < CEIL(count, LANES) * LANES; i++) scores[i] = -INFINITY;
+            softmax(scores, CEIL(count, LANES) * LANES);
+            for (long channel = 0; channel < d; channel += BLOCK) {
+                Floats sums[BLOCK / LANES] = {};
+                for (long i = 0; i < count; i++)
+                    EACH(j, BLOCK / LANES) sums[j] += scores[i] * LOADED(own_values + seen[i] * d + channel + j * LANES);
+                EACH(j, BLOCK / LANES) ((Floats *)(context + place + channel))[j] = sums[j];
+            }
         }
     }
     free(scratch);

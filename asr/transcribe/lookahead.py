@@ -1,0 +1,47 @@
+"""Encodes the windows of coming batches on spare cores.
+
+Reading, the VAD and a search are many small operators, which gain little from a second thread. An encoder gains all
+of it. Each window is encoded alone, so nothing depends on which of them were ready in time.
+"""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
+from functools import partial
+
+from asr.audio.windows import Window
+from asr.families.base.model import SpeechModel
+from asr.model.memory import Memory
+
+
+class Lookahead:
+    """For one thread. Work starts only in `advance`, so it stops soon after that thread is made to wait."""
+
+    def __init__(self, model: SpeechModel, full_window: bool) -> None:
+        self._model, self._full_window, self._max_seconds = model, full_window, 0.0
+        # By `id`, which stays a window's own as long as the window is held here.
+        self._waiting: dict[int, Window] = {}
+        self._started: dict[int, tuple[Window, Future[Memory]]] = {}
+
+    def expect(self, windows: Iterable[Window], max_seconds: float) -> None:
+        """In the order of need. Each must be taken at last. At most `max_seconds` of them are held encoded."""
+        self._max_seconds = max_seconds
+        self._waiting |= {id(window): window for window in windows}
+
+    def advance(self) -> None:
+        while self._waiting and self._held_seconds() < self._max_seconds:
+            key, window = next(iter(self._waiting.items()))
+            future = self._model.backend.start_on_spare(partial(self._model.encode_part, [window], self._full_window))
+            if future is None:
+                return
+            self._started[key] = self._waiting.pop(key), future
+
+    def take(self, windows: Sequence[Window]) -> dict[int, Future[Memory]]:
+        """Those that were started, by their places. The rest are left to the caller."""
+        keys = list(map(id, windows))
+        for key in keys:
+            self._waiting.pop(key, None)
+        return {place: self._started.pop(key)[1] for place, key in enumerate(keys) if key in self._started}
+
+    def _held_seconds(self) -> float:
+        least = self._model.max_seconds if self._full_window else 0.0  # it may then be padded to that
+        return sum(max(window.seconds, least) for window, _ in self._started.values())
