@@ -19,6 +19,7 @@ from asr.backends.cpu.attention import BagAttention, UnfusedAttention
 from asr.backends.cpu.compiled_attention import AncestorAttention, Int16Attention, StreamedAttention
 from asr.backends.cpu.compiler import cache_folder, library, machine_key
 from asr.backends.cpu.int8 import PackedInt8Linear, PlainInt8Linear
+from asr.backends.cpu.threads import one_thread
 from asr.backends.cpu.tiled import TiledLinear
 from asr.backends.kernels import DTYPES, CastAttention, CastLinear, Kernels, MakeAttention, MakeLinear
 from asr.errors import AsrError, UsageError
@@ -81,7 +82,8 @@ def choose_kernels(precision: str) -> KernelChoice:
         kept = KernelChoice(**read_json(record))
         kept.kernels()  # fails on a name that this version lacks
         return kept
-    choice = _time_candidates(_CANDIDATES[precision])
+    with one_thread():  # with more, a busy machine would time their waits for each other, and the choice is kept
+        choice = _time_candidates(_CANDIDATES[precision])
     with suppress(AsrError):  # with a read-only home, time them at every start
         write_text(record, json.dumps(asdict(choice)))
     return choice
@@ -89,7 +91,7 @@ def choose_kernels(precision: str) -> KernelChoice:
 
 def record_path(precision: str) -> Path:
     compiled = "-compiled" if library() else ""  # so that they are timed again once there is a compiler
-    return cache_folder() / f"kernels-{machine_key()}{compiled}-{torch.get_num_threads()}-{precision}.json"
+    return cache_folder() / f"kernels-{machine_key()}{compiled}-{precision}.json"
 
 
 @torch.inference_mode()

@@ -81,6 +81,16 @@ class Governor:
         return sum(each.user + each.system + getattr(each, "nice", 0) for each in times) - time.process_time()
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    wanted = torch.get_num_threads()
+    try:
+        _use_in_this_thread(1, wanted)
+        yield
+    finally:
+        _use_in_this_thread(wanted, wanted)
+
+
 def whole_rounds(count: int) -> int:
     """How many of so many items go evenly to the workers. All threads can then share each of the rest."""
     workers = _workers(torch.get_num_threads())
