@@ -1,6 +1,7 @@
 """What users have stored must open in every later version. These files are never made again; a new format adds its own.
 
 run-1 is what `asr train` left after 60 steps of its recipe.toml, on the corpus of `toy_run`.
+conformer-1 is the model of 200 steps of that recipe, with Conformer blocks and the depthwise frontend.
 """
 
 import json
@@ -25,3 +26,10 @@ def test_a_run_and_a_recipe_of_version_1_still_resume(command, tmp_path):
     status, _, lines = command(train, RUN / "recipe.toml", *flags, "--out", out, "--max-steps", 62)
     assert status == 0 and any("resuming at step 60" in line for line in lines)
     assert json.loads((out / "results.json").read_text())["steps"] == 62
+
+
+def test_a_conformer_of_version_1_still_writes_what_it_did(tmp_path):
+    toy_run(tmp_path)
+    recognizer = asr.load(RUN.with_name("conformer-1"), device="cpu", precision="fp32")
+    for text in ("left the station", "nobody on board", "seven minutes late", "the morning train"):
+        assert recognizer.transcribe(tmp_path / "train" / f"{text.replace(' ', '-')}.wav").text == text

@@ -16,7 +16,7 @@ from asr.audio.windows import Window
 from asr.backends.base import Backend
 from asr.backends.kernels import Kernels
 from asr.data.batch import on_device
-from asr.errors import AsrError, UsageError
+from asr.errors import AsrError, CannotExport, UsageError
 from asr.families.base.model import Capabilities, Encoded, LanguageGuess, SearchOptions, SpeechModel
 from asr.families.base.weights import assemble, read_weights, weight_files
 from asr.families.parakeet.checkpoint import Parakeet, our_weights
@@ -122,6 +122,9 @@ class ParakeetModel(SpeechModel):
         """Its frames twice, since they are joined, and a few sets of scores."""
         config, frames = self.module.config, self.max_seconds / self.frame_seconds
         return int(4 * (2 * frames * config.width + 4 * beam_size * config.vocabulary))
+
+    def export(self, out: Path) -> None:
+        raise CannotExport("it is in its publisher's layout already")
 
     def _greedy(self, encoded: Encoded) -> list[Hypothesis]:
         encoded.state = encoded.state or TransducerSearch(self.module.head, encoded.memory, 1).run(encoded.on_step)
