@@ -1,10 +1,10 @@
 """Follows a recording's language from window to window."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from asr.audio import Samples
-from asr.audio.windows import Window
+from asr.audio.windows import FRAME_SECONDS, Window
 from asr.families.base.model import LanguageGuess
 
 
@@ -15,6 +15,11 @@ class LanguageConfig:
     # Accents mislead, so a new language needs this probability, while those met so far fall below the second.
     likely: float = 0.8
     ruled_out: float = 0.05
+    ample_speech: float = 3.0  # seconds; a detector is too sure of less, so `ruled_out` falls with the square of it
+    # Prior odds. English with an accent or an echo is taken for another language far more often than the reverse.
+    english: float = 2.5
+    neighbour: float = 4.0  # for the language of the nearest clear window, since people seldom switch for a few words
+    remembered: int = 256  # clear windows; more than are decoded out of order
 
 
 class LanguageTracker:
@@ -24,20 +29,23 @@ class LanguageTracker:
         self._config = config
         self._seconds = defaultdict[str, float](float)  # of clear speech, shared out by probability
         self._established: list[str] = []
+        self._clear = deque[tuple[float, float, str]](maxlen=config.remembered)  # start, end, language; newest first
         self.example: Samples | None = None  # a few seconds of the recording, in the language that was asked for
 
     def choose(self, guess: LanguageGuess, window: Window) -> str:
         config, probability = self._config, guess.languages.__getitem__
         seconds = window.speech_seconds(threshold=config.clear_speech)
         for code in guess.languages:
-            self._seconds[code] += probability(code) * (seconds + 0.01) * (1 - guess.no_speech)
+            prior = config.english if code == "en" else 1.0
+            self._seconds[code] += prior * probability(code) * (seconds + 0.01) * (1 - guess.no_speech)
         known = [max(self._seconds, key=self._seconds.__getitem__), *self._established]
         likeliest = max(guess.languages, key=probability)
         is_clear = probability(likeliest) >= config.likely and seconds >= config.min_speech
-        if (
-            is_clear
-            and likeliest not in self._established
-            and (likeliest in known or max(map(probability, known)) < config.ruled_out)
-        ):
-            self._established.append(likeliest)
-        return max([*known, *self._established], key=probability)
+        ruled_out = config.ruled_out * min(1.0, seconds / config.ample_speech) ** 2
+        start, end = window.start, window.start + len(window.speech) * FRAME_SECONDS
+        if is_clear and (likeliest in known or max(map(probability, known)) < ruled_out):
+            self._established += [likeliest] * (likeliest not in self._established)
+            self._clear.appendleft((start, end, likeliest))
+            return likeliest
+        *_, nearest = min(self._clear, key=lambda each: max(each[0] - end, start - each[1], 0), default=(0, 0, ""))
+        return max(known, key=lambda code: probability(code) * (config.neighbour if code == nearest else 1.0))
