@@ -1,8 +1,7 @@
-"""The live stream on joined dev-clean: latency, WER and RTF beside LocalAgreement, and how it holds up for an hour."""
+"""The live stream on joined LibriSpeech: latency, WER and RTF beside LocalAgreement, and how it holds up for an hour."""
 
 import argparse
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from itertools import cycle
@@ -12,35 +11,37 @@ import numpy as np
 
 import asr
 from asr.audio import SAMPLE_RATE
-from asr.audio.recording import Recording
 from asr.cli.process import limit_kernel_caches, tune_process
 from asr.data.corpus import read_corpus
 from asr.text.error_rates import count_errors
-from asr.text.normalise import normalise_english
+from asr.text.normalise import fold, normalise_english
 from benchmarks.local_agreement import Commit, LocalAgreement
 from benchmarks.measure import describe_machine, print_header, print_row
 from benchmarks.peer import converted_model
 from benchmarks.trust import matched
-from benchmarks.trust_audio import Timed, read_ctm, write_timed
+from benchmarks.trust_audio import Timed, read_ctm
 
 _CHUNK = SAMPLE_RATE // 10
 
 
 class Speech:
-    """Utterances in order, over and over, joined in stretches."""
+    """Utterances in order, over and over, joined in stretches. Their words have times if the subset has a CTM file."""
 
-    def __init__(self, data: Path) -> None:
-        self._times = read_ctm(data / "words/dev-clean.ctm")
-        self._utterances = cycle(u for u in read_corpus(data / "librispeech/dev-clean", []) if u.id in self._times)
+    def __init__(self, data: Path, subset: str = "dev-clean") -> None:
+        ctm = data / f"words/{subset}.ctm"
+        self._times = read_ctm(ctm) if ctm.exists() else {}
+        utterances = read_corpus(data / "librispeech" / subset, [])
+        self._utterances = cycle(u for u in utterances if not self._times or u.id in self._times)
 
     def take(self, minutes: float) -> tuple[np.ndarray, list[Timed], str]:
-        chosen, seconds = [], 0.0
+        parts, words, texts, seconds = [np.zeros(0, np.float32)], [], [], 0.0
         while seconds < 60 * minutes:
-            chosen.append(next(self._utterances))
-            seconds += chosen[-1].recording().declared_seconds()
-        with tempfile.TemporaryDirectory() as scratch:
-            words = write_timed(chosen, self._times, Path(scratch, "joined.flac"))
-            return Recording(Path(scratch, "joined.flac")).read(), words, " ".join(u.text for u in chosen)
+            utterance = next(self._utterances)
+            words += [(word, seconds + start, seconds + end) for word, start, end in self._times.get(utterance.id, [])]
+            parts.append(utterance.recording().read())
+            texts.append(utterance.text)
+            seconds += len(parts[-1]) / SAMPLE_RATE
+        return np.concatenate(parts), words, " ".join(texts)
 
 
 class Feeder:
@@ -71,10 +72,14 @@ def wer(said: str, heard: str) -> str:
 
 
 def compare(recognizer: asr.Recognizer, flags: argparse.Namespace) -> None:
-    audio, reference, said = Speech(flags.data).take(flags.minutes)
-    seconds = len(audio) / SAMPLE_RATE
+    speech = Speech(flags.data, flags.subset)
+    speech.take(flags.skip)
+    audio, reference, said = speech.take(flags.minutes)
+    seconds, whole = len(audio) / SAMPLE_RATE, recognizer.transcribe(audio, SAMPLE_RATE, language="en")
+    own_words = (word for segment in whole.segments for word in segment.words)
+    reference = reference or [(fold(word.word).replace(" ", "") or ".", word.start, word.end) for word in own_words]
     print_header(f"{seconds / 60:.1f} min", "Latency in audio", "Latency by wall clock", "WER %", "RTF")
-    print_row("The file", "", "", wer(said, recognizer.transcribe(audio, SAMPLE_RATE, language="en").text), "")
+    print_row("The file", "", "", wer(said, whole.text), "")
     systems = {
         "unpaced": lambda: Feeder(recognizer, at_real_speed=False),
         "paced": lambda: Feeder(recognizer, at_real_speed=True),
@@ -105,7 +110,9 @@ def hour(recognizer: asr.Recognizer, data: Path) -> None:
 def main() -> None:
     parser, parts = argparse.ArgumentParser(description=__doc__), ["unpaced", "paced", "peer", "hour"]
     parser.add_argument("data", type=Path, help="holds librispeech/dev-clean and words/dev-clean.ctm")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="the peer runs only Whisper")
+    parser.add_argument("--subset", default="dev-clean", help="without a CTM file, latency is by the file's word times")
+    parser.add_argument("--skip", type=float, default=0, help="minutes at the start of the subset to leave out")
     parser.add_argument("--model", default="base")
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--threads", type=int, default=2)
@@ -114,7 +121,7 @@ def main() -> None:
     tune_process()
     limit_kernel_caches()
     recognizer = asr.load(flags.model, device="cpu", threads=flags.threads)
-    print(describe_machine("torch", "faster-whisper"), end="\n\n")
+    print(describe_machine("torch", *["faster-whisper"] * ("peer" in flags.parts)), end="\n\n")
     if flags.parts != ["hour"]:
         compare(recognizer, flags)
     if "hour" in flags.parts:

@@ -1,0 +1,78 @@
+"""Streams of a scripted model that takes no prefix, and fails as Parakeet does on audio that is cut in mid-speech."""
+
+from zlib import crc32
+
+import numpy as np
+import pytest
+import torch
+
+from asr.backends.cpu.backend import CpuBackend
+from asr.families.base.model import Capabilities, SpeechModel
+from asr.model.memory import Memory
+from asr.recognizer import Recognizer
+from asr.search.transducer import Emission, as_hypothesis
+from asr.text.tokenizer import Tokenizer
+from tests.support import assert_well_timed, sample_audio
+
+FRAME, SPACING = 1280, 5120  # samples: of an encoder frame, and from one word to the next
+AUDIO = np.concatenate([sample_audio()[3000:24_000]] * 8)  # speech without a pause
+AUDIO = AUDIO + np.random.default_rng(0).normal(0, 1e-3, len(AUDIO)).astype(np.float32)  # no two stretches are alike
+WORDS = range(1, len(AUDIO) // SPACING)
+
+
+class Numbers(Tokenizer):
+    start = stop = 0
+    suppressed, language = (), "en"
+
+    def encode(self, text, begins_word=True):
+        return [0]
+
+    def piece(self, token):
+        return f" {crc32(bytes([token])):x}".encode()
+
+    def prompt(self, language, task, context):
+        return []
+
+    def normalise(self, text, language):
+        return text
+
+
+class Scripted(SpeechModel):
+    """Word n is said at n times `SPACING`. At each step, `fault` may change the words and their frames."""
+
+    capabilities = Capabilities(marks_each_token=True, sways_with_context=True, counts_repeats=True)
+    beam_size, max_seconds, frame_seconds, tokenizer = 1, 30.0, FRAME / 16000, Numbers()
+
+    def __init__(self, fault):
+        self.fault, self.backend, self.steps = fault, CpuBackend(), 0
+
+    def encode_samples(self, samples, lengths, full_window):
+        count = int(lengths) // FRAME
+        return Memory(torch.zeros(1, count, 1), torch.zeros(1, count), lengths // FRAME)
+
+    def search(self, encoded, prompts, options):
+        self.steps += 1
+        first, count = round(encoded.windows[0].start * 16000), int(encoded.memory.frames)
+        heard = [(word, frame) for word in WORDS if 0 <= (frame := (word * SPACING - first) // FRAME) < count]
+        said = [Emission(word, 0.0, min(max(frame, 0), count - 1), 1) for word, frame in self.fault(self.steps, heard)]
+        return [as_hypothesis(said, count)]
+
+    force_align = None
+
+
+FAULTS = {
+    "times that wander": lambda step, heard: [(word, frame + 2 * (-1) ** step) for word, frame in heard],
+    "empty steps": lambda step, heard: [] if step in (5, 8, 9, 10, 11) else heard,
+    "a lost beginning": lambda step, heard: heard[-2:] if step in (6, 10) else heard,
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_word_is_committed_once(fault):
+    model = Scripted(FAULTS[fault])
+    stream = Recognizer(model).stream(realtime=False)
+    for first in range(0, len(AUDIO), 1600):
+        stream.feed(AUDIO[first : first + 1600])
+    assert model.steps > 11 and len(stream.finish().words) < 5
+    assert stream.transcript.text.split() == [model.tokenizer.piece(word).decode().strip() for word in WORDS]
+    assert_well_timed(stream.transcript)
