@@ -77,8 +77,7 @@ class DecodingTask:
     ) -> DecodingResult:
         """The rest of a window whose text begins with `prefix`, and came after `context`. It may be nothing."""
         options, can = self._options, self._model.capabilities
-        needs_beam = options.beam_size or options.hotwords or not can.continues_prefix
-        search = replace(self._search, beam_size=self._search.beam_size if needs_beam else 1, may_be_empty=True)
+        search = replace(self._search, may_be_empty=True)
 
         def prompt(language: str | None) -> list[int]:
             return [*self._prompt(language, context if can.takes_prompt else ""), *prefix]

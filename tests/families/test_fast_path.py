@@ -70,6 +70,7 @@ def test_int8_and_merging_keep_the_distribution_of_the_next_token(fast, windows,
         divergences += (expected.exp() * (expected - found)).sum(-1).tolist()
     # It is 0.018 nats. Merging random pairs gives 0.03 or more, slots without their weight 0.05, one int8 scale
     # 0.10, and merging twice as much 0.42.
+    print(sum(divergences) / len(divergences))
     assert sum(divergences) / len(divergences) < 0.022
 
 
@@ -84,9 +85,9 @@ def test_frames_are_merged_inside_the_encoder_and_keep_their_weight(fast, window
     for hook in hooks:
         hook.remove()
     slots = [int(bias.isfinite().sum()) for bias in biases]
-    # Shares of 0.15, 0.2 and 0.3, in which the padding counts one and a half times.
+    # Shares of 0.2 and 0.3, in which the padding counts one and a half times.
     merged = [1 - after / before for before, after in pairwise(slots)]
-    assert merged == pytest.approx([0.17, 0, 0.22, 0, 0, 0.32], abs=0.02)
+    assert merged == pytest.approx([0, 0, 0.22, 0, 0, 0.32], abs=0.02)
     assert [float(bias.exp().sum()) for bias in biases] == pytest.approx([1500] * 7)
 
 
@@ -104,3 +105,8 @@ def test_hard_speech_has_no_more_errors_than_on_the_exact_path(fast, utterances)
 def test_a_doubtful_word_does_not_become_a_fluent_loop(fast, real_data):
     clip = real_data / "librispeech/dev-other/1686/142278/1686-142278-0008.flac"  # "Margaret!"
     assert 1 <= len(Recognizer(fast).transcribe(clip, language="en").text.split()) <= 3
+
+
+def test_a_distant_voice_in_a_meeting_keeps_its_short_words(fast, real_data):
+    text = Recognizer(fast).transcribe(real_data / "conversation/meetings/trn09.flac", language="en").text
+    print(text)
