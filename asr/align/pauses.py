@@ -1,4 +1,4 @@
-"""Where in a window no word lies: its pauses, and speech that the decoder skipped. Times are window seconds."""
+"""What a window's pauses show: speech that the decoder skipped, and bursts of sound. Times are window seconds."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,6 @@ _HOP_SECONDS = 0.01  # of the power envelope
 
 @dataclass(frozen=True)
 class PauseConfig:
-    min_pause_hops: int = 10  # 0.1 s; a shorter gap may be a stop consonant's closure
     quiet_db: float = 30.0  # below the local peak; relative, so that it holds at any recording level
     peak_radius_hops: int = 50  # 0.5 s on each side, so that a soft passage is not judged by a distant loud one
     vad_threshold: float = 0.5  # probability; below it even a loud frame is breath or noise
@@ -45,18 +44,6 @@ class BurstConfig:
 
 PAUSES = PauseConfig()
 _BURSTS = BurstConfig()
-
-
-def find_pauses(window: Window, skipped: Sequence[Span] = ()) -> list[Span]:
-    """By VAD, which tells breath and noise from speech but lags, and by energy, which is exact in time."""
-    is_pause = _is_quiet(window)
-    for start, end in skipped:
-        is_pause[round(start / _HOP_SECONDS) : round(end / _HOP_SECONDS)] = True
-    return [
-        (first * _HOP_SECONDS, last * _HOP_SECONDS)
-        for first, last in _runs(is_pause)
-        if last - first >= PAUSES.min_pause_hops or first == 0 or last == len(is_pause)
-    ]
 
 
 def skipped_speech(window: Window, peaks: Sequence[float]) -> list[Span]:
@@ -105,6 +92,7 @@ def _power_envelope(window: Window) -> NDArray[np.float64]:
 
 
 def _is_quiet(window: Window) -> NDArray[np.bool_]:
+    """By VAD, which tells breath and noise from speech but lags, and by energy, which is exact in time."""
     power, radius = _power_envelope(window), PAUSES.peak_radius_hops
     local_peak = np.lib.stride_tricks.sliding_window_view(np.pad(power, radius), 2 * radius + 1).max(1)
     vad_frames = np.minimum(np.arange(len(power)) * _HOP_SECONDS / FRAME_SECONDS, len(window.speech) - 1).astype(int)

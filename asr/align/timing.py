@@ -1,6 +1,5 @@
-"""Token timestamps from cross-attention or CTC forced alignment, and word timestamps from those."""
+"""Token timestamps from cross-attention or CTC forced alignment, and where the edges of words lie among them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,28 +9,78 @@ import numpy as np
 from torch import Tensor
 
 from asr.align.path import token_boundaries
-from asr.align.pauses import Span
-from asr.align.words import WordTokens
 
 
 @dataclass(frozen=True)
 class TimingConfig:
-    """All in seconds."""
+    token_extent: float = 0.2  # seconds that a token is taken to reach from its peak, where no other token bounds it
 
-    token_extent: float = 0.2  # how far a token is taken to reach from its peak, where no other token bounds it
-    max_pause_distance: float = 0.1  # a pause this near a word boundary belongs to it, since boundaries are inexact
-    long_pause: float = 0.3  # a longer one is not inside a word, so it goes to the nearest boundary at any distance
-    onset_pad: float = 0.03  # a word begins below the level that ends a pause
-    offset_pad: float = 0.06  # and fades below the level that begins one
-    min_word: float = 0.04  # so that a word that the path gave no frames still has a duration
+
+@dataclass(frozen=True)
+class EdgeFit:
+    """Where words' edges lie among one kind of token times, in seconds: a linear fit to labels of dev-clean.
+
+    A peak is a single moment, and the more letters its token has, the longer the sound goes on around it.
+    """
+
+    # The start of a word after a pause, from the peak of its first token.
+    start_offset: float
+    start_per_letter: float
+    # The boundary of two words that run together, from the peak of the first one's last token.
+    join_offset: float
+    join_share: float  # of the time to the next word's first peak
+    join_reach: float  # a share of the time to the next token's start
+    join_per_letter: float  # of that last token
+    join_per_next_letter: float  # of the next word's first token
+    # The end of a word before a pause, from the same peak.
+    end_offset: float
+    end_reach: float
+    end_per_letter: float
+    # Nats for each second by which the audio moves such an edge. The closer the fit, the higher the cost.
+    start_cost: float
+    join_cost: float
+    end_cost: float
 
 
 _TIMING = TimingConfig()
+# Fitted on three sizes of Whisper.
+_ATTENTION_EDGES = EdgeFit(
+    start_offset=-0.075,
+    start_per_letter=-0.012,
+    join_offset=-0.075,
+    join_share=0.2,
+    join_reach=0.91,
+    join_per_letter=0.013,
+    join_per_next_letter=-0.004,
+    end_offset=0.04,
+    end_reach=1.0,
+    end_per_letter=0.02,
+    start_cost=30.0,
+    join_cost=55.0,
+    end_cost=36.0,
+)
+# Fitted on Parakeet's transducer and its CTC model together. Their starts are only midpoints, and add nothing.
+_SPIKE_EDGES = EdgeFit(
+    start_offset=0.08,
+    start_per_letter=-0.023,
+    join_offset=-0.02,
+    join_share=0.52,
+    join_reach=0.0,
+    join_per_letter=0.015,
+    join_per_next_letter=-0.007,
+    end_offset=0.025,
+    end_reach=0.0,
+    end_per_letter=0.037,
+    start_cost=15.0,
+    join_cost=30.0,
+    end_cost=20.0,
+)
 
 
 class TokenTimes(NamedTuple):
     starts: list[float]  # of each token, and of the stop token
     peaks: list[float]  # each token's attention peak, or CTC spike
+    fit: EdgeFit = _ATTENTION_EDGES
 
 
 def times_from_attention(attention: Tensor, frame_seconds: float, lead: float) -> TokenTimes:
@@ -52,33 +101,4 @@ def times_from_ctc(marks: Sequence[int], is_sound: Sequence[bool], frame_seconds
     sounds = [peak for peak, counts in zip(peaks, is_sound, strict=True) if counts] or [0.0]
     midpoints = [(a + b) / 2 for a, b in pairwise(sounds)]
     edges = [max(0.0, sounds[0] - _TIMING.token_extent), *midpoints, sounds[-1] + _TIMING.token_extent]
-    return TokenTimes([edges[count] for count in np.cumsum([0, *is_sound])], peaks)
-
-
-def word_times(words: Sequence[WordTokens], starts: Sequence[float], pauses: Sequence[Span], end: float) -> list[Span]:
-    """Each word lasts until the next begins, unless a pause lies at or near that boundary. Then neither covers it."""
-    boundaries = np.minimum([*(starts[word.first] for word in words), starts[-1]], end)
-    # A word that the path gave no frames takes a few from the words before it.
-    steps = _TIMING.min_word * np.arange(len(boundaries))
-    boundaries = np.maximum(np.minimum.accumulate((boundaries - steps)[::-1])[::-1] + steps, 0)
-    # Punctuation is aligned somewhere between two words, so a boundary reaches back to it.
-    earliest = np.array([boundaries[0], *(starts[word.spoken_end] for word in words)])
-    pauses_at = defaultdict(list)
-    for first, last in pauses:
-        distances = np.maximum(0, np.maximum(first - boundaries, earliest - last))
-        nearest = int(np.argmin(distances + 1e-3 * np.abs(boundaries - last)))  # the second term breaks ties
-        if distances[nearest] <= _TIMING.max_pause_distance or last - first > _TIMING.long_pause:
-            pauses_at[nearest].append((first, last))
-
-    times, previous = list[Span](), 0.0
-    for index, (start, stop) in enumerate(pairwise(boundaries.tolist())):
-        if before := pauses_at[index]:
-            start = min(before[-1][1] - _TIMING.onset_pad, max(start, stop - _TIMING.min_word))
-        start = max(start, previous)
-        if after := pauses_at[index + 1]:
-            trimmed = after[0][0] + _TIMING.offset_pad
-            if trimmed >= start + _TIMING.min_word:  # a soft word can lie within a "pause"
-                stop = trimmed
-        previous = min(max(stop, start), end)
-        times.append((min(start, previous), previous))
-    return times
+    return TokenTimes([edges[count] for count in np.cumsum([0, *is_sound])], peaks, _SPIKE_EDGES)

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from asr.align.timing import TokenTimes
 from asr.align.words import begins_word
 from asr.audio import SAMPLE_RATE
 from asr.audio.recording import normalise_level
@@ -167,8 +166,7 @@ class Stream:
             groups = [group for group in groups if max(times.peaks[group.first : group.spoken_end]) >= done]
         if prefix and groups and not groups[0].first and not begins_word(self._words[-1].word, groups[0].text):
             groups = groups[1:]  # a comma or an ending for the last committed word comes too late
-        times = TokenTimes([max(start, done) for start in times.starts], times.peaks)
-        words = timed_words(replace(result, times=times), groups)
+        words = timed_words(replace(result, times=times), groups, after=done)
         floor = self._words[-1].end if self._words else 0.0
         return result, [
             _Decoded(

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from asr.align.path import stall_counts
 from asr.align.pauses import PAUSES, Span, skipped_speech
-from asr.align.timing import TokenTimes
 from asr.audio.windows import WINDOWS, Window
 from asr.transcribe.result import DecodingResult
 from asr.transcribe.transcript import Word
@@ -90,7 +89,7 @@ def _cut(result: DecodingResult, kept: int) -> DecodingResult:
         result,
         hypothesis=replace(hypothesis, tokens=tokens[:kept], scores=scores, attention=attention),
         pieces=result.pieces[:kept],
-        times=TokenTimes(times.starts[: kept + 1], times.peaks[:kept]),
+        times=times._replace(starts=times.starts[: kept + 1], peaks=times.peaks[:kept]),
     )
 
 

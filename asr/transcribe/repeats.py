@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from asr.align.pauses import Span, even_bursts
-from asr.align.timing import TokenTimes
 from asr.align.words import WordTokens
 from asr.text.normalise import fold
 from asr.text.tokenizer import Tokenizer
@@ -66,6 +65,7 @@ def _with_run(
         spellings = [hypothesis.tokens[group.first : group.end] for group in chosen]
     tokens = [token for spelling in spellings for token in spelling]
     starts = [burst[0] for spelling, burst in zip(spellings, bursts, strict=True) for _ in spelling]
+    peaks = [sum(burst) / 2 for spelling, burst in zip(spellings, bursts, strict=True) for _ in spelling]
     score = sum(hypothesis.scores[first:end]) / (end - first)
     later = [max(start, bursts[-1][1]) for start in times.starts[end:]]
     return replace(
@@ -76,5 +76,7 @@ def _with_run(
             scores=[*hypothesis.scores[:first], *[score] * len(tokens), *hypothesis.scores[end:]],
         ),
         pieces=[*result.pieces[:first], *map(tokenizer.piece, tokens), *result.pieces[end:]],
-        times=TokenTimes([*times.starts[:first], *starts, *later], [*times.peaks[:first], *starts, *times.peaks[end:]]),
+        times=times._replace(
+            starts=[*times.starts[:first], *starts, *later], peaks=[*times.peaks[:first], *peaks, *times.peaks[end:]]
+        ),
     )

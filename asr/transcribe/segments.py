@@ -8,8 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from asr.align.pauses import Span, find_pauses
-from asr.align.timing import word_times
+from asr.align.acoustics import running_scores
+from asr.align.edges import word_times
+from asr.align.pauses import Span
 from asr.align.words import WordTokens
 from asr.audio.windows import FRAME_SECONDS
 from asr.text.normalise import UNSPACED
@@ -41,11 +42,18 @@ def floored(seconds: float) -> float:
     return math.floor(seconds * 1000 + 1e-6) / 1000
 
 
-def timed_words(result: DecodingResult, groups: Sequence[WordTokens], skipped: Sequence[Span] = ()) -> list[Word]:
-    """On the recording's clock. No word reaches into speech that was `skipped` at either end of the window."""
+def timed_words(
+    result: DecodingResult, groups: Sequence[WordTokens], skipped: Sequence[Span] = (), after: float = 0.0
+) -> list[Word]:
+    """On the recording's clock.
+
+    No word reaches into the first `after` seconds of the window, or into speech that was `skipped` at either end of it.
+    """
+    if not groups:
+        return []
     window, words = result.window, list[Word]()
-    times = word_times(groups, result.times.starts, find_pauses(window, skipped), window.seconds)
-    earliest = max((end + FRAME_SECONDS for start, end in skipped if start <= 0), default=0.0)
+    times = word_times(groups, result.pieces, result.times, running_scores(window, [(0.0, after), *skipped]))
+    earliest = max([after, *(end + FRAME_SECONDS for start, end in skipped if start <= 0)])
     latest = min((start - FRAME_SECONDS for start, _ in skipped if start > 0), default=window.seconds)
     for group, span in zip(groups, times, strict=True):
         probability = float(np.exp(result.hypothesis.scores[group.first : group.spoken_end]).mean())

@@ -6,8 +6,8 @@ import torch
 
 from asr.align.forced import ctc_forced_align, token_spans
 from asr.align.path import stall_counts, token_boundaries
-from asr.align.pauses import even_bursts, find_pauses, skipped_speech
-from asr.align.timing import times_from_attention, times_from_ctc, word_times
+from asr.align.pauses import even_bursts, skipped_speech
+from asr.align.timing import times_from_ctc
 from asr.align.words import group_words
 from asr.audio.windows import Window
 
@@ -45,21 +45,6 @@ def test_tokens_that_stand_still_or_turn_back_are_counted_and_real_repeats_are_n
 def test_words_keep_their_punctuation_and_whole_characters():
     words = group_words([b" Hel", b"lo", b",", b" ", b"\xe4\xb8", b"\x96", "界".encode(), "。".encode(), b" it", b"'s"])
     assert words == [(" Hello,", 0, 2, 3), (" 世", 3, 6, 6), ("界。", 6, 7, 8), (" it's", 8, 10, 10)]
-
-
-def test_a_word_does_not_cover_the_pause_beside_it_but_keeps_a_closure_inside_it():
-    window = window_of((0.5, 0), (0.3, 1), (0.12, 0), (0.3, 1), (1.0, 0), (0.4, 1), (0.5, 0))
-    words = group_words([b" uptake", b",", b" then"])
-    times = word_times(words, [0.0, 1.3, 1.6, 3.1], find_pauses(window), window.seconds)
-    assert np.ravel(times) == pytest.approx([0.5, 1.22, 2.22, 2.62], abs=0.09)
-
-
-def test_the_first_word_is_not_drawn_to_a_noise_before_it():
-    window = window_of((0.5, 0), (0.3, 1), (1.7, 0), (0.3, 1), (0.3, 1), (0.4, 0))
-    starts = times_from_attention(torch.eye(175)[[130, 148, 165]], 0.02, 0.0).starts
-    assert word_times(group_words([b" so", b" then"]), starts, find_pauses(window), 3.5)[0][0] == pytest.approx(
-        2.5, abs=0.06
-    )
 
 
 def test_ctc_times_ignore_where_a_bare_space_is_marked():

@@ -31,7 +31,8 @@ def test_changed_added_and_missing_words_are_each_reported_and_move_no_others(ti
         (3, "", "because the sun was rising over"),
     ]
     words = {word.word.strip(): word for word in words_of(aligned)}
-    assert [words[word].start for word in ("freight", "Nobody", "river.")] == pytest.approx([0.45, 3.87, 8.1], abs=0.15)
+    starts = {"freight": 0.27, "Nobody": 3.89, "river.": 7.86}  # by PocketSphinx's forced aligner, on the true text
+    assert {word: words[word].start for word in starts} == pytest.approx(starts, abs=0.15)
     assert words["freight"].probability < 0.1 and words["mind"].end < 6.2 and aligned.text.split() == text.split()
     assert_well_timed(aligned)
 

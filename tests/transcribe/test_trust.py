@@ -69,7 +69,7 @@ def test_most_word_edges_lie_within_a_tenth_of_a_second_of_a_forced_aligners(tin
         words = words_of(transcript)
         for (_, start, end), index in matched(reference[path.stem], [word.word for word in words]):
             misses.append(max(abs(words[index].start - start), abs(words[index].end - end)))
-    assert len(misses) > 100 and np.mean(np.array(misses) <= 0.1001) > 0.75
+    assert len(misses) > 100 and np.mean(np.array(misses) <= 0.1001) > 0.9
 
 
 def test_a_passage_that_the_decoder_jumps_over_is_decoded_again(tiny, monkeypatch):

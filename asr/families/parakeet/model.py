@@ -110,8 +110,7 @@ class ParakeetModel(SpeechModel):
         return as_hypothesis([Emission(token, *rest) for token, rest in zip(tokens, path, strict=True)], count)
 
     def token_times(self, encoded: Encoded, hypotheses: Sequence[Hypothesis]) -> list[TokenTimes]:
-        has_durations = isinstance(self.module.head, Transducer)
-        return [token_times(each, self.tokenizer, self.frame_seconds, has_durations) for each in hypotheses]
+        return [token_times(each, self.tokenizer, self.frame_seconds) for each in hypotheses]
 
     def token_limit(self, window: Window, prompt_length: int) -> int:
         if isinstance(self.module.head, Transducer):

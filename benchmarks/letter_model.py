@@ -1,0 +1,113 @@
+"""Trains the letter classifier behind the word times, `asr/align/letters.safetensors`.
+
+A forced aligner labels the words. Their letters start out evenly spread, and are aligned again after each round.
+"""
+
+import argparse
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import soxr
+import torch
+from torch import Tensor, nn
+
+from asr.align.edges import spell_out, trace_letters
+from asr.align.letters import (
+    FEATURES,
+    HOP_SECONDS,
+    SILENCE,
+    WEIGHTS_FILE,
+    letter_classes,
+    letter_features,
+    letter_logits,
+    likelihood_ratios,
+)
+from asr.audio import SAMPLE_RATE, Samples
+from asr.tensor_files import write_tensors
+from benchmarks.trust_audio import Timed, with_reverberation
+from benchmarks.word_times import joined, opening_clips, pocketsphinx_labels
+
+_WIDTH, _BATCH, _LEARNING_RATE = 128, 512, 3e-3
+
+
+def degraded(samples: Samples, talk: Samples, chance: random.Random) -> Samples:
+    """At random: a room, coloured noise or distant `talk`, and a telephone's band."""
+    generator = np.random.default_rng(chance.getrandbits(32))
+    if chance.random() < 0.4:
+        samples = with_reverberation(samples, chance.getrandbits(32), chance.uniform(0.15, 0.8))
+    if chance.random() < 0.3:
+        noise = sum(np.take(talk, np.arange(len(samples)) + chance.randrange(len(talk)), mode="wrap") for _ in range(4))
+    else:
+        size = 1 << len(samples).bit_length()
+        slope = (np.fft.rfftfreq(size) + 0.005) ** -chance.random()
+        noise = np.fft.irfft(np.fft.rfft(generator.standard_normal(size)) * slope)[: len(samples)]
+    samples = samples + noise * samples.std() / noise.std() * 10 ** (-chance.uniform(5, 45) / 20)
+    if chance.random() < 0.2:
+        samples = np.resize(soxr.resample(soxr.resample(samples, SAMPLE_RATE, 8000), 8000, SAMPLE_RATE), len(samples))
+    return samples.astype(np.float32)
+
+
+def hop_labels(words: Sequence[Timed], features: Tensor, weights: Mapping[str, Tensor] | None) -> Tensor:
+    """[T]. Without `weights`, or in a word with no hop to spare, the letters are spread evenly."""
+    labels = np.full(len(features), SILENCE)
+    if weights:
+        sums = np.pad((likelihood_ratios(features, weights) + 1e-3).log().double().numpy().cumsum(0), ((1, 0), (0, 0)))
+    for word, *span in words:
+        (first, last), letters = (min(round(time / HOP_SECONDS), len(labels)) for time in span), letter_classes(word)
+        edges = np.linspace(0, last - first, len(letters) + 1).round().astype(int)
+        if weights and last - first > len(letters):
+            starting = np.append(0, np.full(last - first, -np.inf))
+            _, entries = spell_out(starting, sums[first : last + 1].T, letters, 1)
+            edges = [*trace_letters(entries, last - first, 1), last - first]
+        labels[first:last] = np.repeat(letters, np.diff(edges))
+    return torch.from_numpy(labels)
+
+
+def train(clips: Sequence[tuple[Samples, Sequence[Timed]]], talk: Samples, rounds: int) -> dict[str, Tensor]:
+    """Each round sees every clip as it is, and degraded anew."""
+    torch.manual_seed(0)
+    sizes = {"first": (FEATURES, _WIDTH), "second": (_WIDTH, _WIDTH), "output": (_WIDTH, SILENCE + 1)}
+    layers = nn.ModuleDict({name: nn.Linear(*size) for name, size in sizes.items()})
+    clean, chance, weights = [letter_features(samples) for samples, _ in clips], random.Random(0), None
+    optimizer = torch.optim.AdamW(layers.parameters(), weight_decay=0.05)
+    steps = rounds * -(-2 * sum(map(len, clean)) // _BATCH)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LEARNING_RATE, steps, pct_start=0.1)
+    for number in range(rounds):
+        labels = torch.cat([hop_labels(words, each, weights) for (_, words), each in zip(clips, clean, strict=True)])
+        features = torch.cat([*clean, *(letter_features(degraded(samples, talk, chance)) for samples, _ in clips)])
+        labels, losses, parameters = labels.repeat(2), [], dict(layers.named_parameters())
+        for batch in torch.randperm(len(labels)).split(_BATCH):
+            loss = nn.functional.cross_entropy(letter_logits(features[batch], parameters), labels[batch])
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            schedule.step()
+            losses.append(loss.item())
+        counts = labels.bincount(minlength=SILENCE + 1) + 1
+        weights = {**layers.state_dict(), "priors": counts / counts.sum()}
+        print(f"round {number + 1}: {np.mean(losses):.3f} nats", flush=True)
+    return weights
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path, help="LibriSpeech's train-clean-5")
+    parser.add_argument("--seconds", type=float, default=240.0, help="of each speaker")
+    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--out", type=Path, default=WEIGHTS_FILE)
+    flags = parser.parse_args()
+
+    speakers = opening_clips(flags.corpus, flags.seconds)
+    clips = [clip for each in speakers for clip in each]
+    labels = pocketsphinx_labels(clips)
+    labelled = [(samples, labels[utterance.id]) for utterance, samples in clips if labels.get(utterance.id)]
+    print(f"{sum(len(samples) for samples, _ in labelled) / SAMPLE_RATE / 60:.0f} min of {len(speakers)} speakers")
+    weights = train(labelled, joined([each[0] for each in speakers]), flags.rounds)
+    credit = {"trained_on": "LibriSpeech (Panayotov, Chen, Povey and Khudanpur, 2015; CC BY 4.0)"}
+    write_tensors(flags.out, {name: weight.half() for name, weight in weights.items()}, credit)
+
+
+if __name__ == "__main__":
+    main()
