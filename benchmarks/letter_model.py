@@ -32,18 +32,34 @@ from benchmarks.word_times import joined, opening_clips, pocketsphinx_labels
 _WIDTH, _BATCH, _LEARNING_RATE = 128, 512, 3e-3
 
 
+def wandering(size: int, seconds: float, generator: np.random.Generator) -> np.ndarray:
+    """Between -1 and 1, with a new random value after so many seconds."""
+    knots = np.arange(0, size + seconds * SAMPLE_RATE, seconds * SAMPLE_RATE)
+    return np.interp(np.arange(size), knots, generator.uniform(-1, 1, len(knots)))
+
+
+def made_noise(size: int, talk: Samples, chance: random.Random, generator: np.random.Generator) -> np.ndarray:
+    """Distant `talk`, or a hiss or a gliding buzz of any colour, which is steady or comes in bursts."""
+    if chance.random() < 0.2:
+        return sum(np.take(talk, np.arange(size) + chance.randrange(len(talk)), mode="wrap") for _ in range(4))
+    noise = generator.standard_normal(size)
+    if chance.random() < 0.35:
+        pitch = 80 * 12 ** chance.random() * 1.3 ** wandering(size, chance.uniform(0.1, 1), generator)
+        noise = np.cumsum(pitch / SAMPLE_RATE) % 1 - 0.5 + 0.02 * noise
+    spectrum = np.fft.rfft(noise, 1 << size.bit_length())
+    colour = np.interp(np.linspace(0, 1, len(spectrum)) ** 0.5, np.linspace(0, 1, 9), generator.normal(0, 0.5, 9))
+    noise = np.fft.irfft(spectrum * 10**colour)[:size]
+    return noise * 10 ** (chance.choice([0, 0.5, 1.5]) * wandering(size, 0.02 * 30 ** chance.random(), generator))
+
+
 def degraded(samples: Samples, talk: Samples, chance: random.Random) -> Samples:
-    """At random: a room, coloured noise or distant `talk`, and a telephone's band."""
+    """At random: a changing level, a room, noise, and a telephone's band."""
     generator = np.random.default_rng(chance.getrandbits(32))
-    if chance.random() < 0.4:
-        samples = with_reverberation(samples, chance.getrandbits(32), chance.uniform(0.15, 0.8))
+    samples = samples * 10 ** (chance.uniform(0, 0.6) * wandering(len(samples), 2.0, generator))
     if chance.random() < 0.3:
-        noise = sum(np.take(talk, np.arange(len(samples)) + chance.randrange(len(talk)), mode="wrap") for _ in range(4))
-    else:
-        size = 1 << len(samples).bit_length()
-        slope = (np.fft.rfftfreq(size) + 0.005) ** -chance.random()
-        noise = np.fft.irfft(np.fft.rfft(generator.standard_normal(size)) * slope)[: len(samples)]
-    samples = samples + noise * samples.std() / noise.std() * 10 ** (-chance.uniform(5, 45) / 20)
+        samples = with_reverberation(samples, chance.getrandbits(32), chance.uniform(0.15, 0.8))
+    noise = made_noise(len(samples), talk, chance, generator)
+    samples = samples + noise * samples.std() / noise.std() * 10 ** (-chance.triangular(0, 40, 8) / 20)
     if chance.random() < 0.2:
         samples = np.resize(soxr.resample(soxr.resample(samples, SAMPLE_RATE, 8000), 8000, SAMPLE_RATE), len(samples))
     return samples.astype(np.float32)
@@ -95,7 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="LibriSpeech's train-clean-5")
     parser.add_argument("--seconds", type=float, default=240.0, help="of each speaker")
-    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--out", type=Path, default=WEIGHTS_FILE)
     flags = parser.parse_args()
 

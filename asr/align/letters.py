@@ -30,6 +30,7 @@ ANY_SOUND = SILENCE + 1  # for a digit, or a letter of another script
 _HOP, _FFT_SAMPLES, _MELS = round(HOP_SECONDS * SAMPLE_RATE), 400, 24
 _CONTEXT = (-4, -2, -1, 0, 1, 2, 4)  # hops
 _RANGE = 1e-6  # of the highest power; anything fainter is silence, whether digital or not
+_LOUD = 2.5  # bels under the loudest hop; so that the silence around a lone word is not taken for the channel
 FEATURES = _MELS * len(_CONTEXT)
 
 
@@ -47,7 +48,7 @@ def letter_classes(text: str) -> list[int]:
 
 
 def letter_features(samples: Samples) -> Tensor:
-    """[T, FEATURES]: log-mels around each hop, less their mean over the louder half, which removes the channel."""
+    """[T, FEATURES]: log-mels around each hop, less their mean over the loud hops, which removes the channel."""
     hops, margin = max(1, -(-len(samples) // _HOP)), (_FFT_SAMPLES - _HOP) // 2
     padded = functional.pad(torch.tensor(samples, dtype=torch.float32), (margin, hops * _HOP + margin - len(samples)))
     taper, filters = _filterbank()
@@ -55,7 +56,7 @@ def letter_features(samples: Samples) -> Tensor:
     power = torch.view_as_real(spectrum).flatten(1).square_() @ filters
     mels = (power + _RANGE * power.max() + 1e-20).log10()
     level = mels.mean(1)
-    mels -= mels[level >= level.median()].mean(0)
+    mels -= mels[level >= torch.maximum(level.median(), level.max() - _LOUD)].mean(0)
     return mels[(torch.arange(hops)[:, None] + torch.tensor(_CONTEXT)).clamp(0, hops - 1)].flatten(1)
 
 

@@ -116,6 +116,12 @@ def test_real_speech_corrects_tokens_that_are_early_or_late(shift):
     assert times == pytest.approx(np.repeat(EDGES, 2)[1:-1], abs=0.07)
 
 
+def test_a_lone_word_in_a_long_silence_still_sounds_like_its_letters():
+    word = sample_audio()[round(16000 * EDGES[-2]) : round(16000 * EDGES[-1])]
+    scores = np.diff(running_scores(window_of(np.pad(word, 48000))))
+    assert scores[:, 151:155].sum(1).argmax() == letter_classes("s")[0] and scores[:, :140].sum(1).argmax() == SILENCE
+
+
 def test_no_word_lies_in_a_span_that_is_declared_empty():
     sums = running_scores(window_of(sample_audio()[:35000]), [(0.0, 0.5)])
     assert timed(PIECES[1:], [(start + end) / 2 for start, end in pairwise(EDGES[1:])], sums)[0] == pytest.approx(0.5)
