@@ -1,4 +1,4 @@
-"""The live stream on joined LibriSpeech: latency, WER and RTF beside LocalAgreement, and how it holds up for an hour."""
+"""The live stream on joined LibriSpeech: latency, WER and RTF beside LocalAgreement, and how it lasts an hour."""
 
 import argparse
 import os

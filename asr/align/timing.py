@@ -92,7 +92,11 @@ def times_from_attention(attention: Tensor, frame_seconds: float, lead: float) -
     ]
     if peaks:  # the path may give the first token much of what comes before it
         starts[0] = max(0, peaks[0] - round(_TIMING.token_extent / frame_seconds))
-    return TokenTimes(*([max(0.0, frame * frame_seconds + lead) for frame in frames] for frames in (starts, peaks)))
+
+    def seconds(frames: Sequence[int]) -> list[float]:
+        return [max(0.0, frame * frame_seconds + lead) for frame in frames]
+
+    return TokenTimes(seconds(starts), seconds(peaks))
 
 
 def times_from_ctc(marks: Sequence[int], is_sound: Sequence[bool], frame_seconds: float) -> TokenTimes:

@@ -51,6 +51,11 @@ class Window:
     def seconds(self) -> float:
         return len(self.samples) / SAMPLE_RATE
 
+    @property
+    def no_speech(self) -> float:
+        """The VAD's probability that even the likeliest frame is not speech."""
+        return 1.0 - float(self.speech.max(initial=0.0))
+
     @staticmethod
     def empty() -> "Window":
         return Window(0.0, np.zeros(0, np.float32), np.zeros(0, np.float32))

@@ -1,4 +1,4 @@
-"""Matches a live hypothesis with earlier ones, for a model that takes no prefix and so decodes the same speech again."""
+"""Matches a live hypothesis with earlier ones, for a model that takes no prefix and so decodes speech again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -183,7 +183,7 @@ class Stream:
         return result
 
     def _has_failed(self, result: DecodingResult) -> bool:
-        """Some encoders take a buffer that is cut in mid-speech for silence or babble, and then read the next one well."""
+        """Some encoders take a buffer that is cut in mid-speech for silence or babble, and read the next well."""
         return self._redecoder is not None and (not result.words or needs_fallback(result))
 
     def _new_words(self, result: DecodingResult) -> list[_Decoded]:

@@ -37,7 +37,7 @@ class LanguageTracker:
         seconds = window.speech_seconds(threshold=config.clear_speech)
         for code in guess.languages:
             prior = config.english if code == "en" else 1.0
-            self._seconds[code] += prior * probability(code) * (seconds + 0.01) * (1 - guess.no_speech)
+            self._seconds[code] += prior * probability(code) * (seconds + 0.01) * (1 - (guess.no_speech or 0.0))
         known = [max(self._seconds, key=self._seconds.__getitem__), *self._established]
         likeliest = max(guess.languages, key=probability)
         is_clear = probability(likeliest) >= config.likely and seconds >= config.min_speech

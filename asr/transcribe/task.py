@@ -149,7 +149,7 @@ class DecodingTask:
                 temperature=self._search.temperature,
                 is_guarded=self._search.guard,
                 shows_skips=self._search.guard or self._model.capabilities.marks_each_token,
-                no_speech=guess.no_speech,
+                no_speech=window.no_speech if guess.no_speech is None else guess.no_speech,
                 language_change=guess.change,
                 language_probabilities=guess.languages,
             )

@@ -7,12 +7,17 @@ import numpy as np
 import pytest
 import torch
 
+from asr.audio.windows import Window
 from asr.backends.cpu.backend import CpuBackend
 from asr.families.base.model import Capabilities, LanguageGuess, SpeechModel
 from asr.model.memory import Memory
 from asr.recognizer import Recognizer
 from asr.search.transducer import Emission, as_hypothesis
 from asr.text.tokenizer import Tokenizer
+from asr.transcribe.fallback import FallbackDecoder
+from asr.transcribe.language import LanguageTracker
+from asr.transcribe.options import Options
+from asr.transcribe.task import DecodingTask
 from tests.support import sample_audio
 
 FRAME = 1280
@@ -54,7 +59,7 @@ class Swayed(SpeechModel):
 
     def detect_language(self, encoded, find_changes):
         shares = [float(any(token % 3 == 1 for token in each.tokens)) for each in self.search(encoded, [], None)]
-        return [LanguageGuess(0.0, {"en": 1 - share, "de": share}) for share in shares]
+        return [LanguageGuess(None, {"en": 1 - share, "de": share}) for share in shares]
 
     def search(self, encoded, prompts, options):
         found = []
@@ -101,3 +106,11 @@ def test_unlikely_words_after_the_speech_are_cut_and_likely_ones_stay(tail, kept
     model = Swayed(lambda _: 0, tail)
     text = Recognizer(model).transcribe(np.pad(sample_audio()[:20_000], (0, 8000)), 16000).text
     assert text.count("more") == kept and "word" in text
+
+
+@pytest.mark.parametrize(("peak", "is_kept"), [(0.45, False), (0.85, True)])
+def test_a_model_that_cannot_say_no_speech_leaves_that_to_the_vad(peak, is_kept):
+    model, speech = Swayed(lambda _: 0), np.where(np.arange(31) == 15, peak, 0.1).astype(np.float32)
+    decoder = FallbackDecoder(DecodingTask(model, Options()), model)
+    (outcome,) = decoder.decode([Window(0.0, sample_audio()[: 31 * 512], speech)], [LanguageTracker()], 0)
+    assert [segment.no_speech_prob for segment in outcome.segments] == pytest.approx([1 - peak] * is_kept)

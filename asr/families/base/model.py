@@ -61,7 +61,7 @@ class SearchOptions:
 
 @dataclass(frozen=True)
 class LanguageGuess:
-    no_speech: float = 0.0  # a probability, as the next are
+    no_speech: float | None = None  # a probability, as the next are; None if the model cannot say
     languages: dict[str, float] = field(default_factory=dict)
     change: Span | None = None  # another language begins or ends between these times
 

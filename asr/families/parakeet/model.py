@@ -77,7 +77,7 @@ class ParakeetModel(SpeechModel):
         if not self.tokenizer.languages:
             return super().detect_language(encoded, find_changes)
         return [
-            LanguageGuess(0.0, text_languages(self.tokenizer.decode(each.tokens))) for each in self._greedy(encoded)
+            LanguageGuess(None, text_languages(self.tokenizer.decode(each.tokens))) for each in self._greedy(encoded)
         ]
 
     def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[Hypothesis]:
