@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -28,16 +29,20 @@ class IncomingAudio:
     def __init__(self, config: GainControlConfig = GainControlConfig()) -> None:
         self._config = config
         self._peak_decay = 0.5 ** (_TICK_SAMPLES / SAMPLE_RATE / config.peak_half_life)
-        self.seconds = 0.0  # received so far
+        self._received = Fraction()  # seconds; a sum of floats would drift from the words' times
         self._resampler, self._vad = Resampler(), Vad()
         self._pending, self._peak = np.zeros(0, np.float32), 0.0
         self._offset: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        return float(self._received)
 
     def push(self, samples: Any, rate: int) -> Iterator[Tick]:
         """A chunk that is refused changes nothing."""
         block = as_block(samples, rate)
         self._pending = np.concatenate([self._pending, self._resampler.push(block)])
-        self.seconds += len(block.samples) / block.rate
+        self._received += Fraction(len(block.samples), block.rate)
         return self._ticks(min_samples=_TICK_SAMPLES)
 
     def flush(self) -> Iterator[Tick]:

@@ -73,7 +73,7 @@ class Stream:
     ) -> None:
         self._task, self._tokenizer = DecodingTask(model, options), model.tokenizer
         self._continues_prefix, self._frame_seconds = model.capabilities.continues_prefix, model.frame_seconds
-        self._attention_times = model.attention_times
+        self._attention_times, self._counts_repeats = model.attention_times, model.capabilities.counts_repeats
         self._redecoder = Redecoder(self._task) if model.capabilities.sways_with_context else None
         self._config, self._realtime, self._incoming = config, realtime, IncomingAudio()
         self._full = min(self._config.full_buffer, model.max_seconds) - 4 * FRAME_SECONDS
@@ -184,11 +184,12 @@ class Stream:
 
     def _has_failed(self, result: DecodingResult) -> bool:
         """Some encoders take a buffer that is cut in mid-speech for silence or babble, and read the next well."""
-        return self._redecoder is not None and (not result.words or needs_fallback(result))
+        return self._redecoder is not None and (not result.words or needs_fallback(result, self._counts_repeats))
 
     def _new_words(self, result: DecodingResult) -> list[_Decoded]:
         """Those after the committed ones."""
-        prefix, done = self._prefix, self._done
+        prefix = self._prefix
+        done = max(0.0, self._done + self._buffer.start - result.window.start)  # a window decoded again is trimmed
         times, groups = result.times, result.words
         if prefix:  # the new tokens compete only for the new frames
             attention = result.hypothesis.attention

@@ -1,9 +1,11 @@
 """The C kernels against torch, in each instruction set that this processor has; their cache; and the threads."""
 
 import ctypes
+import os
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -84,6 +86,11 @@ def test_attention_is_close_to_torchs(kernels):
         assert torch.equal(Int16RelativeAttention()(*given), alone)
 
 
+def test_attention_survives_a_huge_score(kernels):
+    ones = torch.ones(1, 1, 3, 64)
+    assert_close(Int16Attention()(120 * ones, 120 * ones, ones, None), ones, atol=0.01, rtol=0)
+
+
 def test_self_attention_reads_only_a_beams_ancestors(kernels):
     queries, caches = torch.randn(3, 2, 5, 128), torch.randn(2, 3, 2, 50, 128).half()
     is_seen = torch.rand(3, 1, 5, 37) < 0.3
@@ -131,6 +138,12 @@ def test_packed_weights_are_kept_and_packed_again_if_the_source_or_the_copy_chan
         source.write_text("a" * value)
         assert loaded(value) == value
     assert len(list(tmp_path.rglob("weights-*.bin"))) == 4
+
+    before, (abandoned, current) = source.stat(), (tmp_path / f"lockstep/.{name}.bin.partial" for name in "ab")
+    abandoned.touch(), current.touch(), os.utime(abandoned, (0, 0)), time.sleep(0.02)
+    source.write_text("b" * before.st_size)
+    os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert loaded(10) == 10 and current.exists() and not abandoned.exists()
 
 
 @pytest.mark.parametrize("frames", [5, 128, 129, 300])
@@ -189,3 +202,11 @@ def test_workers_keep_the_order_use_one_thread_each_and_end_before_a_cancellatio
     with pytest.raises(StopIteration):
         threads.map_on_workers(lambda item: (time.sleep(0.05), done.append(item)), range(9), steps.__next__)
     assert sorted(done) == [0, 1]
+
+
+def test_work_goes_on_after_the_pool_has_closed(monkeypatch):
+    (closed := ThreadPoolExecutor(1)).shutdown()
+    monkeypatch.setattr(threads, "_pool", lambda _: closed)
+    torch.set_num_threads(2)
+    assert threads.map_on_workers(abs, [-1, -2], lambda: None) == [1, 2]
+    assert threads.start_on_spare_worker(lambda: 3).result() == 3 and not threads._running_ahead

@@ -76,3 +76,37 @@ def test_each_word_is_committed_once(fault):
     assert model.steps > 11 and len(stream.finish().words) < 5
     assert stream.transcript.text.split() == [model.tokenizer.piece(word).decode().strip() for word in WORDS]
     assert_well_timed(stream.transcript)
+
+
+def streamed(model, audio):
+    stream = Recognizer(model).stream(realtime=False)
+    for first in range(0, len(audio), 1600):
+        stream.feed(audio[first : first + 1600])
+    stream.finish()
+    return [word for segment in stream.transcript.segments for word in segment.words]
+
+
+def test_a_word_that_is_really_said_many_times_is_no_failure():
+    class Repeating(Numbers):
+        def piece(self, token):
+            return b" again" if token < 22 else super().piece(token)
+
+    model = Scripted(lambda _, heard: heard)
+    model.tokenizer = Repeating()
+    assert len(streamed(model, AUDIO[: 26 * SPACING + 2600])) == 26
+
+
+def test_words_that_only_a_trimmed_buffer_gives_keep_their_times():
+    pause = np.random.default_rng(0).normal(0, 1e-4, 16_000).astype(np.float32)
+    places = [*range(2560, 40_000, SPACING), *range(60_500, 78_000, SPACING)]
+
+    class DeafAfterPause(Scripted):
+        def search(self, encoded, prompts, options):
+            (window,), count = encoded.windows, int(encoded.memory.frames)
+            frames = [(place - round(window.start * 16000)) // FRAME for place in places]
+            said = [Emission(word, -0.1, frame, 1) for word, frame in enumerate(frames, 1) if 0 <= frame < count]
+            return [as_hypothesis([] if window.start < 2 and window.start + window.seconds > 3.8 else said, count)]
+
+    words = streamed(DeafAfterPause(None), np.concatenate([AUDIO[:42_000], pause, AUDIO[:21_000]]))
+    middles = [(word.start + word.end) / 2 for word in words]
+    assert middles[8:] == pytest.approx([place / 16000 for place in places[8:]], abs=0.3)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -105,7 +105,7 @@ def map_on_workers(work: Callable[[T], R], items: Sequence[T], on_step: Callable
             if len(running := [each for each in futures if not each.done()]) >= _workers(threads):
                 wait(running, return_when=FIRST_COMPLETED)
             on_step()
-            futures.append(_pool(threads).submit(torch.inference_mode()(work), item))
+            futures.append(_submit(partial(work, item), threads))
     finally:
         wait(futures)
     return [each.result() for each in futures]
@@ -116,10 +116,18 @@ def start_on_spare_worker(work: Callable[[], R]) -> Future[R] | None:
     threads = getattr(_paced, "wanted", None) or torch.get_num_threads()
     if len(_running_ahead) >= _workers(threads) - 1:
         return None
-    future = _pool(threads).submit(torch.inference_mode()(work))
+    future = _submit(work, threads)
     _running_ahead[future] = threads // _workers(threads)
     future.add_done_callback(_running_ahead.pop)
     return future
+
+
+def _submit(work: Callable[[], R], threads: int) -> Future[R]:
+    work, done = torch.inference_mode()(work), Future[R]()
+    with suppress(RuntimeError):  # a pool closes when the main thread ends, and other threads may still transcribe
+        return _pool(threads).submit(work)
+    done.set_result(work())
+    return done
 
 
 def _workers(threads: int) -> int:

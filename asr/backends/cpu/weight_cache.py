@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate
@@ -17,6 +18,7 @@ from asr.files import replacing
 
 _MIN_BYTES = 256 << 20  # less is packed in a fraction of a second
 _KEPT_FILES = 4  # the most recently used, so that the cache does not grow with every checkpoint that is tried
+_ABANDONED_SECONDS = 600  # a part-written file that is left for so long belongs to a process that was killed
 
 
 def install_packed(model: nn.Module, sources: Sequence[Path]) -> None:
@@ -24,8 +26,10 @@ def install_packed(model: nn.Module, sources: Sequence[Path]) -> None:
     sizes = {name: packed_bytes(part.weight) for name, part in model.named_modules() if isinstance(part, nn.Linear)}
     if not sources or sum(sizes.values()) < _MIN_BYTES:
         return
-    with suppress(OSError, AsrError):  # with a full disk or a read-only home, pack them at every start
-        files = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in sources]
+    # With a full disk, a read-only home or a file that another process has just removed, they are packed in memory.
+    with suppress(OSError, AsrError, RuntimeError):
+        # Copying tools keep or fix the time of modification, but none can set the time of change.
+        files = [(str(path.resolve()), (at := path.stat()).st_size, at.st_mtime_ns, at.st_ctime_ns) for path in sources]
         key = hashlib.sha256(repr((machine_key(), files, sizes)).encode()).hexdigest()[:16]
         path = cache_folder() / f"weights-{key}.bin"
         if not path.exists() or path.stat().st_size != sum(sizes.values()):
@@ -35,8 +39,15 @@ def install_packed(model: nn.Module, sources: Sequence[Path]) -> None:
         for (name, size), end in zip(sizes.items(), accumulate(sizes.values()), strict=True):
             _swap(model, name, mapped[end - size : end])
         path.touch()
-        for old in sorted(path.parent.glob("weights-*.bin"), key=lambda each: each.stat().st_mtime)[:-_KEPT_FILES]:
-            old.unlink()
+        _evict(path.parent)
+
+
+def _evict(folder: Path) -> None:
+    for old in sorted(folder.glob("weights-*.bin"), key=lambda each: each.stat().st_mtime)[:-_KEPT_FILES]:
+        old.unlink()
+    for scratch in folder.glob(".*.bin.partial"):
+        if time.time() - scratch.stat().st_mtime > _ABANDONED_SECONDS:
+            scratch.unlink()
 
 
 def _write(model: nn.Module, sizes: Mapping[str, int], path: Path) -> None:

@@ -123,10 +123,11 @@ INLINE float weigh(float *scores, const float *by_position, const float *bias, l
         Floats *score = (Floats *)(scores + key), sum = *score + *(const Floats *)(bias + key);
         peak = MAXIMA(peak, *score = by_position ? sum + *(const Floats *)(by_position + key) : sum);
     }
-    float shift = largest(peak) - logf(MAX_WEIGHT - 8); /* less the error of the exponential */
+    /* Apart, since a large peak would round their sum. The 8 covers the error of the exponential. */
+    float top = largest(peak), gain = logf(MAX_WEIGHT - 8);
     for (long key = 0; key < padded; key += COLUMNS) {
-        Floats low = exponential(((Floats *)(scores + key))[0] - shift);
-        Floats high = exponential(((Floats *)(scores + key))[1] - shift);
+        Floats low = exponential(((Floats *)(scores + key))[0] - top + gain);
+        Floats high = exponential(((Floats *)(scores + key))[1] - top + gain);
         *(Ints *)(weights[key / BLOCK][row] + key % BLOCK / 2) = paired(low, high);
         sums += low + high;
     }
