@@ -27,7 +27,7 @@ class EvidenceConfig:
     margin: float = 0.1  # seconds around its words, since their edges are no more exact
     likely: float = 0.9  # VAD probability above which a second counts 1
     certain: float = 0.99  # and above which, as noises seldom are, it counts `certain_weight` more
-    certain_weight: float = 6.0
+    certain_weight: float = 10.0
     no_speech_weight: float = 2.0  # times the window's probability of no speech, the model's or else the VAD's
     min_word_probability: float = 0.01  # a floor, so that one wild word does not sink a sentence
     threshold: float = -0.8  # set on the non-speech clips of the trust benchmark

@@ -159,7 +159,9 @@ def test_subtitle_limits_are_flags(command):
 def test_align_names_the_line_that_differs_and_never_replaces_its_text(command, tmp_path):
     (text := tmp_path / "sample.txt").write_text(SAMPLE_TEXT.replace(". ", ".\n").replace("river", "mountain"))
     status, printed, (line,) = command("align", SAMPLE, text, "--model", "tiny")
-    assert status == 0 and f"{text}:2: at 00:00:08." in line and '"mountain."' in line and '"river."' in line
+    assert status == 0 and '"mountain."' in line and '"river."' in line
+    onset = re.search(rf"{re.escape(str(text))}:2: at 00:00:([\d.]+),", line)[1]
+    assert float(onset) == pytest.approx(7.9, abs=0.1)  # where the level rises after "the"
     assert [row.split()[4] for row in printed.splitlines()] == re.findall(r"\w+", text.read_text())
     status, _, (line,) = command("align", SAMPLE, text, "--output-dir", tmp_path, "--output-format", "all")
     assert status == 2 and "would replace it" in line

@@ -85,9 +85,9 @@ def test_frames_are_merged_inside_the_encoder_and_keep_their_weight(fast, window
     for hook in hooks:
         hook.remove()
     slots = [int(bias.isfinite().sum()) for bias in biases]
-    # Shares of 0.2 and 0.3, in which the padding counts one and a half times.
+    # Shares of 0.2 and 0.3, in which the padding, 40% and then 30% of the slots, counts one and a half times.
     merged = [1 - after / before for before, after in pairwise(slots)]
-    assert merged == pytest.approx([0, 0, 0.22, 0, 0, 0.32], abs=0.02)
+    assert merged == pytest.approx([0, 0, 0.2 * 1.2, 0, 0, 0.3 * 1.15], abs=0.01)
     assert [float(bias.exp().sum()) for bias in biases] == pytest.approx([1500] * 7)
 
 
