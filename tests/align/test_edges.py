@@ -119,7 +119,15 @@ def test_real_speech_corrects_tokens_that_are_early_or_late(shift):
 def test_a_lone_word_in_a_long_silence_still_sounds_like_its_letters():
     word = sample_audio()[round(16000 * EDGES[-2]) : round(16000 * EDGES[-1])]
     scores = np.diff(running_scores(window_of(np.pad(word, 48000))))
-    assert scores[:, 151:155].sum(1).argmax() == letter_classes("s")[0] and scores[:, :140].sum(1).argmax() == SILENCE
+    # Silence and then an s is also how an x sounds, whose k is a closure.
+    assert set(scores[:, 151:155].sum(1).argsort()[-2:]) == set(letter_classes("sx"))
+    assert scores[:, :140].sum(1).argmax() == SILENCE
+
+
+def test_a_lone_word_has_the_same_features_however_long_the_silence_around_it():
+    word = sample_audio()[round(16000 * EDGES[-2]) : round(16000 * EDGES[-1])]
+    near, far = (letter_features(np.pad(word, 320 * hops))[hops : hops + 30] for hops in (30, 300))
+    torch.testing.assert_close(near, far, atol=1e-3, rtol=0)
 
 
 def test_no_word_lies_in_a_span_that_is_declared_empty():

@@ -17,6 +17,7 @@ from asr.families import load_model
 from asr.families.base.model import SearchOptions
 from asr.families.hub import locate
 from asr.recognizer import Recognizer
+from asr.text.normalise import fold
 from tests.support import word_errors
 
 
@@ -68,10 +69,8 @@ def test_int8_and_merging_keep_the_distribution_of_the_next_token(fast, windows,
             for decoder, memory in zip((exact.module.decoder, fast.module.decoder), memories, strict=True)
         )
         divergences += (expected.exp() * (expected - found)).sum(-1).tolist()
-    # It is 0.018 nats. Merging random pairs gives 0.03 or more, slots without their weight 0.05, one int8 scale
-    # 0.10, and merging twice as much 0.42.
-    print(sum(divergences) / len(divergences))
-    assert sum(divergences) / len(divergences) < 0.022
+    # It is 0.008 nats. A further merge low in the encoder, which loses words in conversation, gives 0.018.
+    assert sum(divergences) / len(divergences) < 0.014
 
 
 def test_frames_are_merged_inside_the_encoder_and_keep_their_weight(fast, windows):
@@ -109,4 +108,5 @@ def test_a_doubtful_word_does_not_become_a_fluent_loop(fast, real_data):
 
 def test_a_distant_voice_in_a_meeting_keeps_its_short_words(fast, real_data):
     text = Recognizer(fast).transcribe(real_data / "conversation/meetings/trn09.flac", language="en").text
-    print(text)
+    assert "i mean i guess" in fold(text) and "right okay" in fold(text)
+    assert text.count(".") + text.count("?") >= 6
