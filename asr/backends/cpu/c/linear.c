@@ -42,6 +42,13 @@ typedef struct {
 #define START(even, odd) (int32_t)((uint16_t)(-128 * (even)) | (uint32_t)(uint16_t)(-128 * (odd)) << 16)
 #endif
 
+#if LANES == 16 && !defined(__AVX512VNNI__)
+/* Unrolled, a block is 2,000 instructions, which overflow Skylake's cache of decoded ones and run a tenth slower. */
+#define EACH_STEP(step) _Pragma("GCC unroll 1") for (int step = 0; step < STEPS; step++)
+#else
+#define EACH_STEP(step) EACH(step, STEPS)
+#endif
+
 /* Up to a block of `count` values, padded with zeros. Returns the scale. */
 static inline float quantise(const float *x, long count, int8_t *out, uint8_t offset) {
     float padded[BLOCK];
@@ -94,7 +101,7 @@ INLINE void tile(int rows, const InputBlock *x, const WeightBlock *w, long block
         for (int line = 0; line < lines; line++) __builtin_prefetch(ahead + line * LINE, 0, 2);
         Ints sums[ROWS][2];
         EACH(row, rows) EACH(half, 2) sums[row][half] = ((const Ints *)w->start)[half];
-        EACH(step, STEPS) {
+        EACH_STEP(step) {
             Ints left = ((const Ints *)w->values[step])[0], right = ((const Ints *)w->values[step])[1];
             EACH(row, rows) {
                 Ints four = (Ints){} + ((const int32_t *)x->values[row])[step];
