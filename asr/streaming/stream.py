@@ -43,8 +43,12 @@ class StreamConfig:
     lead_in: float = 0.3  # kept before speech, since the VAD and the word times can both be late
     min_buffer: float = 3.0  # a shorter one gives the encoder little to go on
     max_buffer: float = 5.5  # trimmed beyond this, since a step costs as much as the buffer is long
-    max_failing_buffer: float = 9.0  # or beyond this while its decoding fails, so that no unread speech is dropped
-    full_buffer: float = 20.0  # everything is committed by now, so that a step's cost is bounded
+    # Both, for a model that continues a prefix, while it keeps up. Hard speech is heard better after more of the same
+    # voice, and the committed words cost such a model little. One that takes no prefix would pay for them in full.
+    min_ample_buffer: float = 7.0
+    max_ample_buffer: float = 11.0
+    max_failing_buffer: float = 9.0  # the trim waits for this while decoding fails, so that no unread speech is lost
+    full_buffer: float = 24.0  # everything is committed by now, so that a step's cost is bounded
     max_backlog: float = 1.0  # of decoding time owed; beyond it, a pause no longer gets a step of its own
     first_speech: float = 1.5  # before the first commit, which fixes the language and the style of punctuation
     context_words: int = 16  # before the buffer, as the prompt; each costs time at every step
@@ -221,11 +225,14 @@ class Stream:
         ] + merged[-1:]
 
     def _trim(self, has_words: bool) -> None:
-        longest = min(self._config.max_buffer, self._full / 2)
+        config = self._config
+        is_ample = self._continues_prefix and self._backlog <= config.max_backlog
+        longest = min(config.max_ample_buffer if is_ample else config.max_buffer, self._full / 2)
+        shortest = config.min_ample_buffer if is_ample and longest > config.min_ample_buffer else config.min_buffer
         if self._buffer.seconds <= longest:
             return
         cuts = _cuts([each.word for each in self._in_buffer], self._config.lead_in)
-        fitting = [(pause, cut) for pause, cut in cuts if self._config.min_buffer <= self._now - cut <= longest]
+        fitting = [(pause, cut) for pause, cut in cuts if shortest <= self._now - cut <= longest]
         if fitting:
             self._drop_before(max(fitting)[1])
         elif cuts:

@@ -37,7 +37,7 @@ def test_words_are_committed_soon_and_never_change(tiny, steps):
     committed = [(word, (index + 1) / 10) for index, update in enumerate(updates) for word in update.words]
     assert [word for word, _ in committed] == words_of(stream.transcript) and stream.transcript.language == "en"
     assert word_errors(SAMPLE_TEXT, stream.transcript.text) <= 2 and any(update.tentative for update in updates)
-    assert np.median([at - word.end for word, at in committed]) < 1.2 and max(steps) < 7
+    assert np.median([at - word.end for word, at in committed]) < 1.2
     assert_well_timed(stream.transcript)
 
 
@@ -117,3 +117,11 @@ def test_another_language_is_detected_and_written(tiny, real_data):
     stream.finish()
     errors = count_errors(fold(clip.with_suffix(".txt").read_text()), fold(stream.transcript.text))
     assert stream.transcript.language == "es" and errors.wer < 0.4
+
+
+@pytest.mark.parametrize(("backlog", "least", "most"), [(0.0, 10, 12.5), (1.01, 5, 7)])
+def test_the_buffer_is_long_only_while_decoding_keeps_up(tiny, steps, backlog, least, most):
+    stream = tiny.stream(realtime=False)
+    stream._backlog = backlog  # without `realtime` it stays as it is
+    list(fed(stream, np.tile(sample_audio(), 2), 1600))
+    assert least < max(steps) < most
