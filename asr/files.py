@@ -82,6 +82,19 @@ def check_writable(folder: Path) -> None:
         raise UsageError(f"{folder}: cannot be used as a folder for output: {cause(error)}") from error
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "lockstep"
+
+
+def file_identity(path: Path | str) -> tuple[str, int, int, int]:
+    """Changes when the file does. Copying tools keep the time of modification, but none can set the time of change."""
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise AsrError(f"{path}: {cause(error)}") from error
+    return os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def is_occupied(folder: Path) -> bool:
     return os.path.isdir(folder) and any(not name.startswith(".") for name in os.listdir(folder))
 

@@ -12,7 +12,7 @@ from asr.model.memory import length_mask
 
 @dataclass(frozen=True)
 class Batch:
-    samples: Tensor  # [B, N]
+    samples: Tensor  # [B, N], or what a frozen encoder made of them, [B, frames, channels]
     inputs: Tensor  # [B, U + 1]: the start token, then the transcript
     labels: Tensor  # [B, U + 1]: the transcript, then the stop token, which is also the padding
     label_lengths: Tensor  # [B], with the stop token
@@ -30,9 +30,18 @@ class Batch:
     def label_count(self) -> int:
         return sum(len(tokens) + 1 for tokens in self.transcripts)
 
+    @property
+    def is_encoded(self) -> bool:
+        return self.samples.ndim == 3
+
+    @property
+    def padded_samples(self) -> int:
+        """In each row."""
+        return max(self.sample_counts) if self.is_encoded else self.samples.shape[1]
+
     def split(self, limit_seconds: float) -> list["Batch"]:
         """Micro-batches of at most so much padded audio, or of one example."""
-        size = max(1, int(limit_seconds * SAMPLE_RATE / max(self.samples.shape[1], 1)))
+        size = max(1, int(limit_seconds * SAMPLE_RATE / max(self.padded_samples, 1)))
         firsts = range(0, len(self.samples), size)
         return [Batch(**{name: rows[first : first + size] for name, rows in vars(self).items()}) for first in firsts]
 

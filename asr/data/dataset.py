@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.nn.utils.rnn import pad_sequence
 
 from asr.data.batch import Batch
 from asr.data.clips import Clip
+from asr.data.feature_cache import FeatureCache
 from asr.data.sampler import Example
 from asr.text.tokenizer import Tokenizer
 
@@ -21,13 +23,17 @@ class AsrDataset:
     tokens: Sequence[Sequence[int]]
     tokenizer: Tokenizer
     prefix: Sequence[int] = ()  # between the start token and each example's text
+    features: FeatureCache | None = None  # whose frames then take the place of the samples
 
     def label_count(self, examples: Sequence[Example]) -> int:
         return sum(len(self._transcript(example)) + 1 for example in examples)
 
     def batch(self, examples: Sequence[Example]) -> Batch:
         start, stop = self.tokenizer.start, self.tokenizer.stop
-        audio = [np.concatenate([self.clips[clip].samples() for clip in example.clips]) for example in examples]
+        audio = [np.concatenate([self._read(clip, example.speed) for clip in example.clips]) for example in examples]
+        counts = [len(each) for each in audio]
+        if self.features:  # one sample short, where a centred filterbank would begin another frame
+            counts = [frames * self.features.frame_samples - 1 for frames in counts]
         transcripts = list(map(self._transcript, examples))
         rows = [torch.tensor([start, *tokens, stop]) for tokens in transcripts]
         sequences = pad_sequence(rows, batch_first=True, padding_value=stop)
@@ -36,10 +42,13 @@ class AsrDataset:
             inputs=sequences[:, :-1].clone(),
             labels=sequences[:, 1:].clone(),
             label_lengths=torch.tensor([len(tokens) + 1 for tokens in transcripts]),
-            sample_counts=[len(samples) for samples in audio],
+            sample_counts=counts,
             transcripts=transcripts,
             speeds=[example.speed for example in examples],
         )
+
+    def _read(self, clip: int, speed: float) -> NDArray[np.floating]:
+        return self.features.read(self.clips[clip], speed) if self.features else self.clips[clip].samples()
 
     def _transcript(self, example: Example) -> list[int]:
         return [*self.prefix, *(token for clip in example.clips for token in self.tokens[clip])]

@@ -33,7 +33,10 @@ def family_of(folder: Path) -> Family:
 
 
 def family_for(config: Path | None, name: str) -> Family:
-    model_type = None if config is None else read_json(config).get("model_type", "unknown")
+    return family_of_type(None if config is None else read_json(config).get("model_type", "unknown"), name)
+
+
+def family_of_type(model_type: str | None, name: str) -> Family:
     for family in FAMILIES:
         if model_type in family.model_types:
             return family

@@ -49,6 +49,20 @@ class DepthwiseFrontend:
 
 
 @dataclass(frozen=True)
+class PretrainedFrontend:
+    """Another model's features and encoder, projected to this model's width."""
+
+    kind: Literal["pretrained"] = "pretrained"
+    model: str = ""  # a name, a hub id or a folder
+    layers: Natural = 0  # how many of its layers are kept, from the bottom; 0 for all
+    free_layers: Natural = 0  # how many of those are trained, from the top
+    positions: Sinusoids | NoPositions = Sinusoids()
+
+
+Frontend = Conv2dFrontend | DepthwiseFrontend | PretrainedFrontend
+
+
+@dataclass(frozen=True)
 class Softmax:
     kind: Literal["softmax"] = "softmax"
 
@@ -74,7 +88,7 @@ class Monotonic:
 
 @dataclass(frozen=True)
 class EncoderConfig:
-    layers: Count = 6
+    layers: Natural = 6
     heads: Count = 8
     feed_forward: Count = 2048
     convolution: Natural = 0  # the kernel size of a Conformer convolution module in each layer; 0 for none
@@ -104,7 +118,7 @@ class ModelConfig:
     residual: Literal["pre-norm", "post-norm"] = "pre-norm"
     dropout: Probability = 0.1
     ctc: bool = True
-    frontend: Conv2dFrontend | DepthwiseFrontend | None = Conv2dFrontend()  # None if published weights bring one
+    frontend: Frontend | None = Conv2dFrontend()  # None if published weights bring one
     encoder: EncoderConfig = EncoderConfig()
     decoder: DecoderConfig = DecoderConfig()
 
@@ -114,5 +128,10 @@ class ModelConfig:
                 raise UsageError(f"model.width ({self.width}) must be an even multiple of model.{name}.heads ({heads})")
         if self.encoder.block == "conformer" and not (self.encoder.convolution and self.residual == "pre-norm"):
             raise UsageError('model.encoder.block "conformer" needs a model.encoder.convolution, and pre-norm')
+        is_on_pretrained = isinstance(self.frontend, PretrainedFrontend)
+        if not self.encoder.layers and not (is_on_pretrained and self.decoder.views == "last"):
+            raise UsageError("model.encoder.layers must be at least 1, except on a pretrained frontend without views")
+        if isinstance(self.frontend, PretrainedFrontend) and not self.frontend.model:
+            raise UsageError("model.frontend.model must name the model whose encoder is to be used")
         if self.encoder.convolution and self.encoder.convolution % 2 == 0:
             raise UsageError("model.encoder.convolution must be odd, so that the kernel has a middle")

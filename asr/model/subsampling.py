@@ -8,7 +8,7 @@ from asr.model.positions import Positions
 
 
 class Subsampling(nn.Module):
-    """Maps features, and how many of their frames [B] hold audio, to a `Memory`."""
+    """Maps features, and how many of their frames [B] hold audio, to a `Memory`. Without `is_padded`, all do."""
 
     stride: int  # feature frames to an encoder frame
 
@@ -23,14 +23,15 @@ class Conv2dSubsampling(Subsampling):
         self.positions = positions
         self.scale = width**0.5
 
-    def forward(self, features: Tensor, frames: Tensor) -> Memory:
+    def forward(self, features: Tensor, frames: Tensor, is_padded: bool = True) -> Memory:
         x = features.mT[:, None].contiguous(memory_format=torch.channels_last)  # [B, 1, F, mels]
         first, second = self.convolutions
         x, frames = first(x), (frames + 1) // 2
         # As if each clip were alone, with zeros after it. The ReLU passes no gradient at 0, so autograd need not know.
         x.detach().mul_(length_mask(frames, x.shape[2])[:, None, :, None])
         x, frames = second(x.relu_()).relu_(), (frames + 1) // 2
-        return _as_memory(self.projection(x.permute(0, 2, 3, 1).flatten(2)) * self.scale, self.positions, frames)
+        x = self.projection(x.permute(0, 2, 3, 1).flatten(2))
+        return as_memory(x * self.scale, self.positions, frames, is_padded)
 
 
 class SeparableConvolutions(nn.Module):
@@ -67,10 +68,10 @@ class DepthwiseSubsampling(Subsampling):
 
     def forward(self, features: Tensor, frames: Tensor, is_padded: bool = True) -> Memory:
         x = self.projection(self.convolutions(features, frames if is_padded else None))
-        return _as_memory(x * self.scale, self.positions, (frames + self.stride - 1) // self.stride, is_padded)
+        return as_memory(x * self.scale, self.positions, (frames + self.stride - 1) // self.stride, is_padded)
 
 
-def _as_memory(x: Tensor, positions: Positions, frames: Tensor, is_padded: bool = True) -> Memory:
+def as_memory(x: Tensor, positions: Positions, frames: Tensor, is_padded: bool = True) -> Memory:
     x = x + positions(torch.arange(x.shape[1], device=x.device))
     # A row that only pads the batch has no frames, and a softmax over no keys is not a number.
     return Memory(x, as_bias(length_mask(frames.clamp(min=1), x.shape[1])), frames, is_padded=is_padded)

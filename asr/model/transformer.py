@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from asr.audio.filterbank import FRAME_RATE, Filterbank
+from asr.errors import UsageError
 from asr.model.attention import CrossAttention
 from asr.model.blocks import LayerNorm, MakeNorm
 from asr.model.config import (
@@ -13,12 +14,14 @@ from asr.model.config import (
     ModelConfig,
     Monotonic,
     NoPositions,
+    PretrainedFrontend,
     Sinusoids,
 )
 from asr.model.decoder import Decoder
 from asr.model.encoder import Encoder
 from asr.model.memory import Memory
 from asr.model.positions import Positions, PositionTable, SinusoidalPositions, ZeroPositions
+from asr.model.pretrained import PretrainedSubsampling
 from asr.model.subsampling import Conv2dSubsampling, DepthwiseSubsampling, Subsampling
 from asr.model.variants.cross_view import CrossView
 from asr.model.variants.location import LocationAwareAttention
@@ -50,6 +53,16 @@ class Transformer(nn.Module):
 def build_subsampling(frontend: Conv2dFrontend | DepthwiseFrontend, width: int) -> Subsampling:
     kind = Conv2dSubsampling if isinstance(frontend, Conv2dFrontend) else DepthwiseSubsampling
     return kind(frontend.mels, frontend.channels, width, _positions(frontend.positions, width))
+
+
+def build_on_encoder(frontend: PretrainedFrontend, source: Encoder, channels: int, width: int) -> Subsampling:
+    """Takes the `source`, whose width is `channels`, and cuts it down to the layers that are wanted."""
+    depth = len(source.blocks)
+    if frontend.layers > depth or frontend.free_layers > (frontend.layers or depth):
+        raise UsageError(f"{frontend.model} has {depth} layers; lower model.frontend.layers or .free_layers")
+    del source.blocks[frontend.layers or depth :]
+    source.views = None
+    return PretrainedSubsampling(source, channels, frontend.free_layers, width, _positions(frontend.positions, width))
 
 
 def _encoder(config: ModelConfig, subsampling: Subsampling) -> Encoder:

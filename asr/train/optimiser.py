@@ -1,11 +1,14 @@
-"""One update of the weights: clipping and fused Adam, without the host ever waiting for the device."""
+"""One update of the weights: clipping, then fused Adam or Muon, without the host ever waiting for the device."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from asr.model.pretrained import SOURCE_PREFIX
+from asr.train.muon import Muon, hidden_matrices
 from asr.train.recipe import TrainConfig
 
 
@@ -28,10 +31,15 @@ class Optimiser:
         """The `grad` of every trainable parameter is a view of the flat `gradients`."""
         self.gradients, self._config, self._steps = gradients, config, steps
         self._parameters = {name: each for name, each in model.named_parameters() if each.requires_grad}
-        parameters = list(self._parameters.values())
+        pretrained = {each for name, each in self._parameters.items() if name.startswith(SOURCE_PREFIX)}
+        matrices = hidden_matrices(model) if config.optimiser == "muon" else []
+        self._muon = Muon([each for each in matrices if each not in pretrained], config.weight_decay)
+        by_setting = defaultdict(list)
+        for each in (each for each in self._parameters.values() if each not in self._muon.state):
+            share = config.pretrained_rate / config.peak_rate if each in pretrained else 1.0
+            by_setting[config.weight_decay * (each.ndim > 1), share].append(each)
         groups = [
-            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": config.weight_decay},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": each, "weight_decay": decay, "share": share} for (decay, share), each in by_setting.items()
         ]
         self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), eps=1e-9, fused=True)
         self.skipped = self.gradients.new_zeros(())
@@ -51,14 +59,17 @@ class Optimiser:
     def update(self, step: int) -> Tensor:
         """Returns the gradient's norm. If that is not finite, nothing changes but the count of skipped steps."""
         self.scaler.unscale_(self._adam)
+        if self._muon.state:
+            self.scaler.unscale_(self._muon)
         norm = torch.linalg.vector_norm(self.gradients)
         self.gradients *= (self._config.clip / norm).clamp(max=1)
         is_bad = ~norm.isfinite()
         for group in self._adam.param_groups:
-            group["lr"] = self.rate(step)
+            group["lr"] = self.rate(step) * group["share"]
         # The fused kernel's own switch. The scaler would set it too, but only in fp16.
         self._adam.found_inf = is_bad.float()  # type: ignore[attr-defined]
         self._adam.step()
+        self._muon.update(self.rate(step), is_bad)
         self.skipped += is_bad
         self.scaler.update()
         return norm
@@ -68,7 +79,8 @@ class Optimiser:
         if self.scaler.is_enabled():
             tensors["finite_steps"] = torch.tensor(self.scaler.state_dict()["_growth_tracker"])
         for name, parameter in self._parameters.items():
-            tensors |= {f"{name}/{key}": value for key, value in self._adam.state.get(parameter, {}).items()}
+            state = self._muon.state.get(parameter) or self._adam.state.get(parameter, {})
+            tensors |= {f"{name}/{key}": value for key, value in state.items()}
         return tensors
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
@@ -77,5 +89,7 @@ class Optimiser:
         self.scaler.load_state_dict(self.scaler.state_dict() | stored)
         for path, tensor in tensors.items():
             name, _, key = path.partition("/")
-            if key:
+            if key and self._parameters[name] in self._muon.state:
+                self._muon.state[self._parameters[name]][key].copy_(tensor)
+            elif key:
                 self._adam.state[self._parameters[name]][key] = tensor.to(self.gradients.device, copy=True)

@@ -18,11 +18,13 @@ from asr.data.sampler import BucketingSampler
 from asr.errors import AsrError
 from asr.evaluate.scoring import evaluate
 from asr.files import write_text
+from asr.model.config import PretrainedFrontend
 from asr.model.transformer import Transformer
 from asr.recognizer import load_for_inference
 from asr.train.objectives.criterion import Criterion
 from asr.train.recipe import Recipe
 from asr.train.run_folder import RunFolder
+from asr.train.sources.on_encoder import OnPretrainedEncoder
 from asr.train.sources.pretrained import Pretrained
 from asr.train.sources.scratch import FromScratch
 from asr.train.sources.source import ModelSource
@@ -51,29 +53,12 @@ def train(recipe: Recipe, data: Path, out: Path, device_name: str = "auto", prec
     with cluster.connected(device), ExitStack() as stack:
         cluster.on_rank_zero(lambda: stack.enter_context(folder.locked()))
         prepared = prepare(recipe, data, folder, cluster, str(device))
-        model, config = prepared.model, recipe.train
-        steps = config.steps or max(config.least_steps, math.ceil(config.epochs * len(prepared.sampler.epoch(0))))
-        size = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad) / 1e6
-        logger.info(
-            "%.1f M parameters to train, %d steps, %s on %d x %s",
-            size,
-            steps,
-            precision,
-            cluster.world_size,
-            device.type,
-        )
-
-        train_step = build_step(prepared, recipe, backend, steps, precision, cluster)
-        validator = Validator(train_step, prepared.dev, cluster)
-        trainer = Trainer(train_step, validator, recipe, folder, cluster)
-        trainer.run(prepared.train, prepared.sampler)
-
-        cluster.all_gather(None)  # rank 0 has written its last snapshot
+        trainer, validator = fit(prepared, recipe, backend, precision, folder, cluster)
         averaged = trainer.take_best_weights()
         own_results = prepared.source.save(out, validator, prepared.sampler)
         logger.info("saved the model, from steps %s; scoring it", ", ".join(map(str, averaged)))
         results = {
-            "steps": steps,
+            "steps": trainer.step,
             "skipped_steps": trainer.skipped,
             "averaged_steps": averaged,
             **own_results,
@@ -95,7 +80,12 @@ def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster, dev
     cluster.on_rank_zero(lambda: folder.check(recipe, fingerprint))
     given = recipe, splits, cluster.on_rank_zero(lambda: folder.derived(recipe)), cluster
     torch.manual_seed(recipe.train.seed)  # so every process starts from the same weights
-    source = Pretrained(*given, device) if recipe.finetune.model else FromScratch(*given)
+    if recipe.finetune.model:
+        source: ModelSource = Pretrained(*given, device)
+    elif isinstance(recipe.model.frontend, PretrainedFrontend):
+        source = OnPretrainedEncoder(*given, select_backend(device))
+    else:
+        source = FromScratch(*given)
     model, tokenizer = source.model, source.tokenizer
     train, dev = (
         tokenize(clips, source.text, tokenizer, model, recipe, faults) for clips in (splits.train, splits.dev)
@@ -108,6 +98,24 @@ def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster, dev
     train, dev = source.adapt(train, dev)
     cluster.on_rank_zero(lambda: folder.begin(recipe, fingerprint, source.derived))
     return Prepared(splits, source, model, train, dev, _sampler(recipe, train, source))
+
+
+def fit(
+    prepared: Prepared, recipe: Recipe, backend: Backend, precision: str, folder: RunFolder, cluster: Cluster
+) -> tuple[Trainer, Validator]:
+    """Takes the steps that are left."""
+    model, config, device = prepared.model, recipe.train, backend.device.type
+    steps = config.steps or max(config.least_steps, math.ceil(config.epochs * len(prepared.sampler.epoch(0))))
+    size = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad) / 1e6
+    logger.info(
+        "%.1f M parameters to train, %d steps, %s on %d x %s", size, steps, precision, cluster.world_size, device
+    )
+    train_step = build_step(prepared, recipe, backend, steps, precision, cluster)
+    validator = Validator(train_step, prepared.dev, cluster)
+    trainer = Trainer(train_step, validator, recipe, folder, cluster)
+    trainer.run(prepared.train, prepared.sampler)
+    cluster.all_gather(None)  # rank 0 has written its last snapshot
+    return trainer, validator
 
 
 def build_step(
@@ -126,7 +134,7 @@ def _sampler(recipe: Recipe, train: AsrDataset, source: ModelSource) -> Bucketin
     # Joined clips must fit the decoder too, and some scripts take many tokens a second.
     densest = max(len(tokens) / max(length, 0.1) for tokens, length in zip(train.tokens, seconds, strict=True))
     fitting = token_limit(source.model, train.tokenizer) / max(densest, 1.0)
-    join_seconds = min(augment.join_seconds or max(seconds), fitting)
+    join_seconds = min(augment.join_seconds or max(seconds), fitting, source.max_seconds)
     return BucketingSampler(
         seconds,
         recipe.train.batch_seconds,

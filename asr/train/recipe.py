@@ -27,6 +27,7 @@ class DataConfig:
     skip_bad: bool = False
     keep_punctuation: bool = False
     cache_hours: Weight = 8.0
+    feature_gigabytes: Weight = 20.0  # on disk, of a frozen encoder's output; 0 runs the encoder in every step
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ class TrainConfig:
     least_steps: Natural = 0  # that `epochs` may come to
     batch_seconds: Positive = 1000.0  # of padded audio in one step, over all devices
     device_seconds: Positive = 500.0  # in one forward pass
+    optimiser: Literal["adam", "muon"] = "adam"
     peak_rate: Positive = 2e-3
+    pretrained_rate: Positive = 3e-5  # the peak for a pretrained frontend's free layers
     warm_up: Fraction = 0.25  # shares of the run
     cool_down: Fraction = 0.0
     weight_decay: Weight = 0.0
@@ -104,6 +107,8 @@ class Recipe:
             and (max(self.data.max_seconds, self.augment.join_seconds) > 30 or max(self.augment.speeds) < 1),
             "loss.ctc_weight must be above 0 exactly when model.ctc is true": not is_tuning
             and model.ctc != bool(loss.ctc_weight),
+            "loss.intermediate_ctc needs model.ctc, and two or more model.encoder.layers": loss.intermediate_ctc
+            and not (loss.ctc_weight and model.encoder.layers > 1),
             "decode.ctc_weight must be 0 when model.ctc is false": self.decode.ctc_weight and not model.ctc,
             "data.dev is empty, so data.hold_out must be above 0": not (self.data.dev or self.data.hold_out),
             "train.warm_up and train.cool_down add up to more than the run": (

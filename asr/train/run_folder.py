@@ -20,7 +20,7 @@ _RUN_VERSION = 1
 _FREE_KEYS = {
     *(f"train.{key}" for key in ("steps", "epochs", "least_steps", "save_every", "device_seconds", "workers")),
     *("data.mirror", "data.download", "data.skip_bad", "data.test", "decode.beam_size", "decode.ctc_weight"),
-    *("finetune.keep", "train.compile"),
+    *("finetune.keep", "train.compile", "data.cache_hours"),
 }
 
 

@@ -68,7 +68,7 @@ class TrainStep:
         return True
 
     def _halve(self, passes: Sequence[Batch]) -> None:
-        divisible = [batch.samples.numel() / SAMPLE_RATE for batch in passes if len(batch.samples) > 1]
+        divisible = [rows * batch.padded_samples / SAMPLE_RATE for batch in passes if (rows := len(batch.samples)) > 1]
         if not divisible:
             raise AsrError("out of memory on a single clip; lower data.max_seconds or model.width, with a new --out")
         self.device_seconds = min(self.device_seconds, max(divisible)) / 2

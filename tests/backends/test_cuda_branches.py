@@ -67,7 +67,7 @@ def test_attention_takes_no_bias_where_it_needs_none():
     with stand_in_cuda() as counts:
         select_backend("cuda").prepare_training(model)
         features = model.filterbank(torch.randn(2, 8000, device=CUDA), torch.tensor([8000, 4000], device=CUDA))
-        memory = model.encoder.run_layers(model.encoder.stem(*features, True))
+        memory = model.encoder.run_layers(model.encoder.stem(*features, full_window=True))
         model.decoder(torch.zeros(2, 1, 5, dtype=torch.long, device=CUDA), model.decoder.start(memory))
     assert counts.unbiased_attentions == 6 and not torch.backends.cuda.cudnn_sdp_enabled()
 

@@ -29,7 +29,7 @@ def assert_matches_transformers(folder, audio):
     tokens = torch.tensor([model.tokenizer.prompt("en", "transcribe", "") + model.tokenizer.encode("The morning")])
     output, memory = (
         theirs(expected, decoder_input_ids=tokens),
-        ours.encoder.run_layers(ours.encoder.stem(features, frames, True)),
+        ours.encoder.run_layers(ours.encoder.stem(features, frames, full_window=True)),
     )
     assert_close(memory.output, output.encoder_last_hidden_state, atol=1e-3, rtol=0)
     logits = ours.decoder.logits(ours.decoder(tokens[:, None], ours.decoder.start(memory)).hidden[:, 0])

@@ -91,7 +91,7 @@ def test_the_host_knows_how_many_frames_a_clip_gives(samples, window_frames):
 def test_thinned_padding_holds_frames_of_the_full_window_and_weighs_as_much(frames):
     stem, features = WhisperSubsampling(4, 1500, 8), torch.full((1, 4, min(frames + 5, 3000)), -0.7)
     features[..., :frames] = torch.randn(1, 4, frames)
-    thinned, full = (stem(features, torch.tensor([frames]), full_window) for full_window in (False, True))
+    thinned, full = (stem(features, torch.tensor([frames]), full_window=full_window) for full_window in (False, True))
     kept = thinned.output[thinned.key_bias.isfinite()]
     assert thinned.key_bias.exp().sum().item() == pytest.approx(1500)
     assert len(kept) <= frames // 2 + 125

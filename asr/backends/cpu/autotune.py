@@ -17,13 +17,13 @@ from torch import Tensor
 
 from asr.backends.cpu.attention import BagAttention, UnfusedAttention
 from asr.backends.cpu.compiled_attention import AncestorAttention, Int16Attention, StreamedAttention
-from asr.backends.cpu.compiler import cache_folder, library, machine_key
+from asr.backends.cpu.compiler import library, machine_key
 from asr.backends.cpu.int8 import PackedInt8Linear, PlainInt8Linear
 from asr.backends.cpu.threads import one_thread
 from asr.backends.cpu.tiled import TiledLinear
 from asr.backends.kernels import DTYPES, CastAttention, CastLinear, Kernels, MakeAttention, MakeLinear
 from asr.errors import AsrError, UsageError
-from asr.files import read_json, write_text
+from asr.files import cache_folder, read_json, write_text
 from asr.model.memory import as_bias
 
 LINEARS: dict[str, MakeLinear] = {

@@ -14,16 +14,12 @@ from pathlib import Path
 import torch
 
 from asr.errors import AsrError, cause
-from asr.files import replacing
+from asr.files import cache_folder, replacing
 
 _SOURCES = Path(__file__).with_name("c")
 _FLAGS = "-O2 -march=native -fopenmp -fno-strict-aliasing -fno-math-errno -ffp-contract=fast -shared -fPIC"
 _INSTRUCTION_CAPS = ("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "FBGEMM_ENABLE_INSTRUCTIONS")
 _TIMEOUT_SECONDS = 120
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "lockstep"
 
 
 @cache

@@ -11,10 +11,10 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from asr.backends.cpu.compiler import cache_folder, machine_key
+from asr.backends.cpu.compiler import machine_key
 from asr.backends.cpu.tiled import TiledLinear, pack, packed_bytes
 from asr.errors import AsrError
-from asr.files import replacing
+from asr.files import cache_folder, file_identity, replacing
 
 _MIN_BYTES = 256 << 20  # less is packed in a fraction of a second
 _KEPT_FILES = 4  # the most recently used, so that the cache does not grow with every checkpoint that is tried
@@ -28,8 +28,7 @@ def install_packed(model: nn.Module, sources: Sequence[Path]) -> None:
         return
     # With a full disk, a read-only home or a file that another process has just removed, they are packed in memory.
     with suppress(OSError, AsrError, RuntimeError):
-        # Copying tools keep or fix the time of modification, but none can set the time of change.
-        files = [(str(path.resolve()), (at := path.stat()).st_size, at.st_mtime_ns, at.st_ctime_ns) for path in sources]
+        files = list(map(file_identity, sources))
         key = hashlib.sha256(repr((machine_key(), files, sizes)).encode()).hexdigest()[:16]
         path = cache_folder() / f"weights-{key}.bin"
         if not path.exists() or path.stat().st_size != sum(sizes.values()):

@@ -1,5 +1,6 @@
 """A loaded model, as the rest of the program sees it, whatever its family."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -19,6 +20,7 @@ from asr.backends.base import Backend
 from asr.backends.kernels import Kernels
 from asr.data.batch import on_device
 from asr.errors import CannotExport
+from asr.model.conformer import RelativeKeys
 from asr.model.memory import Memory
 from asr.search.state import Hypothesis
 from asr.text.tokenizer import Tokenizer
@@ -86,6 +88,8 @@ class SpeechModel(ABC):
     beam_size: int  # its default
     hotword_beam_size = 1  # and the least that it is by default with hotwords, which need rivals to win
     max_seconds: float  # of a window
+    encoder_seconds = math.inf  # the most that its encoder can take at all
+    description: Mapping[str, Any]  # as JSON: its `model_type`, and whatever else its family's `build` takes
     frame_seconds: float  # of an encoder frame
     attention_lead = 0.0  # seconds by which its attention reaches a word before it is spoken
     lengths = LengthConfig()
@@ -95,6 +99,9 @@ class SpeechModel(ABC):
         """For inference on that back end. It can then no longer be trained or saved."""
         backend.prepare_inference(self.module, kernels, self.weight_files)
         self.backend = backend
+        for part in self.module.modules():
+            if isinstance(part, RelativeKeys):
+                part.tabulate(round(self.max_seconds / self.frame_seconds))
 
     def encode(
         self,

@@ -1,12 +1,21 @@
 """NVIDIA's Parakeet (CC BY 4.0) in the Hugging Face layout: a Conformer under a transducer or a CTC head."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from asr.families.base.family import Family
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from asr.families.base.model import SpeechModel
+
+
+def _build(description: Mapping[str, Any]) -> "nn.Module":
+    from asr.families.parakeet.checkpoint import Parakeet
+
+    return Parakeet(description)
 
 
 def _load(folder: Path) -> "SpeechModel":
@@ -26,6 +35,7 @@ FAMILY = Family(
     title="Parakeet",
     model_types=("parakeet_tdt", "parakeet_ctc"),
     load=_load,
+    build=_build,
     names={"parakeet": "nvidia/parakeet-tdt-0.6b-v3", "parakeet-ctc": "nvidia/parakeet-ctc-0.6b"},
     files=("tokenizer.json",),
     languages=_languages,

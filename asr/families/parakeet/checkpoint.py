@@ -65,7 +65,7 @@ class Parakeet(nn.Module):
             if theirs.get(f"subsampling_{key}", value) != value:
                 raise UsageError(f"subsampling_{key} must be {value}")
         frontend = parse(_Frontend, {key: theirs[key] for key in _Frontend.__annotations__ if key in theirs})
-        self.config = config = _model_config(settings)
+        self.settings, self.config = settings, (config := _model_config(settings))
         mels, channels = frontend.num_mel_bins, frontend.subsampling_conv_channels
         subsampling = DepthwiseSubsampling(mels, channels, config.width, ZeroPositions(), frontend.scale_input)
         self.filterbank, self.encoder = ParakeetFilterbank(mels), Encoder(config, subsampling, LayerNorm, None)

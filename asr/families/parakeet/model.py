@@ -13,8 +13,6 @@ from asr.align.timing import TokenTimes
 from asr.align.transducer import transducer_forced_align
 from asr.audio.filterbank import FRAME_RATE
 from asr.audio.windows import Window
-from asr.backends.base import Backend
-from asr.backends.kernels import Kernels
 from asr.data.batch import on_device
 from asr.errors import AsrError, CannotExport, UsageError
 from asr.families.base.model import Capabilities, Encoded, LanguageGuess, SearchOptions, SpeechModel
@@ -24,7 +22,6 @@ from asr.families.parakeet.language import foreign_tokens, start_loading, text_l
 from asr.families.parakeet.timing import token_times
 from asr.families.parakeet.tokenizer import ParakeetTokenizer
 from asr.files import read_json
-from asr.model.conformer import RelativeKeys
 from asr.model.memory import Memory
 from asr.model.transducer import Transducer
 from asr.search.hotwords import HotwordConfig, HotwordScorer, lengthening_tokens
@@ -45,6 +42,7 @@ class ParakeetModel(SpeechModel):
 
     def __init__(self, module: Parakeet, tokenizer: ParakeetTokenizer, files: Sequence[Path] = ()) -> None:
         self.module, self.tokenizer, self.weight_files = module, tokenizer, files
+        self.description = module.settings
         self.frame_seconds = module.encoder.stem.stride / FRAME_RATE
         self._foreign_tokens = cache(partial(foreign_tokens, tokenizer, module.config.vocabulary))
         if tokenizer.languages:
@@ -60,12 +58,6 @@ class ParakeetModel(SpeechModel):
         except UsageError as error:
             raise AsrError(f"{folder}: its config cannot be used: {error}") from error
         return cls(module, ParakeetTokenizer(folder, module.head.blank), weight_files(folder))
-
-    def prepare(self, backend: Backend, kernels: Kernels) -> None:
-        super().prepare(backend, kernels)
-        for part in self.module.modules():
-            if isinstance(part, RelativeKeys):
-                part.tabulate(round(self.max_seconds / self.frame_seconds))
 
     def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
         """Its output is the head's projection of the encoder's."""

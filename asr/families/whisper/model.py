@@ -13,7 +13,14 @@ from asr.families.base.encoder_decoder import EncoderDecoderModel
 from asr.families.base.model import Capabilities, Encoded, LanguageGuess
 from asr.families.base.weights import assemble, read_weights
 from asr.families.whisper.calibration import measure_attention_lead
-from asr.families.whisper.checkpoint import OWN_KEY, build_transformer, model_config, our_weights, read_settings
+from asr.families.whisper.checkpoint import (
+    OWN_KEY,
+    Settings,
+    build_transformer,
+    model_config,
+    our_weights,
+    read_settings,
+)
 from asr.families.whisper.export import save_checkpoint
 from asr.families.whisper.language import detect_language
 from asr.families.whisper.merging import merge_frames, merge_schedule
@@ -33,11 +40,14 @@ class _Decoding:
 class WhisperModel(EncoderDecoderModel):
     tokenizer: WhisperTokenizer
 
-    def __init__(self, folder: Path, module: Transformer, tokenizer: WhisperTokenizer, decoding: _Decoding) -> None:
+    def __init__(
+        self, folder: Path, settings: Settings, module: Transformer, tokenizer: WhisperTokenizer, decoding: _Decoding
+    ) -> None:
         super().__init__(module, tokenizer, decoding.alignment_heads)
         assert isinstance(module.encoder.stem, WhisperSubsampling)
         self._folder, self._subsampling = folder, module.encoder.stem
         self.beam_size, self.max_seconds = decoding.beam_size, self._subsampling.positions.limit * self.frame_seconds
+        self.description, self.encoder_seconds = settings, self.max_seconds
         layers = [layer for layer, _ in decoding.alignment_heads]
         self.capabilities = Capabilities(
             translates=bool(tokenizer.languages),
@@ -62,7 +72,7 @@ class WhisperModel(EncoderDecoderModel):
                 "alignment_heads": settings.get("alignment_heads", ()),
             }
             module = assemble(lambda: build_transformer(settings), weights, folder)
-            return cls(folder, module, tokenizer, parse(_Decoding, decoding))
+            return cls(folder, settings, module, tokenizer, parse(_Decoding, decoding))
         except KeyError as error:
             raise AsrError(f"{folder}: not a complete Whisper checkpoint: it lacks {error}") from error
         except UsageError as error:
@@ -73,7 +83,8 @@ class WhisperModel(EncoderDecoderModel):
         self.attention_lead = measure_attention_lead(self)
 
     def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
-        encoder, memory = self.module.encoder, self._subsampling(*self.module.filterbank(samples, lengths), full_window)
+        encoder = self.module.encoder
+        memory = self._subsampling(*self.module.filterbank(samples, lengths), full_window=full_window)
         if full_window or self.backend.encoder_batch > 1:  # merging gives each clip a length of its own
             return encoder.run_layers(memory)
         shares = merge_schedule(len(encoder.blocks))

@@ -39,7 +39,8 @@ class WhisperSubsampling(Subsampling):
         self._starts = list(accumulate(sizes, initial=0))  # counted from the end of the audio
         self.register_buffer("group_starts", torch.tensor(self._starts), persistent=False)
 
-    def forward(self, features: Tensor, frames: Tensor, full_window: bool = False) -> Memory:
+    def forward(self, features: Tensor, frames: Tensor, is_padded: bool = True, *, full_window: bool = False) -> Memory:
+        """Every clip is padded, whatever `is_padded` says."""
         window = self.positions.limit
         # A few frames after the audio the convolutions see only padding, so they need go no further.
         computed = window if full_window else min(window, features.shape[-1] // 2 + 4)

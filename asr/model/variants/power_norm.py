@@ -20,8 +20,8 @@ class PowerNorm(nn.Module):
         self.register_buffer("power", torch.ones(width))
         self.register_buffer("drift", torch.zeros(width))
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        """`x` is [B, T, D], and `mask` [B, T] marks the frames that count."""
+    def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        """`x` is [B, T, D], and in training `mask` [B, T] marks the frames that count."""
         x = functional.rms_norm(x.float(), x.shape[-1:], eps=_EPSILON)  # the authors' layer scale
         scaled = Scaling.apply(x, mask, self) if self.training else x * (self.power + _EPSILON).rsqrt()
         return scaled * self.weight + self.bias

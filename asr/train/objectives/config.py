@@ -87,6 +87,7 @@ class CopyLists:
 @dataclass(frozen=True)
 class LossConfig:
     ctc_weight: Probability = 0.3
+    intermediate_ctc: Probability = 0.0  # the share of that weight which goes to the encoder's middle layer
     label_smoothing: Probability = 0.1
     guidance: Off | DiagonalGuide | CtcGuide = Off()
     sampling: Off | SequentialSampling | TwoPassSampling | ParallelSampling = Off()

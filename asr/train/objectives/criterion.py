@@ -11,6 +11,8 @@ from asr.data.batch import Batch, on_device
 from asr.data.buckets import Bucket, Buckets
 from asr.data.dataset import AsrDataset
 from asr.model.decoder import Head
+from asr.model.memory import Memory
+from asr.model.pretrained import PretrainedSubsampling
 from asr.model.transformer import Transformer
 from asr.model.variants.one_pass import PredictedLengthDecoder
 from asr.train.objectives.config import (
@@ -42,6 +44,7 @@ class Criterion:
         self._objectives = _objectives(recipe.loss, model, data)
         if recipe.finetune.distil:
             self._objectives.append(Distillation(recipe.finetune.distil, model))
+        self._middle_layer = model.config.encoder.layers // 2 if recipe.loss.intermediate_ctc else None
         self._inputs = _inputs(recipe.loss)
         self._heads = [head for objective in self._objectives for head in objective.heads]
 
@@ -49,22 +52,24 @@ class Criterion:
         """Augmented, and padded to its bucket, while the model is in training mode."""
         model, batch, heads = self.model, batch.to(self.device), heads or self._heads
         if not model.training:
-            features = model.filterbank(batch.samples, on_device(batch.sample_counts, self.device))
-            return ForwardPass(
-                model, batch, features, model.encoder(*features), progress, heads, TeacherForcing(), self._blank
-            )
-        batch = self._augmenter.waveforms(batch)
-        bucket = self.bucket(batch)
-        features = self._augmented_features(batch, bucket)
-        padded = model.encoder(*features)
-        memory = first_rows(padded, len(batch.samples))
-        return ForwardPass(
-            model, batch, features, memory, progress, heads, self._inputs, self._blank, padded, bucket.tokens
-        )
+            features = self._features(batch)
+            memory = model.encoder.run_layers(self._subsampled(batch, features))
+            return ForwardPass(model, batch, features, memory, progress, heads, TeacherForcing(), self._blank)
+        batch = batch if batch.is_encoded else self._augmenter.waveforms(batch)
+        bucket, rows, middles = self.bucket(batch), len(batch.samples), list[Memory]()
+
+        def keep_middle(depth: int, memory: Memory) -> Memory:
+            middles.extend([first_rows(memory, rows)] if depth == self._middle_layer else [])
+            return memory
+
+        features = self._padded_frames(batch, bucket) if batch.is_encoded else self._augmented_features(batch, bucket)
+        padded = model.encoder.run_layers(self._subsampled(batch, features), keep_middle)
+        memory, shape = first_rows(padded, rows), (padded, bucket.tokens)
+        return ForwardPass(model, batch, features, memory, progress, heads, self._inputs, self._blank, *shape, *middles)
 
     def bucket(self, batch: Batch) -> Bucket:
         """The shape in which the model takes a training batch whose speeds have been applied."""
-        exact = Bucket(len(batch.samples), batch.samples.shape[1], batch.inputs.shape[1])
+        exact = Bucket(len(batch.samples), batch.padded_samples, batch.inputs.shape[1])
         if self._buckets is None:
             return exact
         bucket = self._buckets.fitting(*exact)
@@ -73,6 +78,24 @@ class Criterion:
     def terms(self, batch: Batch, progress: float) -> dict[str, LossTerm]:
         forward = self.forward(batch, progress)
         return {name: term for objective in self._objectives for name, term in objective(forward).items()}
+
+    def _features(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        if not batch.is_encoded:
+            return self.model.filterbank(batch.samples, on_device(batch.sample_counts, self.device))
+        return batch.samples.float(), on_device(list(map(self.model.encoded_frames, batch.sample_counts)), self.device)
+
+    def _subsampled(self, batch: Batch, features: tuple[Tensor, Tensor]) -> Memory:
+        stem = self.model.encoder.stem
+        if not batch.is_encoded:
+            return stem(*features)
+        assert isinstance(stem, PretrainedSubsampling)
+        return stem.after_frozen(*features)
+
+    def _padded_frames(self, batch: Batch, bucket: Bucket) -> tuple[Tensor, Tensor]:
+        """A frozen encoder's output in the bucket's shape, and each row's frames."""
+        (x, frames), rows = self._features(batch), bucket.rows - len(batch.samples)
+        spare_frames = self.model.encoded_frames(bucket.samples) - x.shape[1]
+        return functional.pad(x, (0, 0, 0, spare_frames, 0, rows)), functional.pad(frames, (0, rows))
 
     def _augmented_features(self, batch: Batch, bucket: Bucket) -> tuple[Tensor, Tensor]:
         """[bucket's rows, mels, F], and each row's frames."""
@@ -98,7 +121,7 @@ def _objectives(loss: LossConfig, model: Transformer, data: AsrDataset) -> list[
         case Mwer() as mwer:
             objectives.append(MwerObjective(mwer, data.tokenizer))
     if loss.ctc_weight:
-        objectives.append(Ctc(loss.ctc_weight))
+        objectives.append(Ctc(loss.ctc_weight, loss.intermediate_ctc))
     match loss.guidance:
         case DiagonalGuide() as guide:
             objectives.append(DiagonalGuidance(guide, _guided_heads(guide, model)))

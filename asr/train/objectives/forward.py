@@ -42,6 +42,7 @@ class ForwardPass:
     # A bucket's spare rows and tokens pass through the model and are cut off after it, so that no loss sees them.
     padded_memory: Memory | None = None
     padded_tokens: int = 0
+    middle: Memory | None = None  # the output of the encoder's middle layer, if a loss needs it
 
     def per_label(self, losses: Tensor, weight: float = 0.0) -> LossTerm:
         """The term for a value [B, U] at each label."""

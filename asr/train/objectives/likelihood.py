@@ -30,17 +30,29 @@ class CrossEntropy(Objective):
 
 @dataclass
 class Ctc(Objective):
+    """With an `intermediate` share, the same head also reads the encoder's middle layer (Lee and Watanabe, 2021)."""
+
     weight: float
+    intermediate: float = 0.0
 
     def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
+        terms = {"ctc": self._term(forward, forward.ctc_scores, 1 - self.intermediate)}
+        if forward.middle is not None:
+            model, middle = forward.model, forward.middle
+            assert model.ctc is not None
+            scores = model.ctc(model.encoder.norm(middle.output, middle.mask)).float().log_softmax(-1)
+            terms["intermediate_ctc"] = self._term(forward, scores, self.intermediate)
+        return terms
+
+    def _term(self, forward: ForwardPass, scores: Tensor, share: float) -> LossTerm:
         batch = forward.batch
         frames = tuple(forward.model.encoded_frames(count) for count in batch.sample_counts)
         lengths = tuple(map(len, batch.transcripts))
-        scores, labels = forward.ctc_scores.transpose(0, 1), batch.labels
+        scores, labels = scores.transpose(0, 1), batch.labels
         if scores.device.type == "mps":  # torch 2.11 has no CTC kernel there
             scores, labels = scores.cpu(), labels.cpu()
         total = functional.ctc_loss(scores, labels, frames, lengths, forward.blank, "sum", zero_infinity=True)  # type: ignore[arg-type]
-        return {"ctc": LossTerm(total.to(batch.labels.device), batch.label_count, self.weight)}
+        return LossTerm(total.to(batch.labels.device), batch.label_count, share * self.weight)
 
 
 @dataclass

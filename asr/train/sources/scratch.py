@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +17,8 @@ from asr.errors import AsrError
 from asr.families.native.features import NormalisedFilterbank
 from asr.families.native.model import DecodingDefaults, NativeModel, build_transformer
 from asr.families.native.tokenizer import PieceTokenizer
+from asr.model.config import ModelConfig
+from asr.model.transformer import Transformer
 from asr.text.normalise import fold
 from asr.train.recipe import Recipe
 from asr.train.sources.source import ModelSource
@@ -37,6 +39,7 @@ _CONFIG = ScratchConfig()
 
 class FromScratch(ModelSource):
     tokenizer: PieceTokenizer
+    pretrained: Mapping[str, Any] | None = None  # as `NativeModel` takes it
 
     def __init__(self, recipe: Recipe, splits: Splits, derived: bytes | None, cluster: Cluster) -> None:
         def vocabulary() -> bytes:
@@ -46,7 +49,10 @@ class FromScratch(ModelSource):
         self._recipe, self._cluster = recipe, cluster
         self.derived = derived or cluster.on_rank_zero(vocabulary)
         self.tokenizer = PieceTokenizer(self.derived)
-        self.model = build_transformer(replace(recipe.model, vocabulary=self.tokenizer.size))
+        self.model = self.build(replace(recipe.model, vocabulary=self.tokenizer.size))
+
+    def build(self, config: ModelConfig) -> Transformer:
+        return build_transformer(config)
 
     def text(self, transcript: str) -> str:
         return transcript if self._recipe.data.keep_punctuation else fold(transcript)
@@ -58,11 +64,11 @@ class FromScratch(ModelSource):
 
     def save(self, out: Path, validator: Validator, sampler: BucketingSampler) -> dict[str, Any]:
         heads, decode = validator.best_heads(), self._recipe.decode
-        longest = max(1.0, math.ceil(sampler.longest / min(1.0, *sampler.speeds)))
+        longest = min(max(1.0, math.ceil(sampler.longest / min(1.0, *sampler.speeds))), self.max_seconds)
         alignment = sum(heads.values()) / len(heads)
         can_guard = alignment >= _CONFIG.min_alignment_to_guard
         defaults = DecodingDefaults(decode.beam_size, decode.ctc_weight, longest, tuple(heads), can_guard)
-        self._cluster.on_rank_zero(lambda: NativeModel(self.model, self.tokenizer, defaults).save(out))
+        self._cluster.on_rank_zero(lambda: NativeModel(self.model, self.tokenizer, defaults, self.pretrained).save(out))
         return {"alignment": alignment}
 
 

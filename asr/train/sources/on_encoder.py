@@ -1,0 +1,77 @@
+"""A new decoder and vocabulary on another model's encoder."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+
+from torch import Tensor, from_numpy
+
+from asr.audio.filterbank import HOP_SAMPLES
+from asr.backends.base import Backend
+from asr.cluster import Cluster
+from asr.data.dataset import AsrDataset
+from asr.data.feature_cache import FeatureCache
+from asr.errors import AsrError, UsageError
+from asr.families import load_model
+from asr.families.base.weights import weight_files
+from asr.families.hub import locate
+from asr.families.native.model import on_pretrained
+from asr.files import cache_folder, file_identity
+from asr.model.config import ModelConfig, PretrainedFrontend
+from asr.model.pretrained import PretrainedSubsampling
+from asr.model.transformer import Transformer
+from asr.train.recipe import Recipe
+from asr.train.sources.frozen import FrozenEncoder, Played, reserve
+from asr.train.sources.scratch import FromScratch
+from asr.train.splits import Splits, report_faults
+
+_CLIPS_FOR_STATISTICS = 32  # thousands of frames
+
+
+class OnPretrainedEncoder(FromScratch):
+    def __init__(
+        self, recipe: Recipe, splits: Splits, derived: bytes | None, cluster: Cluster, backend: Backend
+    ) -> None:
+        frontend = recipe.model.frontend
+        assert isinstance(frontend, PretrainedFrontend)
+        self._folder, self._backend = cluster.on_rank_zero(lambda: locate(frontend.model)), backend
+        super().__init__(recipe, splits, derived, cluster)
+        assert isinstance(self.model.encoder.stem, PretrainedSubsampling)
+        self._stem = self.model.encoder.stem
+        if max(clip.seconds for clip in (*splits.train, *splits.dev)) > self.max_seconds:
+            raise UsageError(f"{frontend.model} takes {self.max_seconds:g} s at most, so lower data.max_seconds")
+        for parameter in self.model.float().parameters():
+            if parameter.requires_grad:  # a copy, apart from the mapped file
+                parameter.data = parameter.data.clone()
+
+    def build(self, config: ModelConfig) -> Transformer:
+        source = load_model(self._folder)
+        self.pretrained, self.max_seconds = source.description, source.encoder_seconds
+        return on_pretrained(config, source.module)
+
+    def adapt(self, train: AsrDataset, dev: AsrDataset) -> tuple[AsrDataset, AsrDataset]:
+        cache = None
+        if self._recipe.data.feature_gigabytes:
+            played = product(train.clips, dict.fromkeys(self._recipe.augment.speeds))
+            fitting = [(clip, speed) for clip, speed in played if clip.seconds / speed <= self.max_seconds]
+            cache = self.cached([*fitting, *((clip, 1.0) for clip in dev.clips)])
+        self._stem.eval().fit(self._some_outputs(train, cache))
+        return replace(train, features=cache), replace(dev, features=cache)
+
+    def cached(self, clips: Sequence[Played]) -> FeatureCache:
+        """The cache, once it holds the frozen layers' output for these clips."""
+        identity = [file_identity(path) for path in weight_files(self._folder)], self._stem.frozen_layers
+        cache = FeatureCache(cache_folder() / "features", repr(identity), self._stem.stride * HOP_SAMPLES)
+        reserve(cache, clips, self._stem.channels, self._recipe.data.feature_gigabytes)
+        encoder = FrozenEncoder(lambda: self.build(self.model.config), self._backend)
+        report_faults(encoder.fill(cache, clips, self._cluster), self._recipe.data)
+        return cache
+
+    def _some_outputs(self, data: AsrDataset, cache: FeatureCache | None) -> Iterator[Tensor]:
+        encoder = FrozenEncoder(lambda: self.build(self.model.config), self._backend)
+        speed = max(self._recipe.augment.speeds)
+        for clip in random.Random(0).sample(data.clips, min(len(data.clips), _CLIPS_FOR_STATISTICS)):
+            with suppress(AsrError):  # the step that needs this clip will say so, or skip it
+                yield from_numpy(cache.read(clip, speed)).float() if cache else encoder.encode([(clip, speed)])[0]
