@@ -1,9 +1,11 @@
 """Finding files, reading text as people save it, and writing files whole or not at all."""
 
+import gzip
 import json
 import os
 import secrets
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,13 +20,18 @@ _AUDIO_EXTENSIONS = frozenset(
 )
 
 
-def read_text(path: Path) -> str:
-    """UTF-8, -16 or -32, with every kind of line ending turned into a newline."""
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """UTF-8, -16 or -32, with every kind of line ending turned into a newline. A `.gz` file is unpacked."""
+    too_large, raw = AsrError(f"{path}: larger than the limit of {max_bytes / 2**30:g} GiB for this file"), bytearray()
     try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise AsrError(f"{path}: larger than the limit of {MAX_TEXT_BYTES >> 30} GiB for a text file")
-        raw = path.read_bytes()
-    except OSError as error:
+        if path.stat().st_size > max_bytes:
+            raise too_large
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            while block := file.read(1 << 20):
+                raw += block
+                if len(raw) > max_bytes:
+                    raise too_large
+    except (OSError, EOFError, zlib.error) as error:
         raise AsrError(f"{path}: {cause(error)}") from error
     try:
         text = raw.decode(json.detect_encoding(raw))

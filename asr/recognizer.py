@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from torch import nn
+
 from asr.align_text.aligner import align
 from asr.audio.recording import Audio, Recording
 from asr.backends.base import naming_out_of_memory
@@ -25,12 +27,18 @@ class Recognizer:
     def __init__(self, model: SpeechModel) -> None:
         self._model = model
 
+    @property
+    def module(self) -> nn.Module:
+        """The torch module, for research. With `precision="fp32"` on a CPU it computes just as it was trained to."""
+        return self._model.module
+
     def transcribe(self, audio: Audio, rate: int | None = None, **options: Any) -> Transcript:
         """Transcribe a path, a binary file object, or samples at `rate`. Raises `AsrError` for a bad input.
 
         Options: `language` (detected by default), `task` ("transcribe" or "translate"), `initial_prompt`,
         `beam_size` (the model's own by default), `temperature` (above 0 it samples), `hotwords` (a list of words or
-        phrases to favour), `separate_channels` and `full_window`.
+        phrases to favour), `lm` (the path of a text or an ARPA file), `lm_weight`, `n_best` (fills `alternatives`),
+        `separate_channels` and `full_window`.
         """
         (transcript,) = self.transcribe_many([audio if rate is None else (audio, rate)], **options)
         return transcript
@@ -53,12 +61,16 @@ class Recognizer:
         """Time `text` to a path, a file object or `(samples, rate)`. See the result's `disagreements` too."""
         if not isinstance(text, str) or options.get("separate_channels") or options.get("task") == "translate":
             raise UsageError("align takes one string, in the language that is spoken, for all channels together")
-        return align(self._model, Options(**options), Recording(audio), written_words(text))
+        if options.get("n_best"):
+            raise UsageError("a text that is aligned has no alternatives")
+        return align(self._model, Options(**options), Recording(audio), written_words(text)).transcript
 
     def stream(self, *, realtime: bool = True, **options: Any) -> Stream:
         """For live audio. Without `realtime` it never counts as behind, so the same chunks give the same words."""
         if options.get("separate_channels") or options.get("task") == "translate":
             raise UsageError("a stream transcribes all channels together, and cannot translate")
+        if options.get("n_best"):
+            raise UsageError("a stream gives no alternatives")
         return Stream(self._model, Options(**options), realtime)
 
 

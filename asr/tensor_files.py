@@ -1,7 +1,8 @@
 """Our files: safetensors with a versioned JSON header. Nothing is ever pickled."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,17 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
 
 
 def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    with _opened(path, kind) as (file, header):
+        return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
+
+
+def load_header(path: Path, kind: str) -> dict[str, Any]:
+    with _opened(path, kind) as (_, header):
+        return header
+
+
+@contextmanager
+def _opened(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get("lockstep", "{}"))
@@ -36,6 +48,6 @@ def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
                 raise AsrError(f"{path}: not a Lockstep {kind}")
             if header["version"] > _VERSIONS[kind]:
                 raise AsrError(f"{path}: format version {header['version']} needs a newer Lockstep")
-            return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
+            yield file, header
     except (SafetensorError, OSError, ValueError) as error:
         raise AsrError(f"{path}: cannot be read: {cause(error)}") from error

@@ -1,24 +1,40 @@
 """Forced alignment for the token-and-duration transducer. Shapes: T frames, U tokens, C channels, D durations."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from asr.model.transducer import Transducer
 
 _MIN_SCORE = -1e3  # nats in one step; finite, because scores are taken as differences of their running sums
 
 
+def step_scores(head: Transducer, frames: Tensor, tokens: Tensor) -> Tensor:
+    """[T, U + 1, 2 + D]: at each projected frame [T, C] and after so many tokens, the log-probabilities of the next
+    token, of the blank, and of each duration.
+    """
+
+    def row(prediction: Tensor, token: Tensor) -> Tensor:
+        scores, durations = head.joint(frames, prediction)
+        return torch.cat([scores[:, torch.cat([token, blank])], durations.log_softmax(-1)], 1).float()
+
+    blank = tokens.new_full((1,), head.blank)
+    state, rows = head.start(blank), []
+    # A row at a time, and again for the backward pass, since all would take T·U·V numbers.
+    compute = partial(checkpoint, row, use_reentrant=False) if torch.is_grad_enabled() else row
+    for token in torch.cat([tokens, blank])[:, None]:
+        rows.append(compute(state[0], token))
+        state = head.predict(state, token)
+    return torch.stack(rows, 1)
+
+
 def transducer_forced_align(head: Transducer, frames: Tensor, tokens: Tensor) -> list[tuple[float, int, int]]:
     """Each token's score, frame and duration on the best path through the projected `frames` [T, C]."""
-    blank = tokens.new_full((1,), head.blank)
-    state, lattice = head.start(blank), []
-    for token in torch.cat([tokens, blank])[:, None]:  # a row at a time, since all would take T·U·V numbers
-        scores, durations = head.joint(frames, state[0])
-        lattice.append(torch.cat([scores[:, torch.cat([token, blank])], durations.log_softmax(-1)], 1))
-        state = head.predict(state, token)
-    by_frame = torch.stack(lattice, 1).nan_to_num(_MIN_SCORE).clamp(min=_MIN_SCORE).cpu().double().numpy()
+    by_frame = step_scores(head, frames, tokens).nan_to_num(_MIN_SCORE).clamp(min=_MIN_SCORE).cpu().double().numpy()
     path = best_path(by_frame[..., 0], by_frame[..., 1], by_frame[..., 2:], head.config.durations)
     return [(float(by_frame[frame, place, 0]), frame, duration) for place, (frame, duration) in enumerate(path)]
 

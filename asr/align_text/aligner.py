@@ -9,7 +9,9 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
+from asr.align.pauses import Span
 from asr.align.words import WordTokens
 from asr.audio.recording import Recording
 from asr.audio.windows import Window, cut_windows
@@ -49,13 +51,27 @@ class _AlignedWord:
     score: float = -math.inf  # its log-probability, once it has been aligned
 
 
+class Mismatch(NamedTuple):
+    written: range  # of the words; empty for speech that the text lacks
+    heard: Span | None  # when something else was said there
+    reason: str
+
+
+@dataclass(frozen=True)
+class Alignment:
+    transcript: Transcript
+    words: Sequence[Word]  # one for each written word
+    is_confirmed: Sequence[bool]  # whether each was heard as it is written
+    mismatches: Sequence[Mismatch]  # in order
+
+
 def align(
     model: SpeechModel,
     options: Options,
     recording: Recording,
     written: Sequence[Written],
     callbacks: Callbacks = Callbacks(),
-) -> Transcript:
+) -> Alignment:
     task, tokenizer, share = DecodingTask(model, options, callbacks.on_step), model.tokenizer, _CONFIG.first_pass_share
     first_pass = replace(callbacks, on_progress=lambda seconds: callbacks.on_progress(share * seconds))
     (transcript,) = BatchTranscriber(model, options, first_pass).transcribe([recording])
@@ -80,9 +96,15 @@ def align(
         position = window.start + window.seconds
 
     words = _in_order([item for group in items for item in group if item.written is not None], written)
-    found = (_disagreement(tokenizer, *each, written, heard, words) for each in zip(pairs, items, strict=True))
+    found = [_disagreement(tokenizer, *each, written, heard, words) for each in zip(pairs, items, strict=True)]
     segments = list(_segments(tokenizer, words, written))
-    return replace(transcript, segments=segments, disagreements=list(filter(None, found)))
+    mismatches = [
+        Mismatch(pair.written, (each.start, each.end) if pair.heard else None, f"line {each.line}: {each}")
+        for pair, each in zip(pairs, found, strict=True)
+        if each
+    ]
+    transcript = replace(transcript, segments=segments, disagreements=list(filter(None, found)))
+    return Alignment(transcript, words, [pair.is_equal for pair in pairs for _ in pair.written], mismatches)
 
 
 def _units(word: Word) -> Iterator[Word]:

@@ -38,7 +38,7 @@ def run(flags: argparse.Namespace) -> int:
 
     recording = recording_of(source.path)
     with audio_progress([recording]) as progress:
-        transcript = align(model, options, recording, written, Callbacks(progress))
+        transcript = align(model, options, recording, written, Callbacks(progress)).transcript
     for each in transcript.disagreements:
         say(f"{flags.text}:{each.line}: at {timestamp(each.start)}, {each}")
     deliver(outputs, source, transcript)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from asr.cli import align, app, evaluate, export, live, train, transcribe
+from asr.cli import align, app, compare, evaluate, export, live, prepare, recipes, train, transcribe
 from asr.cli.console import say
 from asr.cli.process import tune_process
 from asr.cluster import Cluster
@@ -31,7 +31,7 @@ class _Messages(logging.Handler):
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="asr", description="Lockstep speech recognition.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (transcribe, align, live, app, evaluate, train, export):
+    for command in (transcribe, align, live, app, evaluate, train, export, prepare, recipes, compare):
         command.register(commands)
     return parser
 

@@ -45,6 +45,8 @@ def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--beam-size", type=int, metavar="N", help="1 is greedy (default: the model's own)")
     parser.add_argument("--hotwords", type=Path, metavar="FILE", help="words or phrases to favour, one on each line")
+    parser.add_argument("--lm", type=Path, metavar="FILE", help="a language model: plain text, or an ARPA file")
+    parser.add_argument("--lm-weight", type=float, metavar="W", help="its weight (default: the model's own)")
     parser.add_argument(
         "--full-window", action="store_true", help="encode a whole padded window, with no shortcuts; slower"
     )
@@ -52,7 +54,13 @@ def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def decoding_options(flags: argparse.Namespace) -> Options:
-    options = Options(language=flags.language, beam_size=flags.beam_size, full_window=flags.full_window)
+    options = Options(
+        **{name: getattr(flags, name) for name in ("language", "beam_size", "full_window", "lm", "lm_weight")}
+    )
+    if flags.lm is not None:  # now, so that a bad file is refused before a model is loaded
+        from asr.text.ngram_files import load_language_model
+
+        load_language_model(flags.lm)
     if flags.hotwords is None:
         return options
     try:

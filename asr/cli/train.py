@@ -9,7 +9,7 @@ from typing import Any
 from asr.cli.shared import add_machine_flags, whole_number
 from asr.cluster import Cluster
 from asr.errors import AsrError, cause
-from asr.train.recipe_files import load_recipe
+from asr.train.recipe_files import is_on_pretrained_encoder, load_recipe
 from asr.train.run_folder import RunFolder
 from asr.transcribe.options import PRECISIONS
 
@@ -21,14 +21,16 @@ def register(commands: Any) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="new or empty, or this run's own")
     parser.add_argument("--max-steps", type=whole_number(1, 10**9), metavar="N", help="the run's length")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a key of the recipe")
-    parser.add_argument("--model", metavar="NAME|DIR", help="for fine-tuning: the checkpoint to start from")
+    parser.add_argument("--model", metavar="NAME|DIR", help="the model to fine-tune, or whose encoder to use")
     parser.add_argument("--language", metavar="L", help="for fine-tuning: the corpus's (default: detected)")
     add_machine_flags(parser, [name for name in PRECISIONS if name != "int8"])
     parser.set_defaults(run=run)
 
 
 def run(flags: argparse.Namespace) -> int:
-    keys = {"train.steps": flags.max_steps, "finetune.model": flags.model, "finetune.language": flags.language}
+    is_on_encoder = flags.model and is_on_pretrained_encoder(flags.recipe, flags.set)
+    model_key = "model.frontend.model" if is_on_encoder else "finetune.model"
+    keys = {"train.steps": flags.max_steps, model_key: flags.model, "finetune.language": flags.language}
     own = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in keys.items() if value]
     recipe = load_recipe(flags.recipe, [*flags.set, *own])
     RunFolder(flags.out).check(recipe)

@@ -21,6 +21,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--initial-prompt", metavar="TEXT", help="text whose style and spellings every window follows")
     parser.add_argument("--temperature", type=float, default=0.0, metavar="T", help="above 0, sample and do not search")
     parser.add_argument("--word-timestamps", action="store_true", help="put each word's times and confidence in json")
+    parser.add_argument("--n-best", type=int, metavar="N", help="put up to N alternative texts, with scores, in json")
     parser.add_argument("--separate-channels", action="store_true", help="transcribe each channel, as of a call")
     parser.add_argument("--skip-existing", action="store_true", help="skip inputs whose outputs are up to date")
     add_output_flags(parser, "txt")
@@ -29,7 +30,10 @@ def register(commands: Any) -> None:
 
 
 def run(flags: argparse.Namespace) -> int:
-    own = {name: getattr(flags, name) for name in ("task", "initial_prompt", "temperature", "separate_channels")}
+    if flags.n_best and "json" not in flags.output_format:
+        raise UsageError("--n-best writes its alternatives in json, so it needs --output-format json")
+    names = "task", "initial_prompt", "temperature", "separate_channels", "n_best"
+    own = {name: getattr(flags, name) for name in names}
     options, outputs = replace(decoding_options(flags), **own), outputs_of(flags, flags.word_timestamps)
     if flags.skip_existing and flags.output_dir is None:
         raise UsageError("--skip-existing needs --output-dir")

@@ -57,7 +57,7 @@ def read_pairs(folder: Path, files: Sequence[Path], faults: list[str]) -> Iterat
     for path in filter(is_audio, files):
         try:
             if (label := texts.get(path.with_suffix(""))) is None:
-                raise AsrError(f"{path}: has no {path.stem}.txt beside it")
+                raise AsrError(f"{path}: has no {path.stem}.txt beside it; for subtitles or no text, see asr prepare")
             name = path.relative_to(folder).with_suffix("").as_posix()
             yield Utterance(name, str(path), " ".join(read_text(label).split()), f"{label}:1")
         except AsrError as error:

@@ -4,21 +4,11 @@ from collections import Counter
 from html import escape
 
 from asr.evaluate.scoring import Evaluation, Scored, describe
+from asr.page import page
 from asr.text.error_rates import word_edits
 
 _WORST = 200
 _CONFUSIONS = 15
-_STYLE = """
-:root { color-scheme: light dark; font: 16px/1.6 system-ui, sans-serif }
-body { max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
-table { border-collapse: collapse; width: 100% }
-th, td { text-align: left; vertical-align: top; padding: .4rem .6rem; border-top: 1px solid #8884 }
-td:first-child { overflow-wrap: anywhere; width: 22% }
-td:nth-child(2) { white-space: nowrap }
-del, ins { border-radius: .2rem; padding: 0 .15rem }
-del { background: #e5484d33 }
-ins { background: #3e8bff33 }
-"""
 
 
 def as_html(evaluation: Evaluation, title: str) -> str:
@@ -33,14 +23,7 @@ def as_html(evaluation: Evaluation, title: str) -> str:
     )
     commonest = (f"{_marked([a], [b])}&nbsp;×{count}" for (a, b), count in confusions.most_common(_CONFUSIONS))
     failures = "".join(f"<li>{escape(failure)}</li>" for failure in evaluation.failures)
-    return f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{escape(title)}</title>
-<style>{_STYLE}</style>
-<h1>{escape(title)}</h1>
-<p>{escape(describe(evaluation.summary()))}.</p>
+    body = f"""<p>{escape(describe(evaluation.summary()))}.</p>
 <p>Texts are shown as they were scored: <del>said but missed</del>, <ins>written but not said</ins>.</p>
 {f"<h2>Not scored</h2><ul>{failures}</ul>" if failures else ""}
 <h2>Commonest substitutions</h2>
@@ -49,14 +32,14 @@ def as_html(evaluation: Evaluation, title: str) -> str:
 <table>
 <tr><th>Utterance</th><th>Errors</th><th>Text</th></tr>
 {"".join(map(_row, wrong[:_WORST]))}</table>
-</html>
 """
+    return page(title, body)
 
 
 def _row(item: Scored) -> str:
     edits = word_edits(item.reference, item.hypothesis)
     text = " ".join(escape(" ".join(said)) if kind == "equal" else _marked(said, heard) for kind, said, heard in edits)
-    count = f"{item.errors.word_errors} in {item.errors.words}"
+    count = f"{item.errors.word_errors}&nbsp;in&nbsp;{item.errors.words}"
     return f'<tr><td>{escape(item.id)}</td><td>{count}</td><td dir="auto">{text}</td></tr>\n'
 
 

@@ -29,9 +29,12 @@ class RelativeKeys(nn.Module):
         distances = torch.arange(frames - 1, -frames, -1, device=self.sinusoids.frequencies.device)
         return split_heads(self.projection(self.sinusoids(distances))[None], 1, self.heads)[0][0]
 
-    def tabulate(self, frames: int) -> None:
-        """For inference: the keys do not depend on the audio, so they are kept for clips of up to so many frames."""
-        self.table = self(frames).contiguous()
+
+def tabulate_relative_keys(model: nn.Module, frames: int) -> None:
+    """For inference: the keys do not depend on the audio, so they are kept for clips of up to so many frames."""
+    for part in model.modules():
+        if isinstance(part, RelativeKeys):
+            part.table = part(frames).contiguous()
 
 
 class RelativeAttentionKernel(nn.Module):

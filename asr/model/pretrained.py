@@ -23,12 +23,14 @@ class PretrainedSubsampling(Subsampling):
     def __init__(self, source: Encoder, channels: int, free_layers: int, width: int, positions: Positions) -> None:
         super().__init__()
         self.source, self.stride, self.channels = source, source.stem.stride, channels
-        self.frozen_layers = len(source.blocks) - free_layers
+        self.frozen_layers, self.max_seconds = len(source.blocks) - free_layers, source.stem.max_seconds
         # A few channels of a trained encoder are tens of times as large as the rest.
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("deviation", torch.ones(channels))
         self.projection, self.positions = nn.Linear(channels, width), positions
-        source.requires_grad_(False).blocks[self.frozen_layers :].requires_grad_()
+        source.requires_grad_()
+        for parameter in self.fixed_parameters():
+            parameter.requires_grad_(False)
 
     def forward(self, features: Tensor, frames: Tensor, is_padded: bool = True) -> Memory:
         return self.after_frozen(*self.frozen(features, frames, is_padded), is_padded)
@@ -51,6 +53,10 @@ class PretrainedSubsampling(Subsampling):
         deviation, mean = torch.std_mean(torch.cat(outputs), 0, correction=0)
         self.mean.copy_(mean)
         self.deviation.copy_(deviation.clamp(min=0.1 * float(deviation.median()) + 1e-6))
+
+    def fixed_parameters(self) -> Iterable[nn.Parameter]:
+        free = set(self.source.blocks[self.frozen_layers :].parameters())
+        return (each for each in self.source.parameters() if each not in free)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

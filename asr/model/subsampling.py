@@ -1,5 +1,8 @@
 """From features [B, mels, F] to the encoder's first input: fewer frames, with their positions."""
 
+import math
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +14,11 @@ class Subsampling(nn.Module):
     """Maps features, and how many of their frames [B] hold audio, to a `Memory`. Without `is_padded`, all do."""
 
     stride: int  # feature frames to an encoder frame
+    max_seconds = math.inf  # of audio that it can take at all
+
+    def fixed_parameters(self) -> Iterable[nn.Parameter]:
+        """Those that no training may change."""
+        return ()
 
 
 class Conv2dSubsampling(Subsampling):

@@ -1,6 +1,6 @@
 """The whole model, and the builder: the one place that chooses its variants."""
 
-from torch import Tensor, nn
+from torch import nn
 
 from asr.audio.filterbank import FRAME_RATE, Filterbank
 from asr.errors import UsageError
@@ -19,7 +19,7 @@ from asr.model.config import (
 )
 from asr.model.decoder import Decoder
 from asr.model.encoder import Encoder
-from asr.model.memory import Memory
+from asr.model.network import Network
 from asr.model.positions import Positions, PositionTable, SinusoidalPositions, ZeroPositions
 from asr.model.pretrained import PretrainedSubsampling
 from asr.model.subsampling import Conv2dSubsampling, DepthwiseSubsampling, Subsampling
@@ -34,20 +34,17 @@ _NORMS: dict[str, MakeNorm] = {"layer": LayerNorm, "power": PowerNorm}
 _DECODERS = {"autoregressive": Decoder, "predicted-length": PredictedLengthDecoder, "cut-at-stop": CutAtStopDecoder}
 
 
-class Transformer(nn.Module):
+class Transformer(Network):
     def __init__(self, config: ModelConfig, filterbank: Filterbank, subsampling: Subsampling) -> None:
         super().__init__()
         self.config, self.filterbank = config, filterbank
         self.encoder, self.decoder = _encoder(config, subsampling), _decoder(config)
         self.ctc = nn.Linear(config.width, config.vocabulary) if config.ctc else None
-        self.frame_seconds = subsampling.stride / FRAME_RATE
+        self.frame_seconds, self.max_tokens = subsampling.stride / FRAME_RATE, self.decoder.positions.limit
 
-    def encode(self, samples: Tensor, lengths: Tensor) -> Memory:
-        """Zero-padded samples [B, N] at 16 kHz, and their lengths [B]."""
-        return self.encoder(*self.filterbank(samples, lengths))
-
-    def encoded_frames(self, samples: int) -> int:
-        return -(-self.filterbank.frames(samples) // self.encoder.stem.stride)
+    @property
+    def has_ctc(self) -> bool:
+        return self.ctc is not None
 
 
 def build_subsampling(frontend: Conv2dFrontend | DepthwiseFrontend, width: int) -> Subsampling:

@@ -38,6 +38,8 @@ def as_json(transcript: Transcript, layout: Layout) -> str:
     }
     if transcript.disagreements:
         content["disagreements"] = list(map(asdict, transcript.disagreements))
+    if transcript.alternatives:
+        content["alternatives"] = list(map(asdict, transcript.alternatives))
     return json.dumps(content, ensure_ascii=False) + "\n"
 
 

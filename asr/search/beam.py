@@ -1,6 +1,6 @@
 """Beam search, batched over clips and beams. Shapes: B rows, K beams, N hypotheses, V vocabulary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -19,8 +19,14 @@ class PruningConfig:
     depth: int = 4
 
 
-def beam_search(search: Search, beam_size: int, pruning: PruningConfig | None = None) -> list[Hypothesis]:
-    return [found[0] for found in n_best(search, beam_size, 1, pruning)]
+def beam_search(
+    search: Search, beam_size: int, pruning: PruningConfig | None = None, rivals: int = 0
+) -> list[Hypothesis]:
+    def with_rivals(best: Hypothesis, *others: Hypothesis) -> Hypothesis:
+        gaps = [(each.tokens, max(0.0, best.search_score - each.search_score) * len(best.scores)) for each in others]
+        return replace(best, rivals=gaps)
+
+    return [with_rivals(*found) for found in n_best(search, beam_size, 1 + rivals, pruning)]
 
 
 def n_best(search: Search, beam_size: int, count: int, pruning: PruningConfig | None = None) -> list[list[Hypothesis]]:

@@ -24,6 +24,8 @@ class Hypothesis:
     scores: list[float]  # one for each token and one for the stop token, without any scorer's bias
     attention: Tensor  # [U + 1, T]: where each of those lies in the audio, such as the alignment heads' mean
     is_truncated: bool  # it reached its limit of tokens
+    search_score: float = 0.0  # what a beam ranks it by: its mean score per token, with every scorer's bias
+    rivals: Sequence[tuple[list[int], float]] = ()  # the next best's tokens, and how many nats each is behind
 
     @property
     def mean_score(self) -> float:
@@ -88,7 +90,8 @@ class Search(ABC):
         scores = path.scores
         for scorer in self._scorers:
             scores = scorer.unbiased_scores(path.tokens, scores)
-        return Hypothesis(path.tokens, scores, attention, is_truncated=len(path.tokens) >= self._limits[clip])
+        is_truncated = len(path.tokens) >= self._limits[clip]
+        return Hypothesis(path.tokens, scores, attention, is_truncated, sum(path.scores) / len(path.scores))
 
 
 class SearchState(Search):

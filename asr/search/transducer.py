@@ -8,6 +8,7 @@ Shapes: B clips, K beams, N = B·K hypotheses, T frames, V vocabulary, S steps.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,17 +59,21 @@ class TransducerSearch:
             scorer.start(memory)
             scorer.state = tuple(each[self._clips] for each in scorer.state)
 
-    def run(self, on_step: Callable[[], None] = lambda: None) -> list[Hypothesis]:
+    def run(self, on_step: Callable[[], None] = lambda: None, rivals: int = 0) -> list[Hypothesis]:
         """Once. The best hypothesis of each clip."""
         history = list[Tensor]()
         while not history or self._is_open().any():
             on_step()
             history += [self._step() for _ in range(_STEPS_BETWEEN_WAITS)]
         stops = self._scored(torch.zeros_like(self._head.step(self._current(), self._state)[0]))[:, self._head.blank]
-        best = (self._totals + stops).view(-1, self._size).argmax(1) + self._rows[:: self._size]
-        steps = torch.stack(history).cpu().numpy()  # [S, 5, N]
-        pairs = zip(*torch.stack([best, self._memory.frames]).tolist(), strict=True)
-        return [as_hypothesis(self._backtrace(steps, row), frames) for row, frames in pairs]
+        totals, places = (self._totals + stops).view(-1, self._size).sort(descending=True, stable=True)
+        steps, results = torch.stack(history).cpu().numpy(), []  # [S, 5, N]
+        ranks = torch.stack([places + self._rows[:: self._size, None], totals[:, :1] - totals], 2)[:, : 1 + rivals]
+        for ((best, _), *others), frames in zip(ranks.tolist(), self._memory.frames.tolist(), strict=True):
+            paths = ((self._backtrace(steps, int(row)), behind) for row, behind in others if behind < np.inf)
+            found = [([each.token for each in path], behind) for path, behind in paths]
+            results.append(replace(as_hypothesis(self._backtrace(steps, int(best)), frames), rivals=found))
+        return results
 
     def _is_open(self) -> Tensor:
         return (self._frames < self._ends) & (self._totals > -torch.inf)

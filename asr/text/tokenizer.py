@@ -37,6 +37,9 @@ class Tokenizer(ABC):
         marks = word.strip()[len(spoken) :]
         return self.encode(spoken, word[0].isspace()), self.encode(marks, begins_word=False) if marks else []
 
+    def can_write(self, text: str) -> bool:
+        return self.decode(self.encode(text)).strip() == text.strip()
+
     def decode(self, tokens: Sequence[int]) -> str:
         return b"".join(map(self.piece, tokens)).decode(errors="ignore")
 

@@ -1,5 +1,7 @@
 """LoRA (Hu et al., 2021): each linear layer stays frozen, and learns a correction of low rank."""
 
+from collections.abc import Container
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -20,9 +22,9 @@ class LoraLinear(nn.Module):
         return self.frozen
 
 
-def add_lora(model: nn.Module, rank: int) -> None:
+def add_lora(model: nn.Module, rank: int, fixed: Container[nn.Parameter] = frozenset()) -> None:
     for name, module in list(model.named_modules()):
-        if isinstance(module, nn.Linear):
+        if isinstance(module, nn.Linear) and module.weight not in fixed:
             model.set_submodule(name, LoraLinear(module, rank))
 
 

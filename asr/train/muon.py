@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +20,7 @@ class MuonConfig:
     update_size: float = 0.2  # the root mean square of Adam's, so that one rate and decay suit both (Liu et al., 2025)
 
 
-def hidden_matrices(model: nn.Module) -> list[nn.Parameter]:
+def hidden_matrices(model: nn.Module) -> list[Tensor]:
     """The linear layers that are trained, but for the one that scores the vocabulary, whose rows are seldom seen."""
     head = model.ctc if isinstance(model, Transformer) else None
     layers = (each for each in model.modules() if isinstance(each, nn.Linear) and each is not head)
@@ -55,7 +56,7 @@ class Muon(torch.optim.Optimizer):
         """If `is_bad`, nothing changes."""
         config, is_good = self._config, (~is_bad).float()
         for group, momenta in self._stacks:
-            gradients = torch.stack([_wide(each.grad) for each in group]).nan_to_num_(0, 0, 0)
+            gradients = torch.stack([_wide(cast(Tensor, each.grad)) for each in group]).nan_to_num_(0, 0, 0)
             momenta.lerp_(gradients, (1 - config.momentum) * is_good)
             updates = orthogonalised(gradients.lerp_(momenta, config.momentum), config)  # Nesterov's
             weights = [_wide(each) for each in group]

@@ -19,7 +19,7 @@ from asr.errors import AsrError
 from asr.evaluate.scoring import evaluate
 from asr.files import write_text
 from asr.model.config import PretrainedFrontend
-from asr.model.transformer import Transformer
+from asr.model.network import Network
 from asr.recognizer import load_for_inference
 from asr.train.objectives.criterion import Criterion
 from asr.train.recipe import Recipe
@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 class Prepared(NamedTuple):
     splits: Splits
     source: ModelSource
-    model: Transformer
+    model: Network
     train: AsrDataset
     dev: AsrDataset
     sampler: BucketingSampler
@@ -64,7 +64,7 @@ def train(recipe: Recipe, data: Path, out: Path, device_name: str = "auto", prec
             **own_results,
             "training": trainer.spent,
             "validation": trainer.history,
-            "scores": _score(out, prepared, device, cluster),
+            "scores": _score(out, prepared, recipe.decode.beam_size, device, cluster),
         }
         cluster.on_rank_zero(lambda: write_text(out / "results.json", json.dumps(results, indent=2) + "\n"))
         return results
@@ -146,11 +146,11 @@ def _sampler(recipe: Recipe, train: AsrDataset, source: ModelSource) -> Bucketin
     )
 
 
-def _score(out: Path, prepared: Prepared, device: torch.device, cluster: Cluster) -> dict[str, Any]:
+def _score(out: Path, prepared: Prepared, beam_size: int, device: torch.device, cluster: Cluster) -> dict[str, Any]:
     """With the saved model, loaded as a user would load it."""
     model, scores = load_for_inference(out, str(device)), {}
     for name, utterances in prepared.splits.scored.items():
-        evaluation = evaluate(model, utterances, Options(language=prepared.source.language), cluster)
+        evaluation = evaluate(model, utterances, Options(prepared.source.language, beam_size=beam_size), cluster)
         for failure in evaluation.failures:
             logger.warning("%s", failure)
         if evaluation.scored:

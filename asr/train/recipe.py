@@ -36,6 +36,7 @@ class FinetuneConfig:
     language: str = ""  # empty to detect it
     weights: Literal["all", "encoder", "lora"] = "all"
     rank: Annotated[int, Range(lambda value: 1 <= value <= 1024, "from 1 to 1024")] = 32
+    layers: Natural = 0  # how many of the encoder's layers are trained, from the top; 0 for all, and its frontend
     restyle: bool = True
     distil: Weight = 0.0
     keep: Probability = 0.0  # the share of the starting weights in the saved model

@@ -3,14 +3,20 @@
 import os
 import tomllib
 from collections.abc import Sequence
+from dataclasses import asdict
+from functools import reduce
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from asr.errors import AsrError, UsageError, suggestion
 from asr.files import read_text
 from asr.schema import parse
 from asr.train.recipe import Recipe
 
+_RESULT = "Result: "
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the recipes inside the package; a checkout has them beside it.
 _SHIPPED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
@@ -22,14 +28,44 @@ def shipped_recipes() -> dict[str, Path]:
 
 def load_recipe(name: str, settings: Sequence[str] = ()) -> Recipe:
     """`settings` are `key=value`, where a value is TOML, or else plain text."""
-    path = _find(name, Path())
-    table = _read(path, [])
-    for setting in settings:
-        table = _merged(table, _parse_setting(setting))
+    table = _table(name, settings)
     try:
         return parse(Recipe, table)
     except UsageError as error:
         raise UsageError(f"{name}: {error}") from error
+
+
+def is_on_pretrained_encoder(name: str, settings: Sequence[str]) -> bool:
+    """Known before the recipe is checked, since it may not name that encoder yet."""
+    match _table(name, settings):
+        case {"model": {"frontend": "pretrained" | {"kind": "pretrained"}}}:
+            return True
+    return False
+
+
+def describe_recipe(path: Path) -> tuple[str, str]:
+    """What it is for and what it gave, from its opening comments. Neither is passed on to a recipe that extends it."""
+    comments = _opening_comments(path)
+    result = next((line.removeprefix(_RESULT) for line in comments if line.startswith(_RESULT)), "never run in full")
+    return next((line for line in comments if not line.startswith(_RESULT)), ""), result
+
+
+def as_toml(name: str) -> str:
+    """With every key filled in, so that it stands alone. A copy will be changed, so it claims no result."""
+    comments = [line for line in _opening_comments(_find(name, Path())) if not line.startswith(_RESULT)]
+    recipe = load_recipe(name)
+    table = {
+        key: value for key, value in asdict(recipe).items() if key != ("model" if recipe.finetune.model else "finetune")
+    }
+    return "".join(f"# {line}\n" for line in comments) + tomli_w.dumps(table)
+
+
+def _table(name: str, settings: Sequence[str]) -> dict[str, Any]:
+    return reduce(_merged, map(_parse_setting, settings), _read(_find(name, Path()), []))
+
+
+def _opening_comments(path: Path) -> list[str]:
+    return [line[1:].strip() for line in takewhile(lambda line: line.startswith("#"), read_text(path).split("\n"))]
 
 
 def _find(name: str, beside: Path) -> Path:

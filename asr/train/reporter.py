@@ -1,4 +1,4 @@
-"""Shows how a run is going: lines with the time left, and TensorBoard's curves and pictures."""
+"""Shows how a run is going: lines with the time left, TensorBoard's curves, and pictures of its attention."""
 
 import logging
 import time
@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
+
+from asr.files import replacing
 
 _LOG_INTERVAL_SECONDS = 30
 
@@ -21,7 +24,9 @@ class Reporter:
 
     def __init__(self, folder: Path | None, first_step: int, steps: int) -> None:
         self._first_step, self._steps = first_step, steps
-        self._writer = SummaryWriter(str(folder), purge_step=first_step + 1, flush_secs=30) if folder else None
+        self._folder, self._writer = folder, None
+        if folder:
+            self._writer = SummaryWriter(str(folder / "tensorboard"), purge_step=first_step + 1, flush_secs=30)
         self._bar = tqdm(total=steps, initial=first_step, unit="step", leave=False, disable=None if folder else True)
         self._start_time = time.monotonic()
         self._last_log_time = float("-inf")
@@ -55,15 +60,17 @@ class Reporter:
                 left,
             )
 
-    def validation(self, step: int, means: Mapping[str, float], attention: Tensor) -> None:
+    def validation(self, step: int, means: Mapping[str, float], attention: Tensor | None) -> None:
         """`attention` is [layers, heads, U, T], and is drawn as a grid with a row for each layer."""
         logger.info("step %d/%d, dev: %s", step, self._steps, _format_metrics(means))
         self._add_scalars("dev", means, step)
-        if self._writer:
+        if self._writer and self._folder and attention is not None:
             panels = attention / attention.amax(dim=(2, 3), keepdim=True).clamp(min=1e-9)
-            panels = functional.pad(functional.interpolate(panels, size=(120, 200)), (1, 1, 1, 1), value=0.5)
-            grid = panels.permute(0, 2, 1, 3).flatten(2).flatten(0, 1)
-            self._writer.add_image("dev/attention", grid.nan_to_num(), step, dataformats="HW")
+            panels = functional.pad(functional.adaptive_max_pool2d(panels, (120, 200)), (1, 1, 1, 1), value=0.5)
+            grid = panels.permute(0, 2, 1, 3).flatten(2).flatten(0, 1).nan_to_num()
+            self._writer.add_image("dev/attention", grid, step, dataformats="HW")
+            with replacing(self._folder / "attention" / f"step-{step:07}.png") as scratch:
+                Image.fromarray((255 * grid).byte().numpy()).save(scratch, "PNG")
 
     def close(self) -> None:
         self._bar.close()

@@ -27,22 +27,22 @@ _FREE_KEYS = {
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._description = path / "run.json"
+        self.description = path / "run.json"
         self.checkpoint = path / "checkpoint.safetensors"
 
     def check(self, recipe: Recipe, fingerprint: str | None = None) -> None:
         """Refuses a folder that holds anything but this run."""
-        if not self._description.exists():
+        if not self.description.exists():
             if is_occupied(self.path):
                 raise UsageError(f"{self.path}: is not empty, and holds no training run; choose another --out")
             return
         if not self.checkpoint.exists() and not (self.path / MODEL_FILE).exists():
             return  # a run that saved nothing
-        stored = read_json(self._description)
+        stored = read_json(self.description)
         if stored.get("version") != _RUN_VERSION:
-            raise UsageError(f"{self._description}: not a run that this Lockstep can resume; choose another --out")
+            raise UsageError(f"{self.description}: not a run that this Lockstep can resume; choose another --out")
         # Parsed first, so that keys added since the run began take their defaults.
-        old, new = (_flattened(asdict(each)) for each in (parse(Recipe, stored.get("recipe")), recipe))
+        old, new = (flattened(asdict(each)) for each in (parse(Recipe, stored.get("recipe")), recipe))
         for key in (key for key in old | new if key not in _FREE_KEYS and old.get(key) != new.get(key)):
             change = f"{key} is {old.get(key)!r} there and {new.get(key)!r} here"
             raise UsageError(f"{self.path}: holds a different run: {change}; choose another --out")
@@ -70,7 +70,7 @@ class RunFolder:
 
     def begin(self, recipe: Recipe, fingerprint: str, derived: bytes) -> None:
         description = {"version": _RUN_VERSION, "recipe": asdict(recipe), "data": fingerprint}
-        write_text(self._description, json.dumps(description, indent=2) + "\n")
+        write_text(self.description, json.dumps(description, indent=2) + "\n")
         with replacing(self._derived(recipe)) as scratch:
             scratch.write_bytes(derived)
 
@@ -78,8 +78,8 @@ class RunFolder:
         return self.path / ("start.json" if recipe.finetune.model else "vocabulary.model")
 
 
-def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in table.items():
-        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

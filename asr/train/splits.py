@@ -3,8 +3,7 @@
 import hashlib
 import logging
 import math
-import random
-from collections import defaultdict
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,19 +13,16 @@ from asr.audio import SAMPLE_RATE
 from asr.data.clips import Clip, measure
 from asr.data.corpus import find_split, read_corpus
 from asr.data.dataset import AsrDataset
+from asr.data.hold_out import hold_out
 from asr.data.librispeech import fetch_subset
+from asr.data.long_recordings import needs_preparing
 from asr.data.utterance import Utterance, refuse
 from asr.errors import AsrError, UsageError
-from asr.model.transformer import Transformer
+from asr.model.network import Network
 from asr.text.tokenizer import Tokenizer
 from asr.train.recipe import DataConfig, Recipe
 
 MAX_TOKENS = 2048
-
-
-@dataclass(frozen=True)
-class HoldOutConfig:
-    max_speaker_share: float = 0.34  # of the corpus; a speaker who has more is too valuable to leave out
 
 
 logger = logging.getLogger(__name__)
@@ -55,6 +51,9 @@ def download_missing(config: DataConfig, data: Path) -> None:
 def read_splits(config: DataConfig, data: Path, faults: list[str]) -> Splits:
     if not data.exists():
         raise AsrError(f"{data}: no such file or folder")
+    if data.is_dir() and needs_preparing(data, config.max_seconds):
+        command = f"asr prepare {shlex.quote(str(data))} --out corpus"
+        raise UsageError(f"{data}: its recordings must first be cut into clips; run {command}, then use --data corpus")
     paths = {name: find_split(data, name) for name in (*config.train, *config.dev, *config.test)}
     missing = [name for name, path in paths.items() if path is None]
     if config.hold_out and config.train == ("train",) and len(missing) == len(paths):
@@ -70,11 +69,13 @@ def read_splits(config: DataConfig, data: Path, faults: list[str]) -> Splits:
     train = [clip for name in config.train for clip in clips(name, config.cache_hours / len(config.train))]
     for clip in (clip for clip in train if clip.seconds > config.max_seconds):
         limit = f"data.max_seconds ({config.max_seconds:g})"
-        faults.append(f"{clip.utterance.origin}: its {clip.seconds:.1f} s of audio are over {limit}; cut it in parts")
+        faults.append(
+            f"{clip.utterance.origin}: its {clip.seconds:.1f} s of audio are over {limit}; asr prepare cuts it"
+        )
     train = [clip for clip in train if clip.seconds <= config.max_seconds]
     dev = {name: clips(name, config.cache_hours) for name in config.dev if paths[name]}
     if not dev:
-        train, held = hold_out(train, config.hold_out)
+        train, held = hold_out(train, [clip.utterance.speaker for clip in train], config.hold_out)
         dev = {"held-out": held}
     tests = {name: clips(name, 0) for name in config.test if paths[name]}
     # A longer dev clip is cut into windows for the final score, but validation would have to take it whole.
@@ -85,29 +86,11 @@ def read_splits(config: DataConfig, data: Path, faults: list[str]) -> Splits:
     return Splits(train, validating, scored)
 
 
-def hold_out(
-    clips: Sequence[Clip], share: float, config: HoldOutConfig = HoldOutConfig()
-) -> tuple[list[Clip], list[Clip]]:
-    """Whole speakers where they are known, so that the dev set tells how the model does on new voices."""
-    wanted = share * len(clips)
-    speakers = defaultdict(list)
-    for index, clip in enumerate(clips):
-        speakers[clip.utterance.speaker or index].append(index)
-    groups = [group for group in speakers.values() if len(group) <= max(config.max_speaker_share * len(clips), wanted)]
-    if sum(map(len, groups)) < wanted:  # too few remain, so take single utterances
-        groups = [[index] for index in range(len(clips))]
-    random.Random(0).shuffle(groups)
-    held: set[int] = set()
-    while groups and len(held) < wanted:
-        held.update(groups.pop())
-    return [clip for i, clip in enumerate(clips) if i not in held], [clips[index] for index in sorted(held)]
-
-
 def tokenize(
     clips: Sequence[Clip],
     text: Callable[[str], str],
     tokenizer: Tokenizer,
-    model: Transformer,
+    model: Network,
     recipe: Recipe,
     faults: list[str],
 ) -> AsrDataset:
@@ -120,7 +103,10 @@ def tokenize(
         needed = len(tokens) + sum(a == b for a, b in pairwise(tokens))  # a blank must part two equal tokens
         if len(tokens) > limit:
             faults.append(f"{clip.utterance.origin}: its text has {len(tokens)} tokens, over the limit of {limit}")
-        elif needed > frames and model.ctc is not None:
+        elif recipe.finetune.model and not all(map(tokenizer.piece, tokens)):
+            lacking = "".join(dict.fromkeys(c for c in text(clip.utterance.text) if not tokenizer.can_write(c)))
+            faults.append(f"{clip.utterance.origin}: the model's vocabulary has no {lacking!r}")
+        elif needed > frames and model.has_ctc:
             sizes = f"{needed} frames are needed, and its {clip.seconds:.2f} s give {frames}"
             faults.append(f"{clip.utterance.origin}: its text is too long for its audio: {sizes}")
         else:
@@ -129,8 +115,8 @@ def tokenize(
     return AsrDataset(kept, transcripts, tokenizer)
 
 
-def token_limit(model: Transformer, tokenizer: Tokenizer) -> int:
-    return min(MAX_TOKENS, model.decoder.positions.limit - len(tokenizer.prompt(None, "transcribe", "")))
+def token_limit(model: Network, tokenizer: Tokenizer) -> int:
+    return min(MAX_TOKENS, model.max_tokens - len(tokenizer.prompt(None, "transcribe", "")))
 
 
 def report_faults(faults: list[str], config: DataConfig) -> None:

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 class TrainStep:
     def __init__(self, criterion: Criterion, config: TrainConfig, steps: int, precision: str, cluster: Cluster) -> None:
         self.criterion, self.steps, self.metrics = criterion, steps, MetricsTracker(only_finite=True)
-        model = criterion.model
+        model = criterion.model.train()
         self._half_weights = HalfWeights(model, DTYPES[precision])
         self._compiled = CompiledBlocks(model).in_use if config.compile else nullcontext
         trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -77,7 +77,8 @@ class TrainStep:
     def _accumulate(self, number: int, passes: Sequence[Batch], labels: int) -> None:
         # The random state is a function of the step, so a resumed run draws what an unbroken one would.
         torch.manual_seed(int(np.random.SeedSequence([self._seed, number, self._rank]).generate_state(1)[0]))
-        self.criterion.model.train()
+        if not self.criterion.model.training:  # walking a pretrained encoder's modules takes as long as a small step
+            self.criterion.model.train()
         for count, batch in enumerate(passes, start=1):
             with self.autocast():
                 terms = self.criterion.terms(batch, (number - 1) / self.steps)

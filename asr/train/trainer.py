@@ -70,7 +70,7 @@ class Trainer:
         batches = islice(sampler.batches(self.step), steps - self.step)
         shards = read_shards(data, batches, self._recipe, cluster, self._train_step.criterion.device)
         validation_interval = max(-(-steps // train.validations), self._config.min_validation_interval)
-        reporter = Reporter(self._folder.path / "tensorboard" if cluster.is_rank_zero else None, self.step, steps)
+        reporter = Reporter(self._folder.path if cluster.is_rank_zero else None, self.step, steps)
         with closing(reporter), closing(shards), _deferred_signals(self._config.signal_grace) as received:
             while self.step < steps:
                 must_stop = self._take_step(shards, reporter, received)
@@ -115,7 +115,7 @@ class Trainer:
         dev_losses = []
         for steps in (best[:1], best) if len(best) > 1 else ():
             self._model.load_state_dict(self._checkpoints.average_snapshots(steps), strict=False)
-            dev_losses.append(self._validator.losses()["cross_entropy"])
+            dev_losses.append(_dev_loss(self._validator.losses()))
         if not (dev_losses and dev_losses[1] <= dev_losses[0]):  # also when the mean gives NaN
             best = best[:1]
             self._model.load_state_dict(self._checkpoints.average_snapshots(best), strict=False)
@@ -143,7 +143,7 @@ class Trainer:
 
     def _best_steps(self) -> list[int]:
         """By the decoder's accuracy, which goes on rising for a while after the dev loss has turned."""
-        ranked = sorted(self.history, key=lambda means: (-means["accuracy"], means["cross_entropy"]))
+        ranked = sorted(self.history, key=lambda means: (-means.get("accuracy", 0), _dev_loss(means)))
         return [int(means["step"]) for means in ranked[: self._recipe.train.average]]
 
     def _save(self, reporter: Reporter) -> None:
@@ -159,6 +159,10 @@ class Trainer:
 
     def _spent_so_far(self, reporter: Reporter) -> dict[str, float]:
         return {name: before + getattr(reporter, name) for name, before in self.spent.items()}
+
+
+def _dev_loss(means: dict[str, float]) -> float:
+    return means["cross_entropy" if "cross_entropy" in means else "ctc"]
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from asr.data.dataset import AsrDataset
 from asr.data.sampler import Example, batch_by_duration
 from asr.model.decoder import Head
 from asr.model.memory import length_mask
+from asr.model.transformer import Transformer
 from asr.train.metrics import MetricsTracker
 from asr.train.objectives.forward import ForwardPass, LossTerm
 from asr.train.step import TrainStep
@@ -64,8 +65,10 @@ class Validator:
         return {self._heads[int(index)]: scores[index] for index in kept}
 
     @torch.no_grad()
-    def attention_picture(self) -> Tensor:
-        """Every head's attention [layers, heads, U, T] on one long dev utterance."""
+    def attention_picture(self) -> Tensor | None:
+        """Every head's attention [layers, heads, U, T] on one long dev utterance, if the model has a decoder."""
+        if not isinstance(self._criterion.model, Transformer):
+            return None
         self._criterion.model.eval()
         batch = self._data.batch([self._examples[len(self._examples) * 3 // 4]])
         attention = self._criterion.forward(batch, 1.0, self._heads).decoded.attention[0, 0].transpose(0, 1)

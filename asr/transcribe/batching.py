@@ -48,7 +48,7 @@ class BatchTranscriber:
         config: BatchingConfig = BatchingConfig(),
     ) -> None:
         task = DecodingTask(model, options, callbacks.on_step)
-        limits = model.backend.batch_limits(model.max_seconds, model.window_bytes(options.beam_size or model.beam_size))
+        limits = model.backend.batch_limits(model.max_seconds, model.window_bytes(task.beam_size))
         self._decoder, self._lookahead = FallbackDecoder(task, model), task.lookahead
         self._options, self._progress, self._language = options, callbacks.on_progress, task.language
         self._max_seconds, self._pool_seconds = model.max_seconds, config.pool_batches * limits.seconds
@@ -57,7 +57,8 @@ class BatchTranscriber:
 
     def transcribe(self, recordings: Iterable[Recording]) -> Iterator[Transcript | AsrError]:
         """One result for each recording, in order, as soon as its pool is decoded."""
-        with closing(self._windows(Job(recording, self._language) for recording in recordings)) as windows:
+        jobs = (Job(recording, self._language, self._options.n_best) for recording in recordings)
+        with closing(self._windows(jobs)) as windows:
             pools = self._pools(windows)
             # A CPU encodes one pool while it decodes the pool before. Readers have run ahead already.
             for pool, finished in pools if self._readers else (each for each, _ in pairwise(chain(pools, [_NO_POOL]))):
@@ -119,6 +120,7 @@ class BatchTranscriber:
             for (job, _), outcome in zip(batch, self._outcomes(batch, retries), strict=True):
                 job.error = AsrError(f"{job.recording.name}: {outcome.error}") if outcome.error else job.error
                 job.segments += outcome.segments
+                job.alternatives += outcome.alternatives if job.n_best else ()
                 parts += [(job, window) for window in outcome.retries]
             self._progress(max(0.0, _seconds(batch) - _seconds(parts)))
             again += parts

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from asr.audio.windows import Window
 from asr.errors import OutOfMemory
 from asr.families.base.model import SpeechModel
+from asr.transcribe.alternatives import WindowAlternatives, window_alternatives
 from asr.transcribe.checks import is_spoken, needs_fallback, unattended_speech, without_invented_tail, without_loop
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.redecode import Redecoder
@@ -27,6 +28,7 @@ class Outcome(NamedTuple):
     segments: Sequence[Segment] = ()  # not numbered yet
     retries: Sequence[Window] = ()  # parts of the window, each shorter, to be decoded again
     error: str | None = None
+    alternatives: Sequence[WindowAlternatives] = ()
 
 
 class FallbackDecoder:
@@ -69,4 +71,5 @@ class FallbackDecoder:
         segments = [
             each for each in window_segments(result, skipped) if is_spoken(each.words, result.no_speech, window)
         ]
-        return Outcome(segments, [window.between(*span) for span in skipped])
+        alternatives = [window_alternatives(result, segments, self._tokenizer)] if segments else []
+        return Outcome(segments, [window.between(*span) for span in skipped], alternatives=alternatives)

@@ -8,6 +8,7 @@ from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.recording import Recording
 from asr.audio.windows import Window, cut_windows
 from asr.errors import AsrError
+from asr.transcribe.alternatives import WindowAlternatives, best_alternatives
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.transcript import Segment, Transcript
 
@@ -16,8 +17,10 @@ from asr.transcribe.transcript import Segment, Transcript
 class Job:
     recording: Recording
     language: str | None  # as asked for, or the model's only one
+    n_best: int | None = None
     languages: LanguageTracker = field(default_factory=LanguageTracker)
     segments: list[Segment] = field(default_factory=list)  # in the order that their windows were decoded
+    alternatives: list[WindowAlternatives] = field(default_factory=list)
     samples_read: int = 0
     passes: int = 1  # over the recording: one for each channel, when they are kept apart
     error: AsrError | None = None
@@ -36,7 +39,9 @@ class Job:
         segments = [replace(segment, id=index) for index, segment in enumerate(ordered)]
         spoken = Counter(segment.language for segment in segments for _ in segment.words)
         language = max(spoken, key=spoken.__getitem__, default=self.language)
-        return self.error or Transcript(segments, language, self.samples_read / SAMPLE_RATE, self.recording.warnings)
+        alternatives = best_alternatives(self.alternatives, self.n_best) if self.n_best else []
+        duration, warnings = self.samples_read / SAMPLE_RATE, self.recording.warnings
+        return self.error or Transcript(segments, language, duration, warnings, alternatives=alternatives)
 
     def _counted_blocks(self, channel: int | None) -> Iterator[Samples]:
         self.samples_read = 0

@@ -1,5 +1,6 @@
 """The choices that a caller makes for one request. Imports no torch."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from asr.errors import UsageError
 
 TASKS = ("transcribe", "translate")
 PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
-MAX_BEAM_SIZE = 64
+MAX_BEAM_SIZE, MAX_ALTERNATIVES = 64, 32
 MAX_HOTWORDS, MAX_HOTWORD_CHARACTERS = 100_000, 200
 
 
@@ -39,6 +40,9 @@ class Options:
     full_window: bool = False
     hotwords: Sequence[str] = ()
     separate_channels: bool = False
+    lm: str | os.PathLike[str] | None = None
+    lm_weight: float | None = None
+    n_best: int | None = None
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
@@ -47,6 +51,18 @@ class Options:
             raise UsageError(f"the beam size must be from 1 to {MAX_BEAM_SIZE}, not {self.beam_size!r}")
         if not (self.temperature == 0 or 1e-3 <= self.temperature <= 10):
             raise UsageError(f"the temperature must be 0, or from 0.001 to 10, not {self.temperature!r}")
+        if self.lm is not None and not isinstance(self.lm, str | os.PathLike):
+            raise UsageError("the language model must be the path of a text or an ARPA file")
+        if self.lm_weight is not None and not (isinstance(self.lm_weight, int | float) and 0 <= self.lm_weight <= 5):
+            raise UsageError(f"the language model's weight must be from 0 to 5, not {self.lm_weight!r}")
+        if self.lm_weight is not None and self.lm is None:
+            raise UsageError("a language model's weight needs a language model")
+        if self.n_best is not None and not (type(self.n_best) is int and 1 <= self.n_best <= MAX_ALTERNATIVES):
+            raise UsageError(f"the number of alternatives must be from 1 to {MAX_ALTERNATIVES}, not {self.n_best!r}")
+        if self.n_best and self.temperature:
+            raise UsageError("alternatives come from the beam search, so they need a temperature of 0")
+        if self.n_best and self.separate_channels:
+            raise UsageError("alternatives are for one channel or the mix of all, and not for separate channels")
         if isinstance(self.hotwords, str):
             raise UsageError("hotwords must be a list of words or phrases")
         if len(self.hotwords) > MAX_HOTWORDS or any(len(phrase) > MAX_HOTWORD_CHARACTERS for phrase in self.hotwords):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from math import ceil
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from asr.errors import UsageError
 from asr.families.base.model import Encoded, LanguageGuess, SearchOptions, SpeechModel
 from asr.search.state import Hypothesis
 from asr.text.languages import LANGUAGE_NAMES
+from asr.text.ngram_files import load_language_model
 from asr.text.trie import Trie
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.lookahead import Lookahead
@@ -41,14 +43,23 @@ class DecodingTask:
         ):
             if is_asked and not is_able:
                 raise UsageError(f"this model cannot take {what}")
+        lm_weight = model.lm_weight if options.lm_weight is None else options.lm_weight
+        language_model = load_language_model(Path(options.lm)) if options.lm is not None and lm_weight else None
+        # Twice as many as are wanted, since some spell one text with different tokens.
+        is_biased, rivals = bool(options.hotwords or language_model), 2 * ((options.n_best or 1) - 1)
+        beam_size = options.beam_size or max(model.beam_size, model.biased_beam_size if is_biased else 1)
+        self.beam_size = max(beam_size, rivals + 1)
         self._search = SearchOptions(
-            options.beam_size or max(model.beam_size, model.hotword_beam_size if options.hotwords else 1),
+            self.beam_size,
             options.temperature,
             Trie.of_phrases(options.hotwords, model.tokenizer) if options.hotwords else None,
-            # A hotword earns its place late, and a translation settles late.
-            prune=can.prunes_beam and is_in_order and not options.hotwords,
+            # A hotword or a language model's word earns its place late, and a translation settles late.
+            prune=can.prunes_beam and is_in_order and not (is_biased or rivals),
             guard=can.attention_follows_audio and is_in_order,
             language=self.language,
+            language_model=language_model,
+            lm_weight=lm_weight,
+            rivals=rivals,
         )
 
     def decode(self, windows: Sequence[Window], languages: Sequence[LanguageTracker]) -> list[DecodingResult]:

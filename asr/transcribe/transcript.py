@@ -49,12 +49,19 @@ class Disagreement:
 
 
 @dataclass(frozen=True)
+class Alternative:
+    text: str  # of the whole recording
+    score: float  # the best one's log-probability, less how far this one was behind it in the search
+
+
+@dataclass(frozen=True)
 class Transcript:
     segments: list[Segment]
     language: str | None  # the one most spoken; None if there was no speech, or the model does not name its own
     duration: float
     warnings: list[str]
     disagreements: list[Disagreement] = field(default_factory=list)  # only from aligning a text
+    alternatives: list[Alternative] = field(default_factory=list)  # only with `n_best`; the first is `text`
 
     @property
     def text(self) -> str:

@@ -36,7 +36,7 @@ def file_routes(service: Service) -> list[Route]:
         written = await asyncio.to_thread(written_words, text_field(form, "text"))
 
         def work(model: SpeechModel, options: Options, upload: Upload, callbacks: Callbacks) -> Transcript:
-            return align(model, options, upload.recording(), written, callbacks)
+            return align(model, options, upload.recording(), written, callbacks).transcript
 
         return await run(request, form, work)
 

@@ -17,6 +17,7 @@ PACKAGES = (
     "silero-vad",
     *("soundfile", "cffi", "pycparser"),
     "soxr",
+    "tomli-w",
     *("whisper-normalizer", "more-itertools"),
 )
 _PLATFORMS = [*(f"manylinux_2_{glibc}_x86_64" for glibc in range(28, 16, -1)), "manylinux2014_x86_64"]

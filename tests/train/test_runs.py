@@ -14,11 +14,9 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
-from asr.data.clips import Clip
-from asr.data.utterance import Utterance
+from asr.data.hold_out import hold_out
 from asr.train.checkpoints import Checkpoints
 from asr.train.run_folder import RunFolder
-from asr.train.splits import hold_out
 from tests.support import NO_CHANCE, SAMPLE, SAMPLE_PARTS, settings, write_manifest, write_noise
 from tests.train import uneven_ranks
 
@@ -186,6 +184,7 @@ def test_a_users_own_folder_needs_no_splits(toy, command, tmp_path):
 
 @pytest.mark.parametrize(("speakers", "held"), [(10, 4), (1, 4), (2, 4), (4, 10)])
 def test_the_dev_set_takes_whole_speakers_unless_one_is_much_of_the_corpus(speakers, held):
-    train, dev = hold_out([Clip(Utterance(str(i), "", "", "", f"s{i % speakers}"), 1) for i in range(40)], 0.1)
+    names = [f"s{i % speakers}" for i in range(40)]
+    train, dev = hold_out(names, names, 0.1)
     assert len(dev) == held and len(train) == 40 - held
-    assert {c.utterance.speaker for c in dev}.isdisjoint(c.utterance.speaker for c in train) == (speakers > 2)
+    assert set(dev).isdisjoint(train) == (speakers > 2)

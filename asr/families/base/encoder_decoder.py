@@ -1,10 +1,9 @@
 """Search, forced alignment and times for any family whose network is our `Transformer`."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
 
 import torch
-from torch import Tensor
 
 from asr.align.timing import TokenTimes
 from asr.audio.windows import Window
@@ -19,7 +18,7 @@ from asr.model.transformer import Transformer
 from asr.search.beam import PruningConfig, beam_search
 from asr.search.ctc_prefix import CtcPrefixScorer
 from asr.search.guard import AlignmentGuard, TokenWeights
-from asr.search.hotwords import HotwordScorer, PointerScorer, lengthening_tokens
+from asr.search.hotwords import PointerScorer
 from asr.search.sampling import sample
 from asr.search.scorers import Scorer, SuppressTokens
 from asr.search.state import Hypothesis
@@ -33,6 +32,7 @@ class EncoderDecoderModel(SpeechModel):
     def __init__(self, module: Transformer, tokenizer: Tokenizer, alignment_heads: Sequence[Head]) -> None:
         """Without `alignment_heads` that fit the decoder, the upper half of its layers serve."""
         self.module, self.tokenizer, self.frame_seconds = module, tokenizer, module.frame_seconds
+        self.vocabulary = module.config.vocabulary
         layers, heads = module.config.decoder.layers, module.config.decoder.heads
         listed = tuple((layer, head) for layer, head in alignment_heads if layer < layers and head < heads)
         self.alignment_heads = listed or tuple((i, j) for i in range(layers // 2, layers) for j in range(heads))
@@ -57,7 +57,7 @@ class EncoderDecoderModel(SpeechModel):
         )
         if options.temperature or options.beam_size == 1:
             return sample(state, options.temperature)
-        return beam_search(state, options.beam_size, PruningConfig() if options.prune else None)
+        return beam_search(state, options.beam_size, PruningConfig() if options.prune else None, options.rivals)
 
     def scorers(self, windows: Sequence[Window], options: SearchOptions) -> list[Scorer]:
         decoder, ctc, tokenizer = self.module.decoder, self.module.ctc, self.tokenizer
@@ -67,8 +67,8 @@ class EncoderDecoderModel(SpeechModel):
             scorers.append(CtcPrefixScorer(ctc, self.ctc_weight, tokenizer.blank, tokenizer.stop))
         if options.hotwords and decoder.pointer is not None:
             scorers.insert(0, PointerScorer(options.hotwords, decoder, self.module.config.vocabulary))
-        elif options.hotwords:
-            scorers.append(HotwordScorer(options.hotwords, self._lengthens_word))
+            options = replace(options, hotwords=None)
+        scorers += self.biasing_scorers(options)
         if options.guard:
             scorers.append(AlignmentGuard(windows, self.frame_seconds, tokenizer.stop, self._token_weights))
         return scorers
@@ -100,7 +100,3 @@ class EncoderDecoderModel(SpeechModel):
 
     def token_limit(self, window: Window, prompt_length: int) -> int:
         return min(self.module.decoder.positions.limit - prompt_length, super().token_limit(window, prompt_length))
-
-    @cached_property
-    def _lengthens_word(self) -> Tensor:
-        return lengthening_tokens(self.tokenizer, self.module.config.vocabulary)

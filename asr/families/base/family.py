@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from torch import nn
-
     from asr.families.base.model import SpeechModel
+    from asr.model.network import Network
 
 MODEL_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 
@@ -23,6 +22,6 @@ class Family:
     names: Mapping[str, str] = field(default_factory=dict)  # for `--model`, each with its hub id
     files: tuple[str, ...] = ()  # beside the config and the weights; a cached download without them is incomplete
     optional_files: tuple[str, ...] = ()  # downloaded too, where a repository has them
-    # A module with `config`, `filterbank` and `encoder`, from `SpeechModel.description`, for models on its encoder.
-    build: Callable[[Mapping[str, Any]], "nn.Module"] | None = None
+    # From `SpeechModel.description`, without its weights. With this, a recipe can put a model on its encoder.
+    build: Callable[[Mapping[str, Any]], "Network"] | None = None
     languages: Callable[[Path], list[str]] = lambda _: []  # a checkpoint's codes, if they can be had without loading it

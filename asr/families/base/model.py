@@ -1,11 +1,10 @@
 """A loaded model, as the rest of the program sees it, whatever its family."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,13 @@ from asr.backends.base import Backend
 from asr.backends.kernels import Kernels
 from asr.data.batch import on_device
 from asr.errors import CannotExport
-from asr.model.conformer import RelativeKeys
+from asr.model.conformer import tabulate_relative_keys
 from asr.model.memory import Memory
+from asr.search.hotwords import HotwordScorer, lengthening_tokens
+from asr.search.language_model import LanguageModelScorer, word_pieces
+from asr.search.scorers import Scorer
 from asr.search.state import Hypothesis
+from asr.text.ngram import NgramModel
 from asr.text.tokenizer import Tokenizer
 from asr.text.trie import Trie
 
@@ -41,7 +44,7 @@ class Capabilities:
     marks_each_token: bool = False  # at a frame of its own, so that speech which got no words can be found
     sways_with_context: bool = False  # the audio around an empty or stray window can change it; its frames can be cut
     counts_repeats: bool = False  # it writes a repeated word as often as it is said
-    fine_tunes: bool = False
+    fine_tunes: bool = False  # its module is a `Network`, and it can be saved
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,9 @@ class SearchOptions:
     guard: bool = False  # only if `Capabilities.attention_follows_audio`
     may_be_empty: bool = False  # the prompt may already hold all the text
     language: str | None = None  # that was asked for, for a model whose prompt cannot say it
+    language_model: NgramModel | None = None
+    lm_weight: float = 0.0
+    rivals: int = 0  # how many each best hypothesis is to come with, at most
 
 
 @dataclass(frozen=True)
@@ -83,12 +89,13 @@ class SpeechModel(ABC):
 
     module: nn.Module
     tokenizer: Tokenizer
+    vocabulary: int  # tokens that it scores
     capabilities: Capabilities
     backend: Backend  # once it is prepared
     beam_size: int  # its default
-    hotword_beam_size = 1  # and the least that it is by default with hotwords, which need rivals to win
+    biased_beam_size = 1  # and its least by default with hotwords or a language model, which need rivals to win
+    lm_weight = 0.2  # a language model's by default; the better a model knows the language, the less that should count
     max_seconds: float  # of a window
-    encoder_seconds = math.inf  # the most that its encoder can take at all
     description: Mapping[str, Any]  # as JSON: its `model_type`, and whatever else its family's `build` takes
     frame_seconds: float  # of an encoder frame
     attention_lead = 0.0  # seconds by which its attention reaches a word before it is spoken
@@ -99,9 +106,7 @@ class SpeechModel(ABC):
         """For inference on that back end. It can then no longer be trained or saved."""
         backend.prepare_inference(self.module, kernels, self.weight_files)
         self.backend = backend
-        for part in self.module.modules():
-            if isinstance(part, RelativeKeys):
-                part.tabulate(round(self.max_seconds / self.frame_seconds))
+        tabulate_relative_keys(self.module, round(self.max_seconds / self.frame_seconds))
 
     def encode(
         self,
@@ -140,6 +145,15 @@ class SpeechModel(ABC):
     def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> Hypothesis:
         """The hypothesis that has just these tokens, for a single window."""
 
+    def biasing_scorers(self, options: SearchOptions) -> list[Scorer]:
+        scorers = list[Scorer]()
+        if options.hotwords:
+            scorers.append(HotwordScorer(options.hotwords, self._lengthens_word))
+        if options.language_model:
+            fusion = options.language_model, options.lm_weight, self._word_pieces, self.tokenizer.stop
+            scorers.append(LanguageModelScorer(*fusion))
+        return scorers
+
     def token_times(self, encoded: Encoded, hypotheses: Sequence[Hypothesis]) -> list[TokenTimes]:
         return [self.attention_times(hypothesis.attention) for hypothesis in hypotheses]
 
@@ -154,9 +168,21 @@ class SpeechModel(ABC):
         return 64 << 20
 
     def fixed_parameters(self) -> Iterable[nn.Parameter]:
-        """Those that fine-tuning must leave alone."""
+        """Those that fine-tuning must leave alone, beside its frontend's."""
         return ()
 
+    def save(self, out: Path) -> None:
+        """As a folder that its family loads. Fine-tuning ends with this."""
+        self.export(out)
+
     def export(self, out: Path) -> None:
-        """Writes its present weights and `beam_size` in its publisher's layout. Fine-tuning saves with this."""
+        """Writes its present weights and `beam_size` in its publisher's layout."""
         raise CannotExport("no published layout holds this kind of model")
+
+    @cached_property
+    def _lengthens_word(self) -> Tensor:
+        return lengthening_tokens(self.tokenizer, self.vocabulary)
+
+    @cached_property
+    def _word_pieces(self) -> Tensor:
+        return word_pieces(self.tokenizer, self.vocabulary)

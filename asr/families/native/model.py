@@ -1,7 +1,7 @@
 """Building, saving and loading a model of our own."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from asr.families.native.features import NormalisedFilterbank
 from asr.families.native.tokenizer import PieceTokenizer
 from asr.model.config import ModelConfig, PretrainedFrontend
 from asr.model.memory import Memory
+from asr.model.network import Network
 from asr.model.pretrained import SOURCE_PREFIX
 from asr.model.transformer import Transformer, build_on_encoder, build_subsampling
 from asr.schema import Count, Fraction, Natural, Positive, parse
@@ -41,7 +42,7 @@ def build_transformer(config: ModelConfig) -> Transformer:
     return Transformer(config, filterbank, build_subsampling(config.frontend, config.width))
 
 
-def on_pretrained(config: ModelConfig, source: Any) -> Transformer:
+def on_pretrained(config: ModelConfig, source: Network) -> Transformer:
     """It takes over the filterbank and the encoder of `source`, the module of any family."""
     assert isinstance(config.frontend, PretrainedFrontend)
     subsampling = build_on_encoder(config.frontend, source.encoder, source.config.width, config.width)
@@ -59,6 +60,7 @@ def build_described(description: Mapping[str, Any]) -> Transformer:
 
 class NativeModel(EncoderDecoderModel):
     tokenizer: PieceTokenizer
+    lm_weight = 0.5
 
     def __init__(
         self,
@@ -82,6 +84,7 @@ class NativeModel(EncoderDecoderModel):
             continues_prefix=module.ctc is None,  # CTC scores and times a text only from its start
             attention_follows_audio=defaults.guard,
             counts_repeats=bool(defaults.ctc_weight),
+            fine_tunes=True,
         )
 
     @classmethod
@@ -102,15 +105,15 @@ class NativeModel(EncoderDecoderModel):
         encoder = self.module.encoder
         return encoder.run_layers(encoder.stem(*self.module.filterbank(samples, lengths), len(samples) > 1))
 
-    def save(self, folder: Path) -> None:
+    def save(self, out: Path) -> None:
         """One file that holds the weights, the config, the vocabulary and the decoding defaults."""
         vocabulary = torch.frombuffer(bytearray(self.tokenizer.serialized), dtype=torch.uint8)
         weights = {  # a pretrained encoder is nearly all of the file, and inference rounds its matrices further anyway
             name: weight.half() if name.startswith(SOURCE_PREFIX) and weight.ndim == 2 else weight
             for name, weight in self.module.state_dict().items()
         }
-        header = {**self.description, "decoding": asdict(self.defaults)}
-        save_tensors(folder / MODEL_FILE, "model", {**weights, "vocabulary": vocabulary}, header)
+        header = {**self.description, "decoding": asdict(replace(self.defaults, beam_size=self.beam_size))}
+        save_tensors(out / MODEL_FILE, "model", {**weights, "vocabulary": vocabulary}, header)
 
     def export(self, out: Path) -> None:
         config = self.module.config

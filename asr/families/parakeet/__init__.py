@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 from asr.families.base.family import Family
 
 if TYPE_CHECKING:
-    from torch import nn
-
     from asr.families.base.model import SpeechModel
+    from asr.model.network import Network
 
 
-def _build(description: Mapping[str, Any]) -> "nn.Module":
+def _build(description: Mapping[str, Any]) -> "Network":
     from asr.families.parakeet.checkpoint import Parakeet
 
     return Parakeet(description)

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from asr.errors import UsageError
 from asr.families.parakeet.features import ParakeetFilterbank
 from asr.model.blocks import LayerNorm
 from asr.model.config import Mels, ModelConfig
 from asr.model.encoder import Encoder
+from asr.model.network import FrameNetwork
 from asr.model.positions import ZeroPositions
 from asr.model.subsampling import DepthwiseSubsampling
 from asr.model.transducer import CtcHead, FrameHead, Transducer, TransducerConfig
 from asr.schema import Count, parse
 
 Settings = Mapping[str, Any]
-_BATCH_NORM_EPSILON = 1e-5
+BATCH_NORM_EPSILON = 1e-5
 _BLOCK = {
     "around_first_half.norm": "norm_feed_forward1",
     "first_half.expand": "feed_forward1.linear1",
@@ -57,7 +58,7 @@ class _Frontend:
     subsampler_hidden_act: Literal["relu"] = "relu"
 
 
-class Parakeet(nn.Module):
+class Parakeet(FrameNetwork):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         theirs = settings["encoder_config"]
@@ -131,7 +132,7 @@ def our_weights(stored: Mapping[str, Tensor], module: Parakeet) -> dict[str, Ten
         parts = ("weight", "bias", "running_mean", "running_var")
         gain, shift, mean, variance = (stored[f"{norm}.{part}"].float() for part in parts)
         if gain.shape == ours[f"{depthwise}.bias"].shape == ours[f"{depthwise}.weight"].shape[:1]:
-            gain = gain * (variance + _BATCH_NORM_EPSILON).rsqrt()
+            gain = gain * (variance + BATCH_NORM_EPSILON).rsqrt()
             ours[f"{depthwise}.weight"] = ours[f"{depthwise}.weight"] * gain[:, None, None, None]
             ours[f"{depthwise}.bias"] = (ours[f"{depthwise}.bias"] - mean) * gain + shift
     return ours

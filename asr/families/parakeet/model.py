@@ -1,12 +1,12 @@
 """Parakeet as a `SpeechModel`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from asr.align.forced import ctc_forced_align
 from asr.align.timing import TokenTimes
@@ -14,35 +14,33 @@ from asr.align.transducer import transducer_forced_align
 from asr.audio.filterbank import FRAME_RATE
 from asr.audio.windows import Window
 from asr.data.batch import on_device
-from asr.errors import AsrError, CannotExport, UsageError
+from asr.errors import AsrError, UsageError
 from asr.families.base.model import Capabilities, Encoded, LanguageGuess, SearchOptions, SpeechModel
 from asr.families.base.weights import assemble, read_weights, weight_files
-from asr.families.parakeet.checkpoint import Parakeet, our_weights
+from asr.families.parakeet.checkpoint import Parakeet, key_map, our_weights
+from asr.families.parakeet.export import save_checkpoint
 from asr.families.parakeet.language import foreign_tokens, start_loading, text_languages
 from asr.families.parakeet.timing import token_times
 from asr.families.parakeet.tokenizer import ParakeetTokenizer
 from asr.files import read_json
 from asr.model.memory import Memory
 from asr.model.transducer import Transducer
-from asr.search.hotwords import HotwordConfig, HotwordScorer, lengthening_tokens
-from asr.search.scorers import Scorer, SuppressTokens
+from asr.search.scorers import SuppressTokens
 from asr.search.state import Hypothesis
 from asr.search.transducer import Emission, TransducerSearch, as_hypothesis
-
-_HOTWORDS = HotwordConfig()
 
 
 class ParakeetModel(SpeechModel):
     module: Parakeet
     tokenizer: ParakeetTokenizer
     capabilities = Capabilities(
-        takes_hotwords=True, marks_each_token=True, sways_with_context=True, counts_repeats=True
+        takes_hotwords=True, marks_each_token=True, sways_with_context=True, counts_repeats=True, fine_tunes=True
     )
-    beam_size, hotword_beam_size, max_seconds = 1, 5, 30.0
+    beam_size, biased_beam_size, max_seconds = 1, 5, 30.0
 
-    def __init__(self, module: Parakeet, tokenizer: ParakeetTokenizer, files: Sequence[Path] = ()) -> None:
-        self.module, self.tokenizer, self.weight_files = module, tokenizer, files
-        self.description = module.settings
+    def __init__(self, folder: Path, module: Parakeet, tokenizer: ParakeetTokenizer) -> None:
+        self._folder, self.module, self.tokenizer, self.weight_files = folder, module, tokenizer, weight_files(folder)
+        self.description, self.vocabulary = module.settings, module.config.vocabulary
         self.frame_seconds = module.encoder.stem.stride / FRAME_RATE
         self._foreign_tokens = cache(partial(foreign_tokens, tokenizer, module.config.vocabulary))
         if tokenizer.languages:
@@ -57,7 +55,7 @@ class ParakeetModel(SpeechModel):
             raise AsrError(f"{folder}: not a complete Parakeet checkpoint: it lacks {error}") from error
         except UsageError as error:
             raise AsrError(f"{folder}: its config cannot be used: {error}") from error
-        return cls(module, ParakeetTokenizer(folder, module.head.blank), weight_files(folder))
+        return cls(folder, module, ParakeetTokenizer(folder, module.head.blank))
 
     def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
         """Its output is the head's projection of the encoder's."""
@@ -73,20 +71,19 @@ class ParakeetModel(SpeechModel):
         ]
 
     def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[Hypothesis]:
-        scorers = list[Scorer]()
-        if options.hotwords:
-            scorers.append(HotwordScorer(options.hotwords, self._lengthens_word, _HOTWORDS))
+        scorers = self.biasing_scorers(options)
         foreign = self._foreign_tokens(options.language) if options.language in self.tokenizer.languages else set()
 
         def search(memory: Memory, beam_size: int) -> list[Hypothesis]:
             in_script = [SuppressTokens(sorted(foreign))] if foreign else []
-            return TransducerSearch(self.module.head, memory, beam_size, [*scorers, *in_script]).run(encoded.on_step)
+            frames = TransducerSearch(self.module.head, memory, beam_size, [*scorers, *in_script])
+            return frames.run(encoded.on_step, options.rivals)
 
         if options.beam_size > 1 or scorers:
             return search(encoded.memory, options.beam_size)
         # Held to a script that it did not choose, greedy decoding drops words.
         return [
-            each if foreign.isdisjoint(each.tokens) else search(encoded.memory.part(clip), self.hotword_beam_size)[0]
+            each if foreign.isdisjoint(each.tokens) else search(encoded.memory.part(clip), self.biased_beam_size)[0]
             for clip, each in enumerate(self._greedy(encoded))
         ]
 
@@ -114,13 +111,14 @@ class ParakeetModel(SpeechModel):
         config, frames = self.module.config, self.max_seconds / self.frame_seconds
         return int(4 * (2 * frames * config.width + 4 * beam_size * config.vocabulary))
 
+    def fixed_parameters(self) -> Iterable[nn.Parameter]:
+        """The biases that its checkpoint has no place for."""
+        stored, names = read_weights(self._folder), key_map(self.module)
+        return [each for name, each in self.module.named_parameters() if names[name] not in stored]
+
     def export(self, out: Path) -> None:
-        raise CannotExport("it is in its publisher's layout already")
+        save_checkpoint(out, self._folder, self.module)
 
     def _greedy(self, encoded: Encoded) -> list[Hypothesis]:
         encoded.state = encoded.state or TransducerSearch(self.module.head, encoded.memory, 1).run(encoded.on_step)
         return encoded.state
-
-    @cached_property
-    def _lengthens_word(self) -> Tensor:
-        return lengthening_tokens(self.tokenizer, self.module.config.vocabulary)

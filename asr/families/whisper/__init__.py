@@ -10,16 +10,15 @@ from asr.families.base.family import Family
 from asr.files import read_json
 
 if TYPE_CHECKING:
-    from torch import nn
-
     from asr.families.base.model import SpeechModel
+    from asr.model.network import Network
 
 _SIZES = ("tiny", "base", "small", "medium")
 _NAMES = {name: f"openai/whisper-{name}" for name in (*_SIZES, *(f"{size}.en" for size in _SIZES), "large-v3")}
 _NAMES["turbo"] = _NAMES["large-v3-turbo"] = "openai/whisper-large-v3-turbo"
 
 
-def _build(description: Mapping[str, Any]) -> "nn.Module":
+def _build(description: Mapping[str, Any]) -> "Network":
     from asr.families.whisper.checkpoint import build_transformer
 
     return build_transformer(description)

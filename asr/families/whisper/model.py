@@ -1,10 +1,9 @@
 """Whisper as a `SpeechModel`."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from asr.backends.base import Backend
 from asr.backends.kernels import Kernels
@@ -46,8 +45,8 @@ class WhisperModel(EncoderDecoderModel):
         super().__init__(module, tokenizer, decoding.alignment_heads)
         assert isinstance(module.encoder.stem, WhisperSubsampling)
         self._folder, self._subsampling = folder, module.encoder.stem
-        self.beam_size, self.max_seconds = decoding.beam_size, self._subsampling.positions.limit * self.frame_seconds
-        self.description, self.encoder_seconds = settings, self.max_seconds
+        self.beam_size, self.max_seconds = decoding.beam_size, self._subsampling.max_seconds
+        self.description = settings
         layers = [layer for layer, _ in decoding.alignment_heads]
         self.capabilities = Capabilities(
             translates=bool(tokenizer.languages),
@@ -93,9 +92,6 @@ class WhisperModel(EncoderDecoderModel):
     def detect_language(self, encoded: Encoded, find_changes: bool) -> list[LanguageGuess]:
         state = self.decoder_state(encoded)
         return detect_language(self.module.decoder, self.tokenizer, state, encoded.windows, find_changes)
-
-    def fixed_parameters(self) -> Iterable[nn.Parameter]:
-        return self._subsampling.positions.parameters()  # sinusoids, which Whisper never trained
 
     def export(self, out: Path) -> None:
         save_checkpoint(out, self._folder, self.module.state_dict(), self.beam_size)

@@ -1,6 +1,7 @@
 """Whisper's two convolutions and its position table, with the padding thinned out."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from asr.audio.filterbank import FRAME_RATE
 from asr.model.memory import Memory
 from asr.model.positions import PositionTable
 from asr.model.subsampling import Subsampling
@@ -32,7 +34,7 @@ class WhisperSubsampling(Subsampling):
 
     def __init__(self, mels: int, window_frames: int, width: int, config: ThinningConfig = ThinningConfig()) -> None:
         super().__init__()
-        self._tail = config.tail
+        self._tail, self.max_seconds = config.tail, window_frames * self.stride / FRAME_RATE
         self.convolutions = nn.ModuleList([nn.Conv1d(mels, width, 3, 1, 1), nn.Conv1d(width, width, 3, 2, 1)])
         self.positions = PositionTable(window_frames, width)
         sizes = [1] * config.margin + [min(2 + index // 2, config.max_group) for index in range(window_frames)]
@@ -55,6 +57,9 @@ class WhisperSubsampling(Subsampling):
         content = torch.where(chosen == window - 1, computed - 1, chosen.clamp(max=computed - 2))
         x = x.gather(1, content[..., None].expand(-1, -1, x.shape[2])) + self.positions(chosen)
         return Memory(x, members.log(), frames)
+
+    def fixed_parameters(self) -> Iterable[nn.Parameter]:
+        return self.positions.parameters()  # sinusoids, which Whisper never trained
 
     def _thinned(self, frames: Tensor, max_frames: int) -> tuple[Tensor, Tensor]:
         """For each slot [B, T], the frame of the window that it holds, and how many frames that stands for."""

@@ -1,6 +1,7 @@
 """Builds a recipe's objectives, and runs them on a batch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 from torch import Tensor
@@ -12,7 +13,9 @@ from asr.data.buckets import Bucket, Buckets
 from asr.data.dataset import AsrDataset
 from asr.model.decoder import Head
 from asr.model.memory import Memory
+from asr.model.network import FrameNetwork, Network
 from asr.model.pretrained import PretrainedSubsampling
+from asr.model.transducer import Transducer
 from asr.model.transformer import Transformer
 from asr.model.variants.one_pass import PredictedLengthDecoder
 from asr.train.objectives.config import (
@@ -33,14 +36,18 @@ from asr.train.objectives.forward import ForwardPass, LossTerm, Objective, Teach
 from asr.train.objectives.guidance import CtcGuidance, DiagonalGuidance
 from asr.train.objectives.likelihood import CrossEntropy, Ctc, Length
 from asr.train.objectives.scheduled_sampling import Parallel, Sequential, TwoPass
+from asr.train.objectives.transducer import TransducerLikelihood
 from asr.train.recipe import Recipe
 
 
 class Criterion:
-    def __init__(self, model: Transformer, recipe: Recipe, data: AsrDataset, buckets: Buckets | None = None) -> None:
+    def __init__(self, model: Network, recipe: Recipe, data: AsrDataset, buckets: Buckets | None = None) -> None:
         self.model, self._blank, self._buckets = model, data.tokenizer.blank, buckets
         self.device = next(model.parameters()).device
-        self._augmenter = Augmenter(recipe.augment).to(self.device)
+        # A recipe for fine-tuning serves any model, and a faster tempo would leave CTC too few frames.
+        self._augmenter = Augmenter(replace(recipe.augment, tempo=1.0) if model.has_ctc else recipe.augment).to(
+            self.device
+        )
         self._objectives = _objectives(recipe.loss, model, data)
         if recipe.finetune.distil:
             self._objectives.append(Distillation(recipe.finetune.distil, model))
@@ -73,7 +80,7 @@ class Criterion:
         if self._buckets is None:
             return exact
         bucket = self._buckets.fitting(*exact)
-        return bucket._replace(tokens=min(bucket.tokens, self.model.decoder.positions.limit))
+        return bucket._replace(tokens=min(bucket.tokens, self.model.max_tokens))
 
     def terms(self, batch: Batch, progress: float) -> dict[str, LossTerm]:
         forward = self.forward(batch, progress)
@@ -112,16 +119,20 @@ class Criterion:
         return features, functional.pad(frames[: len(counts)], (0, spare))
 
 
-def _objectives(loss: LossConfig, model: Transformer, data: AsrDataset) -> list[Objective]:
-    cross_entropy = CrossEntropy(1 - loss.ctc_weight, loss.label_smoothing)
+def _objectives(loss: LossConfig, model: Network, data: AsrDataset) -> list[Objective]:
+    if isinstance(model, FrameNetwork):
+        return [TransducerLikelihood(model.head) if isinstance(model.head, Transducer) else Ctc(1.0)]
+    assert isinstance(model, Transformer)
+    ctc_weight = (loss.ctc_weight or LossConfig.ctc_weight) * model.has_ctc  # fine-tuning keeps a CTC head in step
+    cross_entropy = CrossEntropy(1 - ctc_weight, loss.label_smoothing)
     objectives: list[Objective] = [cross_entropy]
     match loss.error_rate:
         case Mixer() as mixer:
             objectives = [MixerObjective(mixer, data.tokenizer, cross_entropy)]
         case Mwer() as mwer:
             objectives.append(MwerObjective(mwer, data.tokenizer))
-    if loss.ctc_weight:
-        objectives.append(Ctc(loss.ctc_weight, loss.intermediate_ctc))
+    if ctc_weight:
+        objectives.append(Ctc(ctc_weight, loss.intermediate_ctc))
     match loss.guidance:
         case DiagonalGuide() as guide:
             objectives.append(DiagonalGuidance(guide, _guided_heads(guide, model)))

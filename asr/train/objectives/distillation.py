@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from asr.model.network import Network
 from asr.model.transformer import Transformer
 from asr.train.lora import merge_lora
 from asr.train.objectives.forward import ForwardPass, LossTerm, Objective, first_rows
@@ -20,29 +21,33 @@ class Distillation(Objective):
     """Two distances from the starting model, which hears the same features.
 
     `rivals` is the divergence among every token but the true one (Lee et al., 2022). So the true token is free to rise,
-    while the words that the corpus lacks keep their odds. `drift` is the encoder's relative squared change.
+    while the words that the corpus lacks keep their odds. `drift` is the encoder's relative squared change, and
+    is all that holds a model without a decoder.
 
     The teacher runs in the student's precision. Kernels chosen by timing would let one seed train different models.
     """
 
-    def __init__(self, weight: float, model: Transformer, config: DistillationConfig = DistillationConfig()) -> None:
+    def __init__(self, weight: float, model: Network, config: DistillationConfig = DistillationConfig()) -> None:
         self._drift_weight = config.drift_weight * weight
         self._weight, self._teacher = weight, deepcopy(model).eval().requires_grad_(False)
         merge_lora(self._teacher)
 
     def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
-        decoder, batch = self._teacher.decoder, forward.batch
+        batch = forward.batch
         with torch.no_grad():
-            memory = self._teacher.encoder(*forward.features)
-            hidden = forward.decode(decoder, memory, batch.inputs).hidden[:, 0]
-            memory = first_rows(memory, len(hidden))
-            teacher = _not_true(decoder.logits(hidden).float(), batch.labels)
-        rivals = (teacher.exp() * (teacher - _not_true(forward.scores, batch.labels))).sum(-1)
+            padded = self._teacher.encoder(*forward.features)
+        memory = first_rows(padded, len(batch.samples))
         is_frame = memory.key_bias.isfinite()[..., None]
         change, size = (
             (each * is_frame).square().sum() for each in (forward.memory.output - memory.output, memory.output)
         )
         drift = LossTerm(change / size * batch.label_count, batch.label_count, self._drift_weight)
+        if not isinstance(self._teacher, Transformer):
+            return {"drift": drift}
+        with torch.no_grad():
+            hidden = forward.decode(self._teacher.decoder, padded, batch.inputs).hidden[:, 0]
+            teacher = _not_true(self._teacher.decoder.logits(hidden).float(), batch.labels)
+        rivals = (teacher.exp() * (teacher - _not_true(forward.scores, batch.labels))).sum(-1)
         return {"rivals": forward.per_label(rivals, self._weight), "drift": drift}
 
 

@@ -13,6 +13,7 @@ from asr.align.forced import ctc_forced_align, token_spans
 from asr.data.batch import Batch
 from asr.model.decoder import Decoded, Decoder, Head
 from asr.model.memory import Memory
+from asr.model.network import FrameNetwork, Network
 from asr.model.transformer import Transformer
 
 
@@ -31,7 +32,7 @@ class LossTerm(NamedTuple):
 
 @dataclass
 class ForwardPass:
-    model: Transformer
+    network: Network
     batch: Batch
     features: tuple[Tensor, Tensor]  # what the encoder was given, with the bucket's spare rows
     memory: Memory
@@ -43,6 +44,12 @@ class ForwardPass:
     padded_memory: Memory | None = None
     padded_tokens: int = 0
     middle: Memory | None = None  # the output of the encoder's middle layer, if a loss needs it
+
+    @property
+    def model(self) -> Transformer:
+        """For the objectives that need a decoder."""
+        assert isinstance(self.network, Transformer)
+        return self.network
 
     def per_label(self, losses: Tensor, weight: float = 0.0) -> LossTerm:
         """The term for a value [B, U] at each label."""
@@ -70,6 +77,8 @@ class ForwardPass:
     @cached_property
     def ctc_scores(self) -> Tensor:
         """[B, T, V], always in fp32."""
+        if isinstance(self.network, FrameNetwork):
+            return self.network.head.project(self.memory.output).float()
         assert self.model.ctc is not None
         return self.model.ctc(self.memory.output).float().log_softmax(-1)
 

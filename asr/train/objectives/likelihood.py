@@ -46,7 +46,7 @@ class Ctc(Objective):
 
     def _term(self, forward: ForwardPass, scores: Tensor, share: float) -> LossTerm:
         batch = forward.batch
-        frames = tuple(forward.model.encoded_frames(count) for count in batch.sample_counts)
+        frames = tuple(forward.network.encoded_frames(count) for count in batch.sample_counts)
         lengths = tuple(map(len, batch.transcripts))
         scores, labels = scores.transpose(0, 1), batch.labels
         if scores.device.type == "mps":  # torch 2.11 has no CTC kernel there

@@ -19,8 +19,10 @@ from asr.data.batch import on_device
 from asr.data.clips import Clip
 from asr.data.feature_cache import FeatureCache
 from asr.errors import AsrError, UsageError
+from asr.model.conformer import tabulate_relative_keys
 from asr.model.pretrained import PretrainedSubsampling
 from asr.model.transformer import Transformer
+from asr.train.recipe import DataConfig
 
 Played = tuple[Clip, float]  # a clip, and its speed
 _BATCHES_AT_ONCE = 16  # shared between a CPU's workers
@@ -41,8 +43,8 @@ class FrozenEncoder:
         samples = on_device(pad_sequence(audio, batch_first=True), device)
         assert isinstance(model.encoder.stem, PretrainedSubsampling)
         with torch.no_grad():
-            features = model.filterbank(samples, on_device(list(map(len, audio)), device))
-            output, frames = model.encoder.stem.frozen(*features, len(clips) > 1)
+            features, frames = model.filterbank(samples, on_device(list(map(len, audio)), device))
+            output, frames = model.encoder.stem.frozen(features, frames, len(clips) > 1)
         return [row[:count] for row, count in zip(output.cpu(), frames.tolist(), strict=True)]
 
     def fill(self, cache: FeatureCache, clips: Sequence[Played], cluster: Cluster) -> list[str]:
@@ -59,6 +61,7 @@ class FrozenEncoder:
     def _model(self) -> Transformer:
         model = self.build().eval().requires_grad_(False)
         self.backend.prepare_inference(model, self.backend.kernels("auto"))
+        tabulate_relative_keys(model, round(DataConfig.max_seconds / model.frame_seconds))
         return model
 
     def _compute(self, cache: FeatureCache, clips: Sequence[Played]) -> list[str]:

@@ -14,12 +14,13 @@ from asr.cluster import Cluster
 from asr.data.dataset import AsrDataset
 from asr.data.feature_cache import FeatureCache
 from asr.errors import AsrError, UsageError
-from asr.families import load_model
+from asr.families import family_of, load_model
 from asr.families.base.weights import weight_files
 from asr.families.hub import locate
 from asr.families.native.model import on_pretrained
 from asr.files import cache_folder, file_identity
 from asr.model.config import ModelConfig, PretrainedFrontend
+from asr.model.network import Network
 from asr.model.pretrained import PretrainedSubsampling
 from asr.model.transformer import Transformer
 from asr.train.recipe import Recipe
@@ -39,7 +40,7 @@ class OnPretrainedEncoder(FromScratch):
         self._folder, self._backend = cluster.on_rank_zero(lambda: locate(frontend.model)), backend
         super().__init__(recipe, splits, derived, cluster)
         assert isinstance(self.model.encoder.stem, PretrainedSubsampling)
-        self._stem = self.model.encoder.stem
+        self._stem, self.max_seconds = self.model.encoder.stem, self.model.encoder.stem.max_seconds
         if max(clip.seconds for clip in (*splits.train, *splits.dev)) > self.max_seconds:
             raise UsageError(f"{frontend.model} takes {self.max_seconds:g} s at most, so lower data.max_seconds")
         for parameter in self.model.float().parameters():
@@ -48,7 +49,9 @@ class OnPretrainedEncoder(FromScratch):
 
     def build(self, config: ModelConfig) -> Transformer:
         source = load_model(self._folder)
-        self.pretrained, self.max_seconds = source.description, source.encoder_seconds
+        if not (family_of(self._folder).build and isinstance(source.module, Network)):
+            raise UsageError(f"{self._folder}: is {family_of(self._folder).title}, whose encoder cannot be used alone")
+        self.pretrained = source.description
         return on_pretrained(config, source.module)
 
     def adapt(self, train: AsrDataset, dev: AsrDataset) -> tuple[AsrDataset, AsrDataset]:

@@ -1,4 +1,4 @@
-"""Fine-tuning: a published checkpoint to start from, transcripts in its own style, and its scores before."""
+"""Fine-tuning: a model to start from, transcripts in its own style, and its scores before."""
 
 import json
 import logging
@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,11 @@ from asr.data.sampler import BucketingSampler
 from asr.errors import AsrError, UsageError
 from asr.evaluate.scoring import describe, evaluate
 from asr.families import family_of, load_model
-from asr.families.base.encoder_decoder import EncoderDecoderModel
 from asr.families.base.model import SpeechModel
 from asr.families.hub import locate
+from asr.model.network import Network
 from asr.recognizer import Recognizer, load_for_inference
+from asr.text.normalise import fold
 from asr.text.restyle import restyled, unstyled
 from asr.train.lora import add_lora, merge_lora
 from asr.train.recipe import Recipe
@@ -51,24 +52,41 @@ class Pretrained(ModelSource):
         self.derived, config = derived or b"", recipe.finetune
         self._source = cluster.on_rank_zero(lambda: locate(config.model))
         tuned = load_model(self._source)
-        if not (tuned.capabilities.fine_tunes and isinstance(tuned, EncoderDecoderModel)):  # the losses need a decoder
+        if not (tuned.capabilities.fine_tunes and isinstance(tuned.module, Network)):
             raise UsageError(f"{config.model}: is {family_of(self._source).title}, which cannot be fine-tuned")
         self._tuned, self.model = tuned, tuned.module.float()
-        self.tokenizer, self.max_seconds = tuned.tokenizer, tuned.max_seconds
+        self.tokenizer, self.max_seconds = tuned.tokenizer, self.model.encoder.stem.max_seconds
         self.language = self.tokenizer.check_language(config.language or None)
         texts = [clip.utterance.text for clip in (*splits.train, *splits.dev)]
-        self._unstyled = unstyled(texts) if config.restyle else set()
-        for parameter in self.model.parameters():  # a copy, apart from the mapped file
-            parameter.data = parameter.data.clone()
+        self._unstyled = unstyled(texts) if config.restyle and self.tokenizer.can_write("A.") else set()
+        self._writable = cache(self._as_writable)
+        layers = self.model.encoder.blocks
+        if config.layers > len(layers):
+            raise UsageError(f"finetune.layers is more than the {len(layers)} of {config.model}'s encoder")
+        fixed = {*tuned.fixed_parameters(), *self.model.encoder.stem.fixed_parameters()}
+        if config.layers:
+            fixed |= {*self.model.encoder.stem.parameters(), *layers[: -config.layers].parameters()}
         if config.weights == "lora":
-            add_lora(self.model, config.rank)
+            add_lora(self.model, config.rank, fixed)
         else:
             (self.model.encoder if config.weights == "encoder" else self.model).requires_grad_()
-            for parameter in tuned.fixed_parameters():
+        for parameter in self.model.parameters():
+            if parameter in fixed:
                 parameter.requires_grad_(False)
+            else:  # a copy, apart from the mapped file
+                parameter.data = parameter.data.clone()
 
     def text(self, transcript: str) -> str:
-        return transcript.lower() if transcript in self._unstyled else transcript
+        return self._spelled(transcript.lower() if transcript in self._unstyled else transcript)
+
+    def _spelled(self, text: str) -> str:
+        return " ".join("".join(map(self._writable, text)).split())
+
+    def _as_writable(self, character: str) -> str:
+        """A vocabulary may lack capitals or punctuation. A letter that it lacks stays, to be reported."""
+        return (
+            character if self.tokenizer.can_write(character) else "'" if character in "'’" else fold(character) or " "
+        )
 
     def adapt(self, train: AsrDataset, dev: AsrDataset) -> tuple[AsrDataset, AsrDataset]:
         try:
@@ -84,7 +102,7 @@ class Pretrained(ModelSource):
 
         def relabelled(data: AsrDataset) -> AsrDataset:
             styled = (
-                self.tokenizer.encode(texts[clip.utterance.key]) if clip.utterance.key in texts else []
+                self.tokenizer.encode(self._spelled(texts[clip.utterance.key])) if clip.utterance.key in texts else []
                 for clip in data.clips
             )
             tokens = [new if 0 < len(new) <= room else old for new, old in zip(styled, data.tokens, strict=True)]
@@ -99,7 +117,7 @@ class Pretrained(ModelSource):
             blended = {name: _blend(weights[name], start[name], self._recipe.finetune.keep) for name in weights}
             self.model.load_state_dict(blended)
             self._tuned.beam_size = self._recipe.decode.beam_size
-            self._tuned.export(out)
+            self._tuned.save(out)
 
         self._cluster.on_rank_zero(write)
         return {"language": self.language, "before": self._before}
@@ -109,7 +127,7 @@ class Pretrained(ModelSource):
         return load_for_inference(self._source, self._device)
 
     def _restyle(self, clips: Sequence[Clip]) -> dict[str, Any]:
-        language = self.language or self._detect_language(clips)
+        language = self.language or (self._detect_language(clips) if self.tokenizer.languages else None)
         plain = [clip for clip in clips if clip.utterance.text in self._unstyled]
         if plain:
             logger.info("giving %d transcripts the capitals and punctuation that the model hears", len(plain))

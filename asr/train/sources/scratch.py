@@ -38,6 +38,7 @@ _CONFIG = ScratchConfig()
 
 
 class FromScratch(ModelSource):
+    model: Transformer
     tokenizer: PieceTokenizer
     pretrained: Mapping[str, Any] | None = None  # as `NativeModel` takes it
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from asr.data.dataset import AsrDataset
 from asr.data.sampler import BucketingSampler
-from asr.model.transformer import Transformer
+from asr.model.network import Network
 from asr.text.tokenizer import Tokenizer
 from asr.train.validation import Validator
 
 
 class ModelSource(ABC):
-    model: Transformer
+    model: Network
     tokenizer: Tokenizer
     derived: bytes  # whatever it worked out from the data, which a resumed run gets back
     language: str | None = None  # to score in

@@ -1,0 +1,1 @@
+"""From long recordings and their texts to a corpus of clips."""
