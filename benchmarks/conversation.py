@@ -21,7 +21,7 @@ from benchmarks.speed import errors_in
 
 _GAP_AUDIO = "browser-beta/Audio/MP4 Group 2 Feb 8 553.mp4.mp3"
 _GAP_TEXT = "Final-Corpus-Transcripts-Annotations-Data/Transcripts/Transcripts (txt)/Transcript Group 2 Feb 8 553.txt"
-_CALL = "Twitter, Inc._20170209"
+CALL = "Twitter, Inc._20170209"
 
 
 class Speech(NamedTuple):
@@ -56,8 +56,8 @@ def read_gap(clone: Path) -> list[Speech]:
 
 def read_call(clone: Path, count: int) -> list[Speech]:
     """The last `count` sentences of one speaker, who by then answers questions, joined. The text is edited."""
-    paths = sorted((clone / _CALL).glob("Audio/*.mp3"), key=lambda path: [*map(int, path.stem.split("_")[-2:])])
-    texts = (clone / _CALL / "Text.txt").read_text(encoding="utf-8").splitlines()
+    paths = sorted((clone / CALL).glob("Audio/*.mp3"), key=lambda path: [*map(int, path.stem.split("_")[-2:])])
+    texts = (clone / CALL / "Text.txt").read_text(encoding="utf-8").splitlines()
     return [Speech(np.concatenate([Recording(path).read() for path in paths[-count:]]), texts[-count:])]
 
 

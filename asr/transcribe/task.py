@@ -39,6 +39,7 @@ class DecodingTask:
         for what, is_asked, is_able in (
             ("an initial prompt", (options.initial_prompt or "").strip(), can.takes_prompt),
             ("hotwords", options.hotwords, can.takes_hotwords),
+            ("a language model", options.lm, can.takes_hotwords),
             ("a temperature", options.temperature, can.takes_temperature),
         ):
             if is_asked and not is_able:

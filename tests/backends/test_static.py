@@ -15,15 +15,19 @@ from asr.search.ctc_prefix import CtcPrefixScorer
 from asr.search.guard import AlignmentGuard
 from asr.search.hotwords import HotwordScorer, PointerScorer
 from asr.search.incremental import IncrementalDecoder
+from asr.search.language_model import LanguageModelScorer
 from asr.search.sampling import sample
 from asr.search.scorers import Scorer, SuppressTokens
 from asr.search.state import SearchState
+from asr.text.ngram import kneser_ney, shift, word_hash
 from asr.text.trie import Trie
 from benchmarks.stand_in import CUDA, stand_in_cuda
 from tests.support import random_memory, toy_model
 
 STOP, HEADS, LIMITS = 1, [(1, 0), (0, 1)], [2, 19, 0, 12, 5, 9, 17]
 TRIE = Trie([[4, 5], [4, 6, 7], [8]])
+BIGRAMS = kneser_ney(["a", "ab", "b"], np.array([0, 1, 2, 1, 0, 1]), 2)
+PIECES = torch.tensor([(token % 3 > 0, word_hash(b"ab"[token % 2 :][:1]), shift(b"a"), 1) for token in range(12)])
 SMALL = StaticConfig(max_rows=3, poll_every=4, first_bucket=8)
 SEARCHES = {
     "beam": lambda search: n_best(search, 3, 2),
@@ -50,6 +54,7 @@ def searched(search, model, memory, prompts, more=(), **static):
         SuppressTokens([0], first=[STOP, 3]),
         CtcPrefixScorer(model.ctc, 0.2, 0, STOP),
         HotwordScorer(TRIE, torch.arange(12) % 2 == 1),
+        LanguageModelScorer(BIGRAMS, 0.3, PIECES, STOP),
         AlignmentGuard(windows, 0.04, STOP, lambda tokens: 1 / (1 + tokens % 2)),
         *more,
     ]

@@ -139,11 +139,23 @@ def test_slowing_never_takes_a_clip_past_the_window():
     assert {example.speed for batch in sampler.epoch(0) for example in batch} == {1.0}
 
 
-def test_a_model_trained_from_scratch_streams_but_is_neither_exported_nor_fine_tuned(corpus, command, tmp_path):
+def test_a_model_trained_from_scratch_streams_and_is_fine_tuned_but_not_exported(corpus, command, tmp_path):
     assert command(*toy_run(tmp_path), "--out", tmp_path / "own", "--max-steps", 150)[0] == 0
     status, printed, _ = command("live", tmp_path / "train/seven-minutes-late.wav", "--model", tmp_path / "own")
     assert (status, printed) == (0, "seven minutes late\n")
     status, _, (line,) = command("export", tmp_path / "own", "--out", tmp_path / "exported")
     assert status == 1 and "CTC head" in line and not (tmp_path / "exported").exists()
-    status, _, lines = command(*finetune(corpus, tmp_path / "again"), "--model", tmp_path / "own")
-    assert status == 2 and "cannot be fine-tuned" in lines[-1]
+    clip = tmp_path / "more/train/late.wav"
+    clip.parent.mkdir(parents=True)
+    clip.write_bytes((tmp_path / "train/seven-minutes-late.wav").read_bytes())
+    again = (
+        *finetune(tmp_path / "more", tmp_path / "again", "train.peak_rate=3e-3", steps=30),
+        "--model",
+        tmp_path / "own",
+    )
+    clip.with_suffix(".txt").write_text("7 minutes late")
+    status, _, lines = command(*again)
+    assert status == 1 and "vocabulary has no '7'" in lines[-2]
+    clip.with_suffix(".txt").write_text("Seven minutes, Tom!")
+    assert command(*again)[0] == 0
+    assert asr.load(tmp_path / "again").transcribe(clip).text == "seven minutes tom"

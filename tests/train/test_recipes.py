@@ -6,12 +6,23 @@ import pytest
 from asr.errors import UsageError
 from asr.schema import parse
 from asr.train.recipe import Recipe
-from asr.train.recipe_files import load_recipe, shipped_recipes
+from asr.train.recipe_files import as_toml, load_recipe, shipped_recipes
 
 
 @pytest.mark.parametrize("name", shipped_recipes())
-def test_a_shipped_recipe_loads_and_survives_being_stored(name):
+def test_a_shipped_recipe_loads_and_survives_being_stored_or_printed(name, tmp_path):
     assert parse(Recipe, asdict(load_recipe(name))) == load_recipe(name)
+    (tmp_path / "copy.toml").write_text(as_toml(name))
+    assert load_recipe(str(tmp_path / "copy.toml")) == load_recipe(name)
+
+
+def test_every_recipe_is_listed_with_its_own_result_or_none(command):
+    listed = {
+        line.split()[0]: line.split(maxsplit=1)[1] for line in command("recipes")[1].splitlines() if line[0] != " "
+    }
+    assert listed.keys() == shipped_recipes().keys()
+    assert listed["librispeech/960h"] == "never run in full" and "4.8% WER" in listed["an4/transformer"]
+    assert "4.8%" not in command("recipes", "an4/transformer")[1]
 
 
 def test_recipes_extend_one_another_key_by_key(tmp_path):

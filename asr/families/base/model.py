@@ -36,7 +36,7 @@ class Capabilities:
 
     translates: bool = False
     takes_prompt: bool = False  # earlier text, whose style and spellings it then follows
-    takes_hotwords: bool = False
+    takes_hotwords: bool = False  # and a language model: its search uses `biasing_scorers`
     takes_temperature: bool = False
     continues_prefix: bool = False  # it can be given the start of a window's text; otherwise a stream decodes it again
     prunes_beam: bool = False  # its scores are sure enough for a trailing hypothesis to be dropped
