@@ -51,8 +51,7 @@ class FrozenEncoder:
         """Computes what the cache lacks. Returns a line for each clip that cannot be read."""
 
         def missing(some: Sequence[Played]) -> list[Played]:
-            by_path = {cache.path(*each): each for each in some}  # a clip may be in two splits
-            return sorted((each for path, each in by_path.items() if not path.exists()), key=_seconds)
+            return sorted((each for each in some if not cache.path(*each).exists()), key=_seconds)
 
         if cluster.world_size > 1:  # machines that share no cache folder each do the rest below
             cluster.all_gather(self._compute(cache, missing(cluster.shard(clips))))
