@@ -113,6 +113,7 @@ class DecoderConfig:
 @dataclass(frozen=True)
 class ModelConfig:
     vocabulary: Count = 5000
+    pieces: Literal["unigram", "bpe"] = "unigram"  # how SentencePiece learns them
     width: Count = 512
     activation: Literal["relu", "gelu", "silu"] = "relu"
     residual: Literal["pre-norm", "post-norm"] = "pre-norm"

@@ -5,9 +5,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from asr.model.variants import monotonic
 from asr.model.variants.cross_view import CrossView
 from asr.model.variants.location import within_reach
-from asr.model.variants.monotonic import LOG_ZERO, chunk_weights, expected_stop
+from asr.model.variants.monotonic import LOG_ZERO, chunk_weights
 from asr.model.variants.power_norm import PowerNorm, Scaling
 from asr.search.hotwords import allowed_tokens
 from asr.text.trie import ROOT, Trie
@@ -15,10 +16,8 @@ from tests.support import random_memory, toy_model
 
 
 def expected_stops(energies):
-    rows = [torch.full_like(energies[0], LOG_ZERO).index_fill(0, torch.tensor(0), 0.0)]
-    for row in energies:
-        rows.append(expected_stop(row, rows[-1]))
-    return torch.stack(rows[1:]).exp()
+    start = torch.full_like(energies[0], LOG_ZERO).index_fill(0, torch.tensor(0), 0.0)
+    return monotonic.expected_stops(energies, start, 0).exp()
 
 
 def test_expected_stops_equal_the_enumeration_of_paths():

@@ -22,7 +22,7 @@ class PieceTokenizer(Tokenizer):
         self.size: int = self._pieces.get_piece_size()
 
     @classmethod
-    def train(cls, texts: Sequence[str], size: int) -> "PieceTokenizer":
+    def train(cls, texts: Sequence[str], size: int, kind: str = "unigram") -> "PieceTokenizer":
         """Fewer pieces than `size` if the texts are too few for it, and more if they have more characters."""
         characters = {character for text in texts for character in text} - {" "}
         if not characters:
@@ -31,6 +31,7 @@ class PieceTokenizer(Tokenizer):
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=(text for text in texts if text),
             model_writer=model,
+            model_type=kind,
             vocab_size=max(size, len(characters) + 5),  # the four special tokens, and the space
             hard_vocab_limit=False,
             character_coverage=1.0,

@@ -36,47 +36,44 @@ class MonotonicAttention(CrossAttention):
         stopping = energies(queries, layer.keys).float() + self.offset[:, None, None]
         if self.training and self.noise:  # pushes the energies away from 0, where hard and soft decisions differ
             stopping = stopping + self.noise * torch.randn_like(stopping)
-        # A scan that finds nothing stops at the last real frame.
         past_last = torch.arange(stopping.shape[-1], device=stopping.device) - (state.frames[:, None, None, None] - 1)
-        stopping = stopping.clamp(-_CERTAIN, _CERTAIN).masked_fill(past_last >= 0, _CERTAIN)
+        stopping = stopping.clamp(-_CERTAIN, _CERTAIN)
         steps = stopping.unflatten(2, (beams, -1)).permute(3, 0, 2, 1, 4)  # [U, B, K, H, T]
         previous = layer.recurrent
         if previous is None:
             previous = torch.full_like(steps[0], LOG_ZERO)
             previous[..., 0] = 0
-        rows = []
-        for step in steps:
-            origin = moved_on(previous, past_last) if self.must_advance else previous
-            previous = expected_stop(step, origin) if self.training else hard_stop(step, origin)
-            rows.append(previous)
-        layer.recurrent = previous
-        stops = torch.stack(rows).permute(1, 3, 2, 0, 4).flatten(2, 3).clamp(min=-60).exp()  # no subnormal numbers
+        rows = (expected_stops if self.training else hard_stops)(steps, previous, int(self.must_advance))
+        layer.recurrent = rows[-1]
+        stops = rows.permute(1, 3, 2, 0, 4).flatten(2, 3).clamp(min=-60).exp() * (past_last < 0)  # none subnormal
+        ran_out = (1 - stops.sum(-1, keepdim=True)).clamp(min=0)  # a scan that finds nothing stops at the last frame
+        stops = stops + ran_out * (past_last == 0)
         (chunk_queries,) = split_heads(self.chunk_query(merge_heads(queries)), 1, self.heads)
         weights = chunk_weights(stops, energies(chunk_queries, layer.keys).float(), self.chunk)
-        ran_out = (stops * (past_last == 0)).sum(-1, keepdim=True)
         return (weights.to(layer.values.dtype) @ layer.values + ran_out * self.end).to(queries.dtype), weights
 
 
-def moved_on(stop: Tensor, past_last: Tensor) -> Tensor:
-    """log P(stop) [..., T], one frame later, but never beyond the frame at which `past_last` is 0."""
-    later = functional.pad(stop[..., :-1], (1, 0), value=LOG_ZERO)
-    return torch.where(past_last == 0, torch.logaddexp(later, stop), later.masked_fill(past_last > 0, LOG_ZERO))
+def expected_stops(stopping: Tensor, previous: Tensor, advance: int) -> Tensor:
+    """log P(each token stops at each frame), from energies [U, ..., T] and the same for the token before them.
 
-
-def expected_stop(stopping: Tensor, previous: Tensor) -> Tensor:
-    """log P(this token stops at each frame), from its energies and the same for the token before, all [..., T].
-
-    In logs, because the usual cumulative product and clamped division lose most of the mass at speech lengths.
+    A scan begins `advance` frames after the last stop. In logs, because the usual cumulative product and clamped
+    division lose most of the mass at speech lengths.
     """
     passed = functional.pad(functional.logsigmoid(-stopping[..., :-1]), (1, 0)).cumsum(-1)
-    return (functional.logsigmoid(stopping) + passed + (previous - passed).logcumsumexp(-1)).clamp(min=LOG_ZERO)
+    rows = []
+    for to_start, to_stop in zip(passed, passed + functional.logsigmoid(stopping), strict=True):
+        origin = functional.pad(previous, (advance, -advance), value=LOG_ZERO)
+        rows.append(previous := to_stop + (origin - to_start).logcumsumexp(-1))
+    return torch.stack(rows)
 
 
-def hard_stop(stopping: Tensor, previous: Tensor) -> Tensor:
-    """The same, for the first frame from the previous stop on whose probability is at least a half."""
-    places = torch.arange(stopping.shape[-1], device=stopping.device)
-    can_stop = (stopping >= 0) & (places >= previous.argmax(-1, keepdim=True))
-    return torch.where(places == can_stop.byte().argmax(-1, keepdim=True), 0.0, LOG_ZERO)
+def hard_stops(stopping: Tensor, previous: Tensor, advance: int) -> Tensor:
+    """The same, for the first frame of each scan whose probability is at least a half."""
+    places, stop, rows = torch.arange(stopping.shape[-1], device=stopping.device), previous.argmax(-1, True), []
+    for can_stop in stopping >= 0:
+        stop = places.where(can_stop & (places >= stop + advance), len(places) - 1).amin(-1, True)
+        rows.append(stop)
+    return torch.where(places == torch.stack(rows), 0.0, LOG_ZERO)
 
 
 def chunk_weights(stops: Tensor, chunk_energies: Tensor, size: int) -> Tensor:

@@ -45,7 +45,7 @@ class FromScratch(ModelSource):
     def __init__(self, recipe: Recipe, splits: Splits, derived: bytes | None, cluster: Cluster) -> None:
         def vocabulary() -> bytes:
             texts = [self.text(clip.utterance.text) for clip in splits.train]
-            return PieceTokenizer.train(texts, recipe.model.vocabulary).serialized
+            return PieceTokenizer.train(texts, recipe.model.vocabulary, recipe.model.pieces).serialized
 
         self._recipe, self._cluster = recipe, cluster
         self.derived = derived or cluster.on_rank_zero(vocabulary)
