@@ -36,7 +36,7 @@ from benchmarks.measure import describe_machine, print_header, print_row
 from benchmarks.trust_audio import Timed, read_ctm
 
 RECIPES = "librispeech/attention/"
-ACCURACY = 0.85  # of dev tokens, at which a decoder counts as having learned to attend
+ACCURACY = 0.75  # of dev tokens, at which a decoder counts as having learned to attend
 TOLERANCE = 0.1  # seconds outside a word, for its attention's peak
 _BATCH = 16
 

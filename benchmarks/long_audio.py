@@ -29,7 +29,7 @@ SETTINGS = [
     "loss.ctc_weight=0.5",
     "train.validations=10",
 ]
-VARIANTS = ["plain", "guided-location"]
+VARIANTS = ["plain", "guided-location", "guided-monotonic"]
 
 
 def joined(manifest: Path, seconds: float) -> list[tuple[Samples, str]]:

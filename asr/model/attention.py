@@ -67,6 +67,8 @@ class SelfAttention(nn.Module):
 class CrossAttention(nn.Module):
     """Softmax attention over the encoder's frames. A variant overrides `attend`."""
 
+    marks_end = False  # whether it can tell the last frame from all others
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads

@@ -63,6 +63,11 @@ def test_monotonic_gradients_stay_finite_when_energies_saturate(offset):
     assert_close(decoded.attention.sum(-1), torch.ones(2, 1, 20, 1), atol=1e-2, rtol=0)
 
 
+def test_a_hard_scan_stops_at_a_word_that_is_sure_only_over_several_frames():
+    energies, start = torch.tensor([[0.01, 0.4, 0.4, 0.4, 0.01, 0.99]] * 2).logit(), torch.eye(6)[0].log()
+    assert monotonic.hard_stops(energies, start, 1).argmax(-1).tolist() == [2, 5]
+
+
 def test_hard_stops_never_move_back_nor_into_padding():
     decoder = toy_model(decoder={"attention": {"kind": "monotonic", "chunk": 1, "offset": -0.5}}).decoder
     weights = decoder(torch.randint(12, (2, 1, 60)), decoder.start(random_memory([50, 9])), [(0, 0), (1, 1)]).attention

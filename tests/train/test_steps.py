@@ -133,3 +133,20 @@ def test_a_failure_to_compile_names_the_setting(make_train_step, monkeypatch):
     train_step, shard = make_train_step("train.compile=true")
     with pytest.raises(AsrError, match=r"train\.compile=false"):
         train_step.backward(1, shard)
+
+
+@pytest.mark.parametrize(("attention", "is_last_alone"), [("softmax", False), ("monotonic", True), ("location", True)])
+def test_attention_that_can_tell_the_last_frame_is_guided_to_stop_only_there(make_train_step, attention, is_last_alone):
+    train_step, shard = make_train_step(f"model.decoder.attention={attention}")
+    forward = train_step.criterion.forward(shard.passes[0], 1.0)
+    for spans, labels, frames in zip(forward.spans, forward.batch.label_lengths, forward.memory.frames, strict=True):
+        assert (spans[labels - 1].nonzero().flatten().tolist() == [frames - 1]) == is_last_alone
+
+
+def test_intermediate_ctc_trains_only_the_lower_half_of_the_encoder(make_train_step):
+    train_step, shard = make_train_step("loss.intermediate_ctc=0.25")
+    model, terms = train_step.criterion.model, train_step.criterion.terms(shard.passes[0], 0.5)
+    assert (terms["ctc"].weight, terms["intermediate_ctc"].weight) == pytest.approx((0.225, 0.075))
+    weights = [block.feed_forward.expand.weight for block in model.encoder.blocks]
+    lower, upper = torch.autograd.grad(terms["intermediate_ctc"].total, weights, allow_unused=True)
+    assert lower.any() and upper is None

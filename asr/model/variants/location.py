@@ -13,6 +13,8 @@ _GAIN = 10.0  # stored kernels are scaled by it, so it is part of the format
 
 
 class LocationAwareAttention(CrossAttention):
+    marks_end = True
+
     def __init__(self, width: int, heads: int, config: LocationAware) -> None:
         super().__init__(width, heads)
         self.reach = config.reach

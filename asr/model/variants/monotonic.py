@@ -3,6 +3,8 @@
 Shapes: B clips, K beams, U tokens, H heads, T frames.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -20,6 +22,8 @@ class MonotonicAttention(CrossAttention):
 
     Training takes the expectation over stops. Evaluation makes hard decisions.
     """
+
+    marks_end = True
 
     def __init__(self, width: int, heads: int, config: Monotonic) -> None:
         super().__init__(width, heads)
@@ -68,11 +72,15 @@ def expected_stops(stopping: Tensor, previous: Tensor, advance: int) -> Tensor:
 
 
 def hard_stops(stopping: Tensor, previous: Tensor, advance: int) -> Tensor:
-    """The same, for the first frame of each scan whose probability is at least a half."""
+    """The same, for the frame by which each scan has stopped with a probability of a half.
+
+    The papers wait for one frame to reach a half by itself. But a word that spreads its probability over several
+    frames is then passed, and with it all the speech up to the next word like it.
+    """
     places, stop, rows = torch.arange(stopping.shape[-1], device=stopping.device), previous.argmax(-1, True), []
-    for can_stop in stopping >= 0:
-        stop = places.where(can_stop & (places >= stop + advance), len(places) - 1).amin(-1, True)
-        rows.append(stop)
+    for passed in functional.pad(functional.logsigmoid(-stopping), (1, 0)).cumsum(-1):
+        is_passed = passed[..., 1:] > passed.gather(-1, stop + advance) - math.log(2)
+        rows.append(stop := is_passed.sum(-1, True).clamp(max=len(places) - 1))
     return torch.where(places == torch.stack(rows), 0.0, LOG_ZERO)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from asr.align.forced import ctc_forced_align, token_spans
 from asr.data.batch import Batch
+from asr.model.blocks import DecoderBlock
 from asr.model.decoder import Decoded, Decoder, Head
 from asr.model.memory import Memory
 from asr.model.network import FrameNetwork, Network
@@ -87,7 +88,13 @@ class ForwardPass:
         """[B, U, T]: true on the frames where, by CTC's forced alignment, each label is spoken."""
         batch, frames = self.batch, self.memory.frames
         starts = ctc_forced_align(self.ctc_scores, frames, batch.labels[:, :-1], batch.label_lengths - 1, self.blank)
-        return token_spans(starts, frames, self.memory.output.shape[1], SpanConfig.margin)
+        spans = token_spans(starts, frames, self.memory.output.shape[1], SpanConfig.margin)
+        if not any(cast(DecoderBlock, block).cross_attention.marks_end for block in self.model.decoder.blocks):
+            return spans
+        # Guided to the closing silence, the stop token would learn to end the text at any long pause.
+        labels, places = (torch.arange(size, device=frames.device) for size in spans.shape[1:])
+        is_stop, is_last = labels == batch.label_lengths[:, None] - 1, places == frames[:, None] - 1
+        return torch.where(is_stop[:, :, None], is_last[:, None], spans)
 
     @property
     def off_diagonal(self) -> Tensor:
