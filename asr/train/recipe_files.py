@@ -13,6 +13,7 @@ import tomli_w
 
 from asr.errors import AsrError, UsageError, suggestion
 from asr.files import read_text
+from asr.model.config import PretrainedFrontend
 from asr.schema import parse
 from asr.train.recipe import Recipe
 
@@ -103,14 +104,16 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
         old = merged.get(key)
         if isinstance(value, dict) and isinstance(old, str):
             old = {"kind": old}  # a variant that was given by its bare name
-        # Another kind of variant has other settings, so it inherits none.
-        is_same = (
-            isinstance(value, dict)
-            and isinstance(old, dict)
-            and value.get("kind") in (None, old.get("kind", value.get("kind")))
+        inherits = (
+            isinstance(value, dict) and isinstance(old, dict) and _is_same_kind(old.get("kind"), value.get("kind"))
         )
-        merged[key] = _merged(old, value) if is_same and old else value
+        merged[key] = _merged(old, value) if inherits and old else value
     return merged
+
+
+def _is_same_kind(old: object, new: object) -> bool:
+    """Another kind of variant inherits no settings. Those of an unnamed kind suit any, but a pretrained frontend."""
+    return new in (None, old) or (old is None and new != PretrainedFrontend.kind)
 
 
 def _parse_setting(setting: str) -> dict[str, Any]:

@@ -111,12 +111,18 @@ def assert_buckets_change_nothing(make_train_step, *recipe):
     "recipe",
     [
         ["loss.guidance=ctc"],
+        ["loss.guidance=ctc", "loss.intermediate_ctc=0.3", "model.decoder.attention={kind='monotonic', noise=0}"],
         ["loss.guidance=diagonal", "model.encoder.norm=power", "model.decoder.views=learned"],
         ["model.decoder.generation=predicted-length"],
     ],
 )
 def test_padding_to_a_bucket_changes_no_loss_or_gradient(make_train_step, recipe):
     assert_buckets_change_nothing(make_train_step, *recipe)
+
+
+def test_padding_to_a_bucket_changes_nothing_on_a_frozen_encoder(make_train_step, toy_whisper):
+    frontend = f"model.frontend={{kind='pretrained', model='{toy_whisper}', free_layers=1}}"
+    assert_buckets_change_nothing(make_train_step, frontend, "augment.speeds=[1]")
 
 
 def test_padding_to_a_bucket_changes_nothing_in_fine_tuning(finetuning, make_train_step):
@@ -130,7 +136,7 @@ def test_padding_to_a_bucket_changes_nothing_in_fine_tuning(finetuning, make_tra
 
 @pytest.mark.parametrize(("capability", "precision"), [((7, 5), "fp16"), ((9, 0), "bf16")])
 def test_a_run_trains_saves_and_resumes_on_a_cpu(toy, command, tmp_path, monkeypatch, capability, precision):
-    run = [*toy, *settings("loss.guidance=ctc"), "--out", tmp_path / "out"]
+    run = [*toy, *settings("loss.guidance=ctc", "train.optimiser=muon"), "--out", tmp_path / "out"]
     monkeypatch.setattr("asr.train.pipeline._score", lambda *_: {})  # decoding has its own tests on the stand-in
     with stand_in_cuda(capability):
         status, _, lines = command(*run, "--device", "cuda", "--max-steps", 2)

@@ -150,3 +150,13 @@ def test_intermediate_ctc_trains_only_the_lower_half_of_the_encoder(make_train_s
     weights = [block.feed_forward.expand.weight for block in model.encoder.blocks]
     lower, upper = torch.autograd.grad(terms["intermediate_ctc"].total, weights, allow_unused=True)
     assert lower.any() and upper is None
+
+
+def test_muon_goes_on_from_its_stored_state(make_train_step):
+    (unbroken, shard), (resumed, _) = (make_train_step("train.optimiser=muon") for _ in range(2))
+    take_step(unbroken, 1, shard)
+    resumed.criterion.model.load_state_dict(unbroken.criterion.model.state_dict())
+    resumed.optimiser.restore(unbroken.optimiser.state())
+    for each in (unbroken, resumed):
+        take_step(each, 2, shard)
+    assert_close(resumed.criterion.model.state_dict(), unbroken.criterion.model.state_dict(), atol=0, rtol=0)
