@@ -33,9 +33,12 @@ class NgramModel:
     def of(cls, words: Sequence[str], tables: Sequence[Table], unknown: float) -> "NgramModel":
         """From an unsorted table for each order. The first has a row for each of `words`."""
         keys, values = (np.concatenate(parts) for parts in zip(*tables, strict=True))
-        ranked = np.lexsort((-values[:, 0], keys))  # of spellings that differ only in case, the likeliest counts
-        keys, firsts = np.unique(keys[ranked], return_index=True)
-        ngrams = Table(keys, values[ranked[firsts]].astype(np.float32))
+        ranked = np.argsort(keys)
+        keys, values = keys[ranked], values.astype(np.float32)[ranked]
+        # Of spellings that differ only in case or punctuation, the likeliest counts.
+        is_first = np.append(True, keys[1:] != keys[:-1])
+        is_best = values[:, 0] == np.maximum.reduceat(values[:, 0], np.flatnonzero(is_first))[is_first.cumsum() - 1]
+        ngrams = Table(keys[is_best], values[is_best])
         return cls(len(tables), ngrams, _prefixes(words, np.exp(tables[0].values[:, 0])), unknown)
 
 
@@ -67,26 +70,28 @@ def word_factors(order: int) -> Keys:
 def kneser_ney(words: Sequence[str], text: NDArray[np.integer], order: int) -> NgramModel:
     """Interpolated, with one discount for each order (Chen and Goodman, 1998). `text` indexes `words`."""
     hashes, order = np.array([word_hash(word.encode()) for word in words])[text], min(order, len(text))
-    # For each order: the distinct keys, where each first occurs, and which of them begins at each place of the text.
-    keys, firsts, at_place, running = list[Keys](), list[Keys](), list[NDArray[np.int32]](), hashes
+    # For each order: the distinct keys, a place where each occurs, and which of them begins at each place of the text.
+    keys, places, at_place, running = list[Keys](), list[Keys](), list[NDArray[np.int32]](), hashes
     for size, factor in enumerate(word_factors(order), start=1):
         running = running if size == 1 else running[1:] + hashes[: len(running) - 1] * factor
-        distinct, first, inverse = np.unique(running, return_index=True, return_inverse=True)
-        keys, firsts, at_place = [*keys, distinct], [*firsts, first], [*at_place, inverse.astype(np.int32)]
+        distinct, inverse = np.unique(running, return_inverse=True)
+        place = np.empty_like(distinct)
+        place[inverse] = np.arange(len(inverse))  # asking `unique` for these would take a sort that is much slower
+        keys, places, at_place = [*keys, distinct], [*places, place], [*at_place, inverse.astype(np.int32)]
     # Below the top order, an n-gram counts once for each different word that comes before it.
-    counts = [np.bincount(at_place[n][firsts[n + 1] + 1], minlength=len(keys[n])).clip(1) for n in range(order - 1)]
+    counts = [np.bincount(at_place[n][places[n + 1] + 1], minlength=len(keys[n])).clip(1) for n in range(order - 1)]
     counts.append(np.bincount(at_place[-1]))
 
     values, discounts = [np.zeros((len(each), 2)) for each in keys], list(map(_discount, counts))
     probabilities = (counts[0] - discounts[0]) / counts[0].sum()
     values[0][:, 0], unknown = np.log(probabilities), float(np.log(1 - probabilities.sum()))
     for n in range(1, order):
-        contexts, suffixes = at_place[n - 1][firsts[n]], at_place[n - 1][firsts[n] + 1]
+        contexts, suffixes = at_place[n - 1][places[n]], at_place[n - 1][places[n] + 1]
         totals, followers = (np.bincount(contexts, weights, len(keys[n - 1])) for weights in (counts[n], None))
         backoffs = np.where(followers > 0, discounts[n] * followers / totals.clip(1), 1.0)
         probabilities = (counts[n] - discounts[n]) / totals[contexts] + backoffs[contexts] * probabilities[suffixes]
         values[n][:, 0], values[n - 1][:, 1] = np.log(probabilities), np.log(backoffs)
-    return NgramModel.of([words[index] for index in text[firsts[0]]], list(map(Table, keys, values)), unknown)
+    return NgramModel.of([words[index] for index in text[places[0]]], list(map(Table, keys, values)), unknown)
 
 
 def _discount(counts: NDArray[np.integer]) -> float:

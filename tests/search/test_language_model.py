@@ -15,7 +15,7 @@ from tests.support import SAMPLE, random_memory, sample_audio, step_of
 ARPA = """made by a toolkit
 
 \\data\\
-ngram 1=5
+ngram 1=6
 ngram 2=2
 ngram 3=1
 
@@ -25,6 +25,7 @@ ngram 3=1
 -0.5\tTHE\t-0.25
 -1\tCAT\t-0.125
 -1.5\tCAFÉ
+-3\tThe\t-9
 
 \\2-grams:
 -0.2\t<s> THE\t-0.75
@@ -110,7 +111,7 @@ def test_a_text_shorter_than_the_order_is_a_model_too(tmp_path, text):
     [
         (" ... \n", "has no words"),
         (ARPA[: ARPA.index("\\3-")], "cut short"),
-        (ARPA.replace("-0.3\tTHE CAT", "-0,3\tTHE CAT"), ":17: not a line"),
+        (ARPA.replace("-0.3\tTHE CAT", "-0,3\tTHE CAT"), ":18: not a line"),
         (ARPA.replace("\\2-", "\\3-"), "in turn"),
         ("今天 天气 很好", "spaces between"),
         (b"mmap lm \0\1", "NUL"),
