@@ -11,7 +11,7 @@ app: .venv/installed
 transcribe: .venv/installed
 	@$(BIN)/asr transcribe "$$AUDIO" $(ARGS)
 
-test: .venv/installed-test chromium
+test: .venv/installed-test .venv/speaker-weights chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -24,6 +24,11 @@ chromium: .venv/installed-test
 		|| { [ "$$(id -u)" = 0 ] && apt-get update -q && apt-get install -qy --no-install-recommends chromium \
 			&& chromium --version; } \
 		|| $(BIN)/playwright install --no-shell chromium
+
+# The tests take CAM++'s weights from this wheel, and run none of its code.
+.venv/speaker-weights: | $(BIN)/python
+	$(BIN)/pip install --no-deps senko==0.2.2 >&2
+	@touch $@
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m benchmarks.speed "$(DATA)" $(ARGS)

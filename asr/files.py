@@ -3,17 +3,24 @@
 import gzip
 import json
 import os
+import platform
+import re
 import secrets
 import tempfile
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from asr.errors import AsrError, UsageError, cause
 
 MAX_TEXT_BYTES = 2**31
+_MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
+_SCRATCH = re.compile(r"\.[0-9a-f]{16}(?:-([0-9a-f]{8})-(\d{1,9}))?(?:\.\w+)?\.partial")
+_STALE_SECONDS = 3600
 _AUDIO_EXTENSIONS = frozenset(
     "3gp aac ac3 aif aifc aiff amr ape au avi caf flac flv m2ts m4a m4b m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts "  # noqa: SIM905
     "oga ogg ogv opus sph spx ts w64 wav weba webm wma wmv wv".split()
@@ -56,6 +63,8 @@ def numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(read_text(path))
+    except RecursionError as error:
+        raise AsrError(f"{path}: not valid JSON: it is nested too deeply") from error
     except json.JSONDecodeError as error:
         raise AsrError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
     if not isinstance(content, dict):
@@ -66,9 +75,10 @@ def read_json(path: Path) -> dict[str, Any]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` only if the block succeeds."""
-    scratch = path.with_name(f".{secrets.token_hex(8)}{path.suffix}.partial")
+    scratch = path.with_name(f".{secrets.token_hex(8)}-{_MACHINE}-{os.getpid()}{path.suffix}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        clear_scratch(path.parent)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
@@ -80,11 +90,25 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
+@cache
+def clear_scratch(folder: Path) -> None:
+    """Deletes what a killed process left there. Another machine's process cannot be asked, so its file must be old."""
+    import psutil
+
+    with suppress(OSError):
+        for match in filter(None, map(_SCRATCH.fullmatch, os.listdir(folder))):
+            with suppress(OSError):
+                is_dead = match[1] == _MACHINE and not psutil.pid_exists(int(match[2]))
+                if is_dead or time.time() - (folder / match[0]).stat().st_mtime > _STALE_SECONDS:
+                    (folder / match[0]).unlink()
+
+
 def check_writable(folder: Path) -> None:
     """Makes the folder, so that hours of work are not lost to a bad destination."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
+        clear_scratch(folder)
     except OSError as error:
         raise UsageError(f"{folder}: cannot be used as a folder for output: {cause(error)}") from error
 

@@ -1,7 +1,9 @@
 """The public entry: a loaded model that turns audio into transcripts."""
 
+import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from torch import nn
@@ -15,10 +17,10 @@ from asr.families import load_model
 from asr.families.base.model import SpeechModel
 from asr.families.hub import locate
 from asr.streaming.stream import Stream
-from asr.text.pairing import written_words
-from asr.transcribe.batching import BatchTranscriber
-from asr.transcribe.options import PRECISIONS, Options, check_device
-from asr.transcribe.transcript import Transcript
+from asr.text.scripts import written_words
+from asr.transcribe.batching import EAGER, BatchingConfig, BatchTranscriber
+from asr.transcribe.options import PRECISIONS, Callbacks, check_device, options_from
+from asr.transcribe.transcript import Segment, Transcript
 
 
 class Recognizer:
@@ -38,7 +40,8 @@ class Recognizer:
         Options: `language` (detected by default), `task` ("transcribe" or "translate"), `initial_prompt`,
         `beam_size` (the model's own by default), `temperature` (above 0 it samples), `hotwords` (a list of words or
         phrases to favour), `lm` (the path of a text or an ARPA file), `lm_weight`, `n_best` (fills `alternatives`),
-        `separate_channels` and `full_window`.
+        `speakers` ("auto" or a number), `speaker_names`, `speaker_model`, `separate_channels`, `audio_track`,
+        `clip_timestamps`, `full_window`, and `on_progress`, which is called with the share that is done, up to 1.
         """
         (transcript,) = self.transcribe_many([audio if rate is None else (audio, rate)], **options)
         return transcript
@@ -50,20 +53,38 @@ class Recognizer:
         """
         if isinstance(audios, str | os.PathLike):
             raise UsageError("transcribe_many takes a list of inputs; for a single one, use transcribe")
-        results = []
-        for result in BatchTranscriber(self._model, Options(**options)).transcribe(map(Recording, audios)):
+        request, results = _Request(audios, options), []
+        config = EAGER if request.is_watched else BatchingConfig()
+        for result in BatchTranscriber(self._model, request.options, request.callbacks, config).transcribe(
+            request.recordings
+        ):
             if isinstance(result, AsrError) and not return_errors:
                 raise result
             results.append(result)
+        request.finish()
         return results
 
+    def segments(self, audio: Audio, rate: int | None = None, **options: Any) -> Iterator[Segment]:
+        """As `transcribe`, but yields each segment once it is decoded. Speakers and separate channels need the end."""
+        request = _Request([audio if rate is None else (audio, rate)], options)
+        if request.options.n_best:
+            raise UsageError("alternatives are of the whole transcript, so they need transcribe")
+        return request.segments(BatchTranscriber(self._model, request.options, request.callbacks, EAGER))
+
     def align(self, audio: Audio, text: str, **options: Any) -> Transcript:
-        """Time `text` to a path, a file object or `(samples, rate)`. See the result's `disagreements` too."""
+        """Time `text` to a path, a file object or `(samples, rate)`. See the result's `disagreements` too.
+
+        With `keep_lines`, each line of the text, or each cue of subtitles, is one segment.
+        """
         if not isinstance(text, str) or options.get("separate_channels") or options.get("task") == "translate":
             raise UsageError("align takes one string, in the language that is spoken, for all channels together")
         if options.get("n_best"):
             raise UsageError("a text that is aligned has no alternatives")
-        return align(self._model, Options(**options), Recording(audio), written_words(text)).transcript
+        keep_lines, request = options.pop("keep_lines", False), _Request([audio], options)
+        (recording,), written = request.recordings, written_words(text)
+        transcript = align(self._model, request.options, recording, written, request.callbacks, keep_lines).transcript
+        request.finish()
+        return transcript
 
     def stream(self, *, realtime: bool = True, **options: Any) -> Stream:
         """For live audio. Without `realtime` it never counts as behind, so the same chunks give the same words."""
@@ -71,7 +92,44 @@ class Recognizer:
             raise UsageError("a stream transcribes all channels together, and cannot translate")
         if options.get("n_best"):
             raise UsageError("a stream gives no alternatives")
-        return Stream(self._model, Options(**options), realtime)
+        for name in filter(options.get, ("speakers", "speaker_names", "audio_track", "clip_timestamps", "on_progress")):
+            raise UsageError(f"{name} is for whole recordings, and not for a stream")
+        return Stream(self._model, options_from(options), realtime)
+
+
+class _Request:
+    """A caller's inputs and keywords, and its progress as a share of all the audio."""
+
+    def __init__(self, audios: Iterable[Audio], given: dict[str, Any]) -> None:
+        self._report, self._done, self._total = given.pop("on_progress", None), 0.0, 0.0
+        self.options, self.callbacks, self.is_watched = options_from(given), Callbacks(), self._report is not None
+        self.recordings: Iterable[Recording] = (Recording(each, track=self.options.audio_track) for each in audios)
+        if self.is_watched:
+            if not callable(self._report):
+                raise UsageError("on_progress must be a function, which is given the share that is done")
+            self.recordings, self.callbacks = list(self.recordings), Callbacks(self._advance)
+            for recording in self.recordings:
+                with suppress(AsrError):  # reported when its turn comes
+                    self._total += recording.seconds()
+
+    def segments(self, transcriber: BatchTranscriber) -> Iterator[Segment]:
+        for event in transcriber.events(self.recordings):
+            if isinstance(event, AsrError):
+                raise event
+            if isinstance(event, Segment):
+                yield event
+            for warning in event.warnings if isinstance(event, Transcript) else ():
+                logging.getLogger("asr").warning(warning)
+        self.finish()
+
+    def finish(self) -> None:
+        if self.is_watched:
+            self._report(1.0)
+
+    def _advance(self, seconds: float) -> None:
+        self._done += seconds
+        if seconds and self._done < self._total:
+            self._report(self._done / self._total)
 
 
 def load(

@@ -1,6 +1,7 @@
 """Our files: safetensors with a versioned JSON header. Nothing is ever pickled."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from asr.errors import AsrError, cause
 from asr.files import replacing
 
 _VERSIONS = {"model": 1, "checkpoint": 1, "snapshot": 1}
+_PROBES, _ZEROED_BYTES = 512, 1 << 16  # trained weights hold no run of zeros that is nearly so long
 
 
 def save_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
@@ -31,7 +33,21 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
 
 def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     with _opened(path, kind) as (file, header):
+        if kind == "model":  # a checkpoint's moments may well be zero
+            refuse_zeroed(path)
         return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
+
+
+def refuse_zeroed(path: Path) -> None:
+    """A copy that broke off can keep its full size. Only some places are read, since most of a file may never be."""
+    with path.open("rb") as file:
+        last = file.seek(0, os.SEEK_END) - _ZEROED_BYTES
+        for place in (last * probe // _PROBES for probe in range(_PROBES + 1) if last >= 0):
+            file.seek(place)
+            if not any(file.read(64)) and file.read(_ZEROED_BYTES - 64).count(0) == _ZEROED_BYTES - 64:
+                raise AsrError(
+                    f"{path}: is damaged: its weights are zeros at byte {place:,}; copy or download it again"
+                )
 
 
 def load_header(path: Path, kind: str) -> dict[str, Any]:

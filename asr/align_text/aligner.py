@@ -8,22 +8,26 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from asr.align.pauses import Span
 from asr.align.words import WordTokens
 from asr.audio.recording import Recording
 from asr.audio.windows import Window, cut_windows
-from asr.errors import AsrError
+from asr.errors import AsrError, UsageError
 from asr.families.base.model import SpeechModel
-from asr.text.pairing import Pair, Written, is_uneven, likeness, pair_up, split_line
+from asr.text.pairing import Pair, is_uneven, likeness, pair_up, spoken_part
+from asr.text.punctuation import ends_sentence
+from asr.text.scripts import Written, split_line
 from asr.text.tokenizer import Tokenizer
 from asr.transcribe.batching import BatchTranscriber
 from asr.transcribe.options import Callbacks, Options
 from asr.transcribe.segments import floored, plain_segment, sentences, timed_words
+from asr.transcribe.speaker_names import named
+from asr.transcribe.speakers import SpeakerLabeller
 from asr.transcribe.task import DecodingTask
-from asr.transcribe.transcript import Disagreement, Segment, Transcript, Word
+from asr.transcribe.transcript import Disagreement, Segment, Transcript, Word, spoken_by
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Mismatch(NamedTuple):
 @dataclass(frozen=True)
 class Alignment:
     transcript: Transcript
-    words: Sequence[Word]  # one for each written word
+    words: Sequence[Word]  # one for each written word, or of a book, for each in the part that is read
     is_confirmed: Sequence[bool]  # whether each was heard as it is written
     mismatches: Sequence[Mismatch]  # in order
 
@@ -71,7 +75,15 @@ def align(
     recording: Recording,
     written: Sequence[Written],
     callbacks: Callbacks = Callbacks(),
+    keep_lines: bool = False,
 ) -> Alignment:
+    """With `keep_lines`, each line or cue of the text is one segment. The text's own speakers come before any found."""
+    is_labelled = any(word.speaker for word in written)
+    if options.speaker_names and not (is_labelled or options.speakers):
+        raise UsageError("speaker names need --speakers, or a text with speakers' labels")
+    labeller = SpeakerLabeller(model, options, callbacks.on_step) if options.speakers and not is_labelled else None
+    call, names = labeller.prepare(recording) if labeller else None, options.speaker_names
+    options = replace(options, speakers=None, speaker_model=None, speaker_names=())
     task, tokenizer, share = DecodingTask(model, options, callbacks.on_step), model.tokenizer, _CONFIG.first_pass_share
     first_pass = replace(callbacks, on_progress=lambda seconds: callbacks.on_progress(share * seconds))
     (transcript,) = BatchTranscriber(model, options, first_pass).transcribe([recording])
@@ -83,7 +95,7 @@ def align(
         for word in segment.words
         for unit in _units(word)
     ]
-    pairs = pair_up([word.text for word in written], [item.word.word for item in heard])
+    written, pairs, unread = _paired(written, [item.word for item in heard])
     items = [_aligned_words(pair, written, heard, transcript.duration) for pair in pairs]
 
     spoken = [item for pair, group in zip(pairs, items, strict=True) if not _is_unspoken(pair) for item in group]
@@ -97,14 +109,33 @@ def align(
 
     words = _in_order([item for group in items for item in group if item.written is not None], written)
     found = [_disagreement(tokenizer, *each, written, heard, words) for each in zip(pairs, items, strict=True)]
-    segments = list(_segments(tokenizer, words, written))
+    segments = list(_segments(tokenizer, words, written, keep_lines))
     mismatches = [
         Mismatch(pair.written, (each.start, each.end) if pair.heard else None, f"line {each.line}: {each}")
         for pair, each in zip(pairs, found, strict=True)
         if each
     ]
-    transcript = replace(transcript, segments=segments, disagreements=list(filter(None, found)))
+    transcript = replace(transcript, segments=segments, disagreements=[*unread, *filter(None, found)])
+    transcript = labeller.label(transcript, recording, call) if labeller else named(transcript, names)
     return Alignment(transcript, words, [pair.is_equal for pair in pairs for _ in pair.written], mismatches)
+
+
+def _paired(
+    written: Sequence[Written], heard: Sequence[Word]
+) -> tuple[Sequence[Written], list[Pair], list[Disagreement]]:
+    """The words to time and their pairs. Of a book those are one part, and the rest is one disagreement."""
+    texts, others = [word.text for word in written], [word.word for word in heard]
+    chapter = spoken_part(texts, others)
+    part = chapter or range(len(texts))
+    pairs = pair_up(texts[part.start : part.stop], others)
+    spoken = [pair.written for pair in pairs if pair.heard and pair.written]
+    if not (chapter and spoken):
+        return written, pairs, []
+    first, last = part.start + spoken[0].start, part.start + spoken[-1].stop
+    rest = "".join(texts[:first] + texts[last:]).strip()
+    line = written[0 if first else last - 1].line
+    unread = [Disagreement(0.0, 0.0, line, f"{rest[:200]} … {rest[-200:]}" if len(rest) > 400 else rest, "")]
+    return written[first:last], pair_up(texts[first:last], others), unread * bool(rest)
 
 
 def _units(word: Word) -> Iterator[Word]:
@@ -135,8 +166,12 @@ def _aligned_words(
     before = heard[pair.heard.start - 1].word.end if pair.heard.start else 0.0
     after = heard[pair.heard.stop].word.start if pair.heard.stop < len(heard) else duration
     if not _is_unspoken(pair) and heard:
-        room = _CONFIG.missed_seconds
-        before, after = (before, min(after, before + room)) if pair.heard.start else (max(0.0, after - room), after)
+        room, (last, first) = _CONFIG.missed_seconds, (written[pair.written.start + place] for place in (-1, 0))
+        is_opening = pair.heard.stop < len(heard) and (ends_sentence(last.text) or last.cue != first.cue)
+        if is_opening or not pair.heard.start:
+            before = max(before, after - room)
+        else:
+            after = min(after, before + room)
     for place, (index, start, end) in enumerate(zip(pair.written, *_spread(before, after, count), strict=True)):
         near = heard[min(pair.heard.start + place * len(pair.heard) // count, len(heard) - 1)] if heard else None
         if near and pair.heard:
@@ -207,13 +242,22 @@ def _disagreement(
     return Disagreement(start, end, line, ours.strip(), theirs.strip()) if is_real else None
 
 
-def _segments(tokenizer: Tokenizer, words: Sequence[Word], written: Sequence[Written]) -> Iterator[Segment]:
+def _segments(
+    tokenizer: Tokenizer, words: Sequence[Word], written: Sequence[Written], keep_lines: bool
+) -> Iterator[Segment]:
     """A line of the text ends a segment, unless the next begins in lower case, as wrapped prose does."""
-    lines = [next(group) for _, group in groupby(range(len(words)), key=lambda index: written[index].line)]
-    cuts = [index for index in lines if not index or not words[index].word.lstrip()[:1].islower()]
+
+    def begins_segment(index: int) -> bool:
+        before, word = written[index - 1], written[index]
+        is_new = (
+            before.cue != word.cue if keep_lines else before.line != word.line and not word.text.lstrip()[:1].islower()
+        )
+        return is_new or before.speaker != word.speaker
+
     ranges = (
-        words[offset + first : offset + last]
-        for offset, end in pairwise([*cuts, len(words)])
-        for first, last in sentences(words[offset:end])
+        (offset + first, offset + last)
+        for offset, end in pairwise([0, *filter(begins_segment, range(1, len(words))), len(words)])
+        for first, last in ([(0, end - offset)] if keep_lines else sentences(words[offset:end]))
     )
-    return (plain_segment(number, part, tokenizer) for number, part in enumerate(ranges))
+    for number, (first, last) in enumerate(ranges):
+        yield spoken_by(plain_segment(number, words[first:last], tokenizer), written[first].speaker)

@@ -1,7 +1,7 @@
 """Raw blocks out of audio and video files: libsndfile for the lossless formats, FFmpeg's libraries for the rest."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
@@ -9,11 +9,14 @@ import numpy as np
 import soundfile
 
 from asr.audio import Samples
+from asr.audio.mending import split_streams, with_true_size
 from asr.errors import AsrError
 
 BLOCK_SECONDS = 4
 MAX_GAP_SECONDS = 24 * 3600
 _UNKNOWN_WAV_SIZE = 0x7FFF0000  # a program that writes to a pipe puts a size from here upward in the header
+
+_RESTARTING = ("mpegts", "mpeg")  # formats whose files can be laid end to end, each with a clock of its own
 
 Warn = Callable[[str], None]
 
@@ -22,6 +25,7 @@ Warn = Callable[[str], None]
 class ContainerConfig:
     # Seconds. Timestamps are rounded (to milliseconds in Matroska), so only a clear jump counts as a gap.
     min_gap: float = 0.05
+    max_restarting_gap: float = 10.0  # seconds; where clocks restart, a longer jump is a join and no silence
     seek_preroll: float = 1.0  # seconds; a lossy decoder needs the frames before the first that is wanted
     # A header's duration is approximate, so a file is truncated only below this fraction of it, less the slack.
     min_decoded_fraction: float = 0.98
@@ -36,9 +40,12 @@ class Block(NamedTuple):
     rate: int
 
 
-def read_blocks(file: IO[bytes], start: float, warn: Warn) -> Iterator[Block]:
-    """The first audio track from `start` seconds on, on the container's clock."""
-    sound = _open_lossless(file)
+def read_blocks(file: IO[bytes], start: float, warn: Warn, track: int | None = None) -> Iterator[Block]:
+    """From `start` seconds on, on the container's clock. By default, of the track that a player would play."""
+    if (mended := with_true_size(file)) is not file:
+        warn("its header was never finished, and gives too short a length; all of its audio was read")
+    file = mended
+    sound = _open_lossless(file) if track in (None, 1) else None
     if sound is not None:
         with sound:
             sizes = re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE)
@@ -53,23 +60,24 @@ def read_blocks(file: IO[bytes], start: float, warn: Warn) -> Iterator[Block]:
                 return
             except soundfile.SoundFileError:
                 pass  # libsndfile gives up the whole block at a damaged frame; FFmpeg reads on from here
-    yield from _join_frames(_decode_with_ffmpeg(file, start, warn))
+    yield from _join_frames(_decode_with_ffmpeg(file, start, warn, track))
 
 
 def stream_blocks(pipe: Any) -> Iterator[Block]:
     """From an unseekable stream, buffering as little as possible to probe it."""
     with _av_open(pipe, {"probesize": "2048", "analyzeduration": "1", "max_size": "2048"}) as container:
-        yield from (block for _, block in _decode_frames(container, []))
+        yield from (block for _, block in _decode_frames(container, _track(container, None), []))
 
 
-def declared_seconds(file: IO[bytes]) -> float | None:
+def declared_seconds(file: IO[bytes], track: int | None = None) -> float | None:
     """The length that the header states, if it states one."""
+    file = with_true_size(file)
     sound = _open_lossless(file)
     if sound is not None:
         with sound:
             return sound.frames / sound.samplerate
     with _open_container(file) as container:
-        return _track_seconds(container)
+        return None if len(split_streams(file)) > 1 else _track_seconds(container, _track(container, track))
 
 
 def _open_lossless(file: IO[bytes]) -> soundfile.SoundFile | None:
@@ -113,8 +121,28 @@ def _av_open(source: Any, options: dict[str, str]) -> Any:
     return container
 
 
-def _track_seconds(container: Any) -> float | None:
-    track, format_name = container.streams.audio[0], container.format.name
+def _track(container: Any, number: int | None, warn: Warn = lambda _: None) -> Any:
+    tracks = list(container.streams.audio)
+    if number is not None and number > len(tracks):
+        raise AsrError(f"has no audio track {number}; it has {len(tracks)}")
+    if number is not None:
+        return tracks[number - 1]
+    usable = [each for each in tracks if each.codec_context is not None] or tracks
+    chosen = next((each for each in usable if each.disposition & each.disposition.default), usable[0])
+    if len(tracks) > 1:
+        names = [
+            " ".join(filter(None, [str(n), x.language, x.metadata.get("title", "")[:40]]))
+            for n, x in enumerate(tracks, 1)
+        ]
+        own = names.pop(tracks.index(chosen))
+        warn(f"audio track {own} was read; --audio-track chooses another ({', '.join(names)})")
+    return chosen
+
+
+def _track_seconds(container: Any, track: Any) -> float | None:
+    format_name = container.format.name
+    if format_name in _RESTARTING:  # their length is guessed from the last timestamp
+        return None
     # For a bare stream FFmpeg guesses from the first frames' bit rate. An MP3's index also gives it a start time.
     if format_name in ("aac", "ac3", "eac3", "amr") or (format_name == "mp3" and not track.start_time):
         return None
@@ -123,45 +151,59 @@ def _track_seconds(container: Any) -> float | None:
     return container.duration / 1e6 if container.duration and len(container.streams) == 1 else None
 
 
-def _decode_with_ffmpeg(file: IO[bytes], start: float, warn: Warn) -> Iterator[Block]:
+def _decode_with_ffmpeg(file: IO[bytes], start: float, warn: Warn, number: int | None) -> Iterator[Block]:
+    parts, errors, reached, expected = split_streams(file), list[Exception](), 0.0, 0.0
+    for part in parts:
+        with _open_container(part) as container:
+            track = _track(container, number, warn)
+            stated = _track_seconds(container, track)
+            may_seek = len(parts) == 1 and container.format.name not in _RESTARTING
+            seconds = yield from _on_the_clock(container, track, max(0.0, start - reached), may_seek, errors)
+            reached, expected = reached + seconds, expected + (stated or 0.0)
+    if not reached and errors:
+        raise AsrError("its audio track cannot be decoded")
+    if max(reached, start) < _CONTAINERS.min_decoded_fraction * expected - _CONTAINERS.duration_slack:
+        warn(_truncation_warning(max(reached, start)))
+    elif errors:
+        warn("is damaged in places; the rest was read")
+
+
+def _on_the_clock(
+    container: Any, track: Any, start: float, may_seek: bool, errors: list[Exception]
+) -> Generator[Block, None, float]:
+    """With silence in the gaps between its frames. Returns the time that it reached."""
     import av
 
-    with _open_container(file) as container:
-        origin = (container.start_time or 0) / 1e6
-        seeks = start > _CONTAINERS.seek_preroll
-        if seeks:
-            try:
-                container.seek(int((origin + start - _CONTAINERS.seek_preroll) * 1e6))
-            except av.FFmpegError:
-                container.seek(0)
-        clock, errors = None, list[Exception]()
-        for time, (samples, rate) in _decode_frames(container, errors):
-            stamp = (clock or 0.0) if time is None else time - origin
-            if clock is None:
-                clock = min(stamp, start) if seeks else 0.0
-            if stamp - clock > MAX_GAP_SECONDS:
-                raise AsrError(f"its timestamps jump by more than the limit of {MAX_GAP_SECONDS // 3600} hours")
-            if stamp - clock > _CONTAINERS.min_gap:
-                yield from _silence(stamp - max(clock, start), rate, samples.shape[1])
-                clock = stamp
-            yield Block(samples[max(0, round((start - clock) * rate)) :], rate)
-            clock += len(samples) / rate
-        if clock is None and errors and not start:
-            raise AsrError("its audio track cannot be decoded")
-        reached, expected = clock or start, _track_seconds(container) or 0.0
-        if reached < _CONTAINERS.min_decoded_fraction * expected - _CONTAINERS.duration_slack:
-            warn(_truncation_warning(reached))
-        elif errors:
-            warn("is damaged in places; the rest was read")
+    origin, seeks = (container.start_time or 0) / 1e6, may_seek and start > _CONTAINERS.seek_preroll
+    if seeks:
+        try:
+            container.seek(int((origin + start - _CONTAINERS.seek_preroll) * 1e6))
+        except av.FFmpegError:
+            container.seek(0)
+    clock, may_restart = None, container.format.name in _RESTARTING
+    for time, (samples, rate) in _decode_frames(container, track, errors):
+        stamp = (clock or 0.0) if time is None else time - origin
+        if clock is None:
+            clock = min(stamp, start) if seeks else 0.0
+        if may_restart and not -_CONTAINERS.seek_preroll < stamp - clock < _CONTAINERS.max_restarting_gap:
+            origin, stamp = origin + stamp - clock, clock
+        if stamp - clock > MAX_GAP_SECONDS:
+            raise AsrError(f"its timestamps jump by more than the limit of {MAX_GAP_SECONDS // 3600} hours")
+        if stamp - clock > _CONTAINERS.min_gap:
+            yield from _silence(stamp - max(clock, start), rate, samples.shape[1])
+            clock = stamp
+        yield Block(samples[max(0, round((start - clock) * rate)) :], rate)
+        clock += len(samples) / rate
+    return clock or start
 
 
-def _decode_frames(container: Any, errors: list[Exception]) -> Iterator[tuple[float | None, Block]]:
+def _decode_frames(container: Any, track: Any, errors: list[Exception]) -> Iterator[tuple[float | None, Block]]:
     """Every frame that can be decoded, with its timestamp. The format may change from one to the next."""
     import av
 
     converters: dict[tuple[str, str, int], Any] = {}
     try:
-        for packet in container.demux(container.streams.audio[0]):
+        for packet in container.demux(track):
             try:
                 frames = packet.decode()
             except av.FFmpegError as error:

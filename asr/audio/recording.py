@@ -1,11 +1,12 @@
 """Any audio input as a stream of mono 16 kHz blocks."""
 
 import io
+import math
 import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,8 +40,26 @@ _LEVELS = LevelConfig()
 class Recording:
     """One input, or the part that begins at `start` and lasts `seconds`. Nothing is read until it is asked for."""
 
-    def __init__(self, audio: Audio, *, name: str = "", start: float = 0.0, seconds: float | None = None) -> None:
-        self._start, self._seconds = start, seconds
+    def __init__(
+        self,
+        audio: Audio,
+        *,
+        name: str = "",
+        start: float = 0.0,
+        seconds: float | None = None,
+        track: int | None = None,
+        channel: int | None = None,
+        on_block: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Tracks and channels count from 1. `on_block` may raise, to end the reading."""
+        self._start, self._seconds, self._track, self._channel, self._on_block = (
+            start,
+            seconds,
+            track,
+            channel,
+            on_block,
+        )
+        self.path = os.path.abspath(audio) if isinstance(audio, str | os.PathLike) else None
         self.warnings: list[str] = []
         self._was_opened = False
         if isinstance(audio, str | os.PathLike):
@@ -64,12 +83,25 @@ class Recording:
                 if remaining is not None and (remaining := remaining - len(block)) <= 0:
                     return
 
+    def unmixed_blocks(self) -> Iterator[Block]:
+        """With their own rate and channels."""
+        remaining = math.inf if self._seconds is None else self._seconds
+        with self._naming_errors():
+            for block in self._raw_blocks():
+                yield block
+                if (remaining := remaining - len(block.samples) / block.rate) <= 0:
+                    return
+
     def read(self) -> Samples:
         return np.concatenate([np.zeros(0, np.float32), *self.blocks()])
 
     def channels(self) -> int:
         with self._naming_errors(), closing(self._raw_blocks()) as blocks:
             return next((block.samples.shape[1] for block in blocks), 1)
+
+    def seconds(self) -> float:
+        """As declared, or else counted."""
+        return self.declared_seconds() or sum(len(samples) / rate for samples, rate in self.unmixed_blocks())
 
     def declared_seconds(self) -> float | None:
         """The length, where it can be had without decoding or using up a pipe."""
@@ -80,7 +112,7 @@ class Recording:
         if not isinstance(self._audio, Path) or _is_pipe(self._audio):
             return None
         with self._naming_errors(), self._seekable() as file:
-            seconds = declared_seconds(file)
+            seconds = declared_seconds(file, self._track)
         return None if seconds is None else max(0.0, seconds - self._start)
 
     def _raw_blocks(self) -> Generator[Block, None, None]:
@@ -90,7 +122,11 @@ class Recording:
                 yield Block(samples[first : first + BLOCK_SECONDS * rate], rate)
             return
         with self._seekable() as file:
-            yield from read_blocks(file, self._start, self._warn)
+            for samples, rate in read_blocks(file, self._start, self._warn, self._track):
+                self._on_block()
+                if self._channel and self._channel > samples.shape[1]:
+                    raise AsrError(f"has no channel {self._channel}; it has {samples.shape[1]}")
+                yield Block(samples[:, self._channel - 1 : self._channel] if self._channel else samples, rate)
 
     def _warn(self, text: str) -> None:
         if (warning := f"{self.name}: {text}") not in self.warnings:

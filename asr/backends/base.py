@@ -55,6 +55,10 @@ class Backend(ABC):
         install(module, kernels)
         module.to(self.device)
 
+    def prepare_convolutional(self, module: nn.Module) -> None:
+        """For inference with a small network that is much convolution. Its inputs must follow its weights' type."""
+        module.to(self.device)
+
     def prepare_training(self, module: nn.Module) -> None:
         module.to(self.device)
 

@@ -15,8 +15,9 @@ from asr.errors import UsageError
 from asr.families.hub import locate
 from asr.serve.limits import Limits
 from asr.serve.listener import checked_tls, is_loopback, listen_on, page_address
+from asr.text.languages import chinese_script
 
-_DEFAULT_MODELS = ["base", "tiny", "small"]
+_DEFAULT_MODELS = ["base", "tiny", "small", "parakeet"]
 
 
 def register(commands: Any) -> None:
@@ -34,6 +35,7 @@ def register(commands: Any) -> None:
     ):
         described = f"{meaning} (default: {default})"
         parser.add_argument(flag, type=whole_number(1, 10**6), default=default, metavar="N", help=described)
+    parser.add_argument("--speaker-model", dest="speaker_weights", metavar="FILE|ID", help="default: downloaded once")
     add_decoding_flags(parser)
     parser.set_defaults(run=run)
 
@@ -50,17 +52,21 @@ def run(flags: argparse.Namespace) -> int:
 
         from asr.recognizer import load_for_inference
         from asr.serve.registry import ModelRegistry
+        from asr.speakers.download import locate_speaker_model
         from asr.web.server import build_server
         from asr.web.service import Service
 
+        if flags.speaker_weights:
+            locate_speaker_model(flags.speaker_weights)
         loader = partial(load_for_inference, device=flags.device, precision=flags.precision, threads=flags.threads)
         registry = ModelRegistry(flags.model or _DEFAULT_MODELS, loader)
         for label in registry.labels if flags.model else registry.labels[:1]:
             registry.get(label)
-        if options.language:
+        if options.language and not chinese_script(options.language):
             options = replace(options, language=registry.get(None).tokenizer.check_language(options.language))
         limits = Limits(upload_megabytes=flags.max_upload_mb, streams=flags.max_streams)
-        server = build_server(Service(registry, options, limits), listener, password, tls)
+        service = Service(registry, options, limits, speaker_model=flags.speaker_weights)
+        server = build_server(service, listener, password, tls)
 
         host = listener.getsockname()[0]
         if not is_loopback(host) and not password:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from asr.errors import AsrError
+from asr.errors import AsrError, cause
 from asr.transcribe.options import Progress
 
 if TYPE_CHECKING:
@@ -16,12 +16,19 @@ if TYPE_CHECKING:
 _LONG_SECONDS = 30
 
 
+class OutputLost(Exception):
+    """No fault of one input, so it ends the command."""
+
+
 def show(text: str) -> None:
     """At once, and in UTF-8 whatever the locale."""
     if text:
         with tqdm.external_write_mode():
-            sys.stdout.buffer.write(text.encode(errors="replace"))
-            sys.stdout.buffer.flush()
+            try:
+                sys.stdout.buffer.write(text.encode(errors="replace"))
+                sys.stdout.buffer.flush()
+            except OSError as error:
+                raise OutputLost(f"standard output cannot be written: {cause(error)}") from error
 
 
 def say(message: str) -> None:

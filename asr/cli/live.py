@@ -7,7 +7,14 @@ from contextlib import suppress
 from typing import Any
 
 from asr.cli.console import say, show
-from asr.cli.shared import add_model_flags, decoding_options, load_from_flags, recording_of, single_input
+from asr.cli.shared import (
+    add_model_flags,
+    add_track_flag,
+    decoding_options,
+    load_from_flags,
+    recording_of,
+    single_input,
+)
 from asr.errors import UsageError
 from asr.output.paths import STDIN
 from asr.text.punctuation import ends_sentence
@@ -19,6 +26,7 @@ def register(commands: Any) -> None:
     parser.add_argument("audio", metavar="AUDIO", help="- for standard input, or a file, which is fed without waiting")
     parser.add_argument("--jsonl", action="store_true", help="print an object for each word, with its times")
     parser.add_argument("--raw-rate", type=int, metavar="HZ", help="standard input is bare 16-bit mono samples")
+    add_track_flag(parser)
     add_model_flags(parser, default_model="base")
     parser.set_defaults(run=run)
 
@@ -30,7 +38,9 @@ def run(flags: argparse.Namespace) -> int:
     options, source = decoding_options(flags), single_input(flags.audio)
     if flags.raw_rate is not None and not (source.path == STDIN and MIN_RATE <= flags.raw_rate <= MAX_RATE):
         raise UsageError(f"--raw-rate is for standard input, and must be from {MIN_RATE} to {MAX_RATE}")
-    recording, is_pipe = recording_of(source.path), source.path == STDIN
+    if flags.audio_track and source.path == STDIN:
+        raise UsageError("--audio-track is for a file, and not for standard input")
+    recording, is_pipe = recording_of(source.path, flags.audio_track), source.path == STDIN
     # The pipe is opened before the model loads, so that nothing said meanwhile is lost.
     blocks = Pipe(sys.stdin.buffer).blocks(flags.raw_rate) if is_pipe else as_blocks(recording)
     model = load_from_flags(flags)

@@ -7,11 +7,12 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from asr.cli import align, app, compare, evaluate, export, live, prepare, recipes, train, transcribe
-from asr.cli.console import say
+from asr.cli import align, app, compare, convert, evaluate, export, live, prepare, recipes, train, transcribe
+from asr.cli.console import OutputLost, say, show
+from asr.cli.migration import translated
 from asr.cli.process import tune_process
 from asr.cluster import Cluster
-from asr.errors import AsrError, UsageError
+from asr.errors import AsrError, UsageError, cause
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,10 +29,19 @@ class _Messages(logging.Handler):
         say(record.getMessage())
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        show(f"asr {version('lockstep-asr')}\n")
+        parser.exit()
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="asr", description="Lockstep speech recognition.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (transcribe, align, live, app, evaluate, train, export, prepare, recipes, compare):
+    for command in (transcribe, align, convert, live, app, evaluate, train, export, prepare, recipes, compare):
         command.register(commands)
     return parser
 
@@ -42,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.handlers, logger.propagate = [_Messages()], False
     logger.setLevel(logging.INFO if Cluster.from_environment().is_rank_zero else logging.ERROR)
     try:
-        parsed = build_parser().parse_args(arguments)
+        parsed = build_parser().parse_args(translated(sys.argv[1:] if arguments is None else arguments))
         tune_process()
         return parsed.run(parsed)
     except AsrError as error:
@@ -52,6 +62,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("interrupted")
         return 130
-    except BrokenPipeError:  # the reader has seen enough, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OutputLost as error:
+        if not isinstance(error.__cause__, BrokenPipeError):  # then the reader has seen enough, as `head` does
+            say(str(error))
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail too
+        return 1
+    except OSError as error:  # as when a disk fills under a library's own files
+        say(f"{error.filename}: {cause(error)}" if error.filename else cause(error))
         return 1

@@ -6,7 +6,7 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from asr.cli.console import audio_progress, say
+from asr.cli.console import audio_progress, say, show
 from asr.cli.shared import add_model_flags, decoding_options, load_from_flags, recording_of, whole_number
 from asr.errors import AsrError, UsageError
 from asr.families.hub import locate
@@ -47,9 +47,9 @@ def run(flags: argparse.Namespace) -> int:
     splits = write_manifests(sorted(recordings, key=lambda each: each.name), flags.out, flags.dev_percent / 100)
     if not all(splits.values()):
         raise AsrError(f"{flags.folder}: too little matches its text to train on; see {report}")
-    print(f"{summary(recordings)}: {len(splits['train'])} to train on, {len(splits['dev'])} held out")
-    print(f"hear what was left out: {report}")
-    print(f"next: asr train finetune/base --data {shlex.quote(str(flags.out))} --out runs/mine")
+    show(f"{summary(recordings)}: {len(splits['train'])} to train on, {len(splits['dev'])} held out\n")
+    show(f"hear what was left out: {report}\n")
+    show(f"next: asr train finetune/base --data {shlex.quote(str(flags.out))} --out runs/mine\n")
     return int(bool(failures))
 
 

@@ -1,12 +1,13 @@
 """The flags that several commands have."""
 
 import argparse
+import csv
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from asr.cli.process import limit_kernel_caches, without_collecting
 from asr.errors import AsrError, UsageError
@@ -16,6 +17,7 @@ from asr.files import numbered_lines
 from asr.output.paths import STDIN, Input, list_inputs
 from asr.text.languages import language_code
 from asr.transcribe.options import PRECISIONS, Options, check_device
+from asr.transcribe.speaker_names import SpeakerNames
 
 if TYPE_CHECKING:
     from asr.audio.recording import Recording
@@ -41,7 +43,9 @@ def add_model_flags(parser: argparse.ArgumentParser, default_model: str = "small
 
 def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--language", metavar="L", help="a code such as en or de (default: detected, and followed if it changes)"
+        "--language",
+        metavar="L",
+        help="a code, tag or name, such as en, pt-BR or German (default: detected, and followed if it changes)",
     )
     parser.add_argument("--beam-size", type=int, metavar="N", help="1 is greedy (default: the model's own)")
     parser.add_argument("--hotwords", type=Path, metavar="FILE", help="words or phrases to favour, one on each line")
@@ -53,10 +57,44 @@ def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
     add_machine_flags(parser)
 
 
+def add_speaker_flags(parser: argparse.ArgumentParser, with_names: bool = True) -> None:
+    group = parser.add_argument_group("speakers")
+    group.add_argument("--speakers", type=_speakers, metavar="auto|N", help="label each word with who said it")
+    group.add_argument("--speaker-model", metavar="FILE|ID", help="CAM++'s weights (default: downloaded once)")
+    if with_names:
+        add_names_flag(group)
+
+
+def add_names_flag(parser: Any) -> None:
+    meaning = "in order of first speech, as Ann,Bo; or by number or label, as 2=Bo"
+    parser.add_argument("--speaker-names", type=_names, default=(), metavar="NAMES", help=meaning)
+
+
+def add_track_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--audio-track", type=int, metavar="N", help="counted from 1 (default: the one a player plays)")
+
+
+def _speakers(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text.lower()
+
+
+def _names(text: str) -> SpeakerNames:
+    """Quotes keep a comma inside a name."""
+    names = next(csv.reader([" ".join(text.split())], delimiter=";" if ";" in text else ",", skipinitialspace=True))
+    pairs = [name.partition("=") for name in names if name.strip()]
+    if len({sign for _, sign, _ in pairs}) > 1:
+        raise argparse.ArgumentTypeError("give all names in order, as Ann,Bo, or all by label, as 1=Ann,2=Bo")
+    return {label: name for label, _, name in pairs} if "=" in text else names
+
+
 def decoding_options(flags: argparse.Namespace) -> Options:
-    options = Options(
-        **{name: getattr(flags, name) for name in ("language", "beam_size", "full_window", "lm", "lm_weight")}
-    )
+    """From those flags that the command has."""
+    names = {field.name for field in fields(Options)} - {"hotwords"}
+    options = Options(**{name: value for name, value in vars(flags).items() if name in names})
+    if options.speaker_model is not None:
+        from asr.speakers.download import locate_speaker_model
+
+        locate_speaker_model(options.speaker_model)
     if flags.lm is not None:  # now, so that a bad file is refused before a model is loaded
         from asr.text.ngram_files import load_language_model
 
@@ -88,10 +126,10 @@ def single_input(argument: str) -> Input:
     return inputs[0]
 
 
-def recording_of(path: str) -> "Recording":
+def recording_of(path: str, track: int | None = None) -> "Recording":
     from asr.audio.recording import Recording
 
-    return Recording(sys.stdin.buffer, name="stdin") if path == STDIN else Recording(path)
+    return Recording(sys.stdin.buffer, name="stdin", track=track) if path == STDIN else Recording(path, track=track)
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:

@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from asr.cli.console import show
 from asr.cli.shared import add_machine_flags, whole_number
 from asr.cluster import Cluster
 from asr.errors import AsrError, cause
@@ -49,7 +50,7 @@ def run(flags: argparse.Namespace) -> int:
     if Cluster.from_environment().is_rank_zero:
         for name, summary in results["scores"].items():
             if before := results.get("before", {}).get(name):
-                print(f"{name}, before: {describe(before)}\n{name}, after:  {describe(summary)}")
+                show(f"{name}, before: {describe(before)}\n{name}, after:  {describe(summary)}\n")
             else:
-                print(f"{name}: {describe(summary)}")
+                show(f"{name}: {describe(summary)}\n")
     return 0

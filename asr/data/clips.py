@@ -41,9 +41,7 @@ def measure(utterances: Sequence[Utterance], cache_hours: float, faults: list[st
 
 def _probe_clip(utterance: Utterance) -> Clip:
     whole = Recording(utterance.audio, name=utterance.recording().name)
-    length = whole.declared_seconds()
-    if length is None:
-        length = sum(map(len, whole.blocks())) / SAMPLE_RATE
+    length = whole.seconds()
     available = length - utterance.start
     wanted = utterance.seconds if utterance.is_excerpt and utterance.seconds else available
     if available <= 0 or wanted > available + _MAX_OVERRUN_SECONDS:

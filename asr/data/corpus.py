@@ -4,12 +4,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from asr.data.folders import read_kaldi, read_librispeech, read_pairs
-from asr.data.rows import read_json_lines, read_sheet
+from asr.data.manifests import read_manifest
+from asr.data.sheets import read_sheet, read_workbook
 from asr.data.utterance import Utterance
 from asr.errors import AsrError
 from asr.files import find_files
 
-_READERS = {".jsonl": read_json_lines, ".json": read_json_lines, ".csv": read_sheet, ".tsv": read_sheet}
+_READERS = {
+    **dict.fromkeys((".jsonl", ".json"), read_manifest),
+    **dict.fromkeys((".csv", ".tsv"), read_sheet),
+    **dict.fromkeys((".jsonl.gz", ".json.gz"), read_manifest),
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), read_workbook),
+}
+MANIFEST_ENDINGS = tuple(_READERS)
 
 
 def read_corpus(path: Path, faults: list[str]) -> list[Utterance]:
@@ -35,16 +42,17 @@ def _read(path: Path, faults: list[str]) -> Iterator[Utterance]:
     if not path.exists():
         raise AsrError(f"{path}: no such file or folder")
     if not path.is_dir():
-        if path.suffix.lower() not in _READERS:
-            raise AsrError(f"{path}: not a corpus; give a folder, or a file that ends in {', '.join(_READERS)}")
-        return _READERS[path.suffix.lower()](path, faults)
+        for ending in filter(path.name.lower().endswith, _READERS):
+            return _READERS[ending](path, faults)
+        raise AsrError(f"{path}: not a corpus; give a folder, or a file that ends in {', '.join(_READERS)}")
     if (path / "wav.scp").exists():
         return read_kaldi(path, faults)
     files = list(find_files(path))
     if any(file.name.endswith(".trans.txt") for file in files):
         return read_librispeech(files, faults)
-    sheets = [file for file in files if file.parent == path and file.suffix.lower() in _READERS]
-    if named := [sheet for sheet in sheets if sheet.stem.lower() in ("metadata", "manifest")]:
+    sheets = [file for file in files if file.parent == path and file.name.lower().endswith(MANIFEST_ENDINGS)]
+    sheets = [file for file in sheets if not file.name.startswith("~$")]  # Excel's mark for a workbook that is open
+    if named := [sheet for sheet in sheets if sheet.stem.lower().removesuffix(".jsonl") in ("metadata", "manifest")]:
         return _read(named[0], faults)
     pairs_faults: list[str] = []
     if (pairs := list(read_pairs(path, files, pairs_faults))) or not sheets:

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from asr.data.rows import find_audio, parse_seconds
+from asr.data.columns import Channels, parse_seconds
+from asr.data.rows import find_audio, recipe_folders
 from asr.data.utterance import BadRow, Utterance
 from asr.errors import AsrError
 from asr.files import is_audio, numbered_lines, read_text
@@ -18,7 +19,10 @@ def read_kaldi(folder: Path, faults: list[str]) -> Iterator[Utterance]:
 
     recordings, texts = _read_table(folder / "wav.scp", faults), _read_table(folder / "text", faults)
     segments, speakers = optional("segments"), optional("utt2spk")
-    folders = [str(folder), os.path.join(folder, os.pardir), os.path.join(folder, os.pardir, os.pardir)]
+    sides = {name: "".join(row.lower().split()[1:2]) for name, (_, row) in optional("reco2file_and_channel").items()}
+    if "0" not in sides.values():  # NIST's channels count from 1
+        sides = {name: f"ch{side}" if side.isdecimal() else side for name, side in sides.items()}
+    folders, channels = recipe_folders(folder), Channels(sides.values())
     for name, (origin, text) in texts.items():
         blamed, recording, start, seconds = origin, name, 0.0, None
         try:
@@ -34,7 +38,8 @@ def read_kaldi(folder: Path, faults: list[str]) -> Iterator[Utterance]:
                 raise BadRow(f"{recording} is a shell command, which is never run; convert it to an audio file first")
             speaker = speakers[name][1] if name in speakers else None
             audio = find_audio(location, folders)
-            yield Utterance(name, audio, " ".join(text.split()), origin, speaker, start, seconds, bool(segments))
+            part = start, seconds, bool(segments), channels.of(sides.get(recording, ""), audio)
+            yield Utterance(name, audio, " ".join(text.split()), origin, speaker, *part)
         except BadRow as error:
             faults.append(f"{blamed}: {error}")
     faults += [

@@ -1,18 +1,14 @@
 """Downloads, verifies and unpacks the subsets of LibriSpeech that are missing."""
 
 import hashlib
-import http.client
 import logging
 import re
 import shutil
 import tarfile
-import time
-import urllib.error
 import urllib.request
 from pathlib import Path
 
-from tqdm import tqdm
-
+from asr.download import NETWORK_ERRORS, TIMEOUT_SECONDS, download
 from asr.errors import AsrError, UsageError, cause, suggestion
 
 # Each subset's resource number at openslr.org. Resource 31 is Mini LibriSpeech.
@@ -21,9 +17,6 @@ SUBSETS = {
     **dict.fromkeys(["train-clean-100", "train-clean-360", "train-other-500"], 12),
     **dict.fromkeys(["train-clean-5", "dev-clean-2"], 31),
 }
-_ATTEMPTS = 5  # in a row without a new byte
-_TIMEOUT_SECONDS = 60
-_NETWORK_ERRORS = (OSError, http.client.HTTPException)
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +32,7 @@ def fetch_subset(name: str, data: Path, mirror: str) -> Path:
         data.mkdir(parents=True, exist_ok=True)
         if not was_there:
             logger.info("downloading %s/%s", base, archive.name)
-            _download(f"{base}/{archive.name}", partial)
+            download(f"{base}/{archive.name}", partial)
         with (archive if was_there else partial).open("rb") as file:
             is_intact = hashlib.file_digest(file, "md5").hexdigest() == expected
         if not is_intact:
@@ -56,42 +49,13 @@ def fetch_subset(name: str, data: Path, mirror: str) -> Path:
 def _published_checksum(base: str, file_name: str) -> str:
     url = f"{base}/md5sum.txt"
     try:
-        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
             listing = response.read(2**20).decode(errors="replace")
-    except _NETWORK_ERRORS as error:
+    except NETWORK_ERRORS as error:
         raise AsrError(f"{file_name} is needed, but {url} cannot be reached: {cause(error)}") from error
     if not (match := re.search(rf"^([0-9a-f]{{32}})\s+\*?{re.escape(file_name)}\s*$", listing, re.MULTILINE)):
         raise AsrError(f"{url}: lists no checksum for {file_name}")
     return match[1]
-
-
-def _download(url: str, partial: Path) -> None:
-    partial.touch()
-    failures = 0
-    while True:
-        had = partial.stat().st_size
-        try:
-            return _continue_download(url, partial, had)
-        except _NETWORK_ERRORS as error:
-            if isinstance(error, urllib.error.HTTPError) and error.code == 416:
-                return None  # there is nothing after what we have
-            failures = 0 if partial.stat().st_size > had else failures + 1
-            if failures >= _ATTEMPTS:
-                raise AsrError(f"{url}: {cause(error)}; the same command goes on from where it broke") from error
-            time.sleep(0.25 * failures**2)
-
-
-def _continue_download(url: str, partial: Path, had: int) -> None:
-    request = urllib.request.Request(url, headers={"Range": f"bytes={had}-"} if had else {})
-    with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-        had = had if response.status == 206 else 0  # a server may ignore the range
-        total = had + int(response.headers["Content-Length"]) if response.headers["Content-Length"] else None
-        bar = tqdm(total=total, initial=had, unit="B", unit_scale=True, disable=None, leave=False)
-        with bar, partial.open("ab" if had else "wb") as file:
-            while chunk := response.read1(2**20):
-                bar.update(file.write(chunk))
-    if total is not None and partial.stat().st_size < total:
-        raise ConnectionError("the connection closed early")
 
 
 def _unpack(archive: Path, name: str, data: Path) -> Path:

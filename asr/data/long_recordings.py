@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asr.audio.recording import Recording
+from asr.data.corpus import MANIFEST_ENDINGS
 from asr.errors import AsrError
 from asr.files import find_files, is_audio
 
 TEXT_SUFFIXES = (".txt", ".srt", ".vtt")  # in order of preference
-_MANIFEST_ENDINGS = (".jsonl", ".json", ".csv", ".tsv", ".trans.txt", "wav.scp")
+_MANIFEST_ENDINGS = (*MANIFEST_ENDINGS, ".trans.txt", "wav.scp")
 _PROBED_FILES, _PROBED_RECORDINGS = 2000, 20
 
 

@@ -17,6 +17,7 @@ class Utterance:
     start: float = 0.0
     seconds: float | None = None  # as the manifest states it
     is_excerpt: bool = False  # otherwise the whole file is used, whatever length the manifest states
+    channel: int | None = None  # counted from 1; otherwise all are mixed
 
     @property
     def key(self) -> str:
@@ -25,7 +26,8 @@ class Utterance:
 
     def recording(self) -> Recording:
         seconds = self.seconds if self.is_excerpt else None
-        return Recording(self.audio, name=f"{self.origin}: {self.audio}", start=self.start, seconds=seconds)
+        name = f"{self.origin}: {self.audio}"
+        return Recording(self.audio, name=name, start=self.start, seconds=seconds, channel=self.channel)
 
 
 class BadRow(Exception):

@@ -104,6 +104,7 @@ class DecoderConfig:
     feed_forward: Count = 2048
     positions: Sinusoids | LearnedPositions | NoPositions = Sinusoids()
     scale_embeddings: bool = True
+    tie_embeddings: bool = True  # one matrix embeds tokens and scores them
     attention: Softmax | LocationAware | Monotonic = Softmax()
     views: Literal["last", "reversed", "parallel", "learned"] = "last"
     generation: Literal["autoregressive", "predicted-length", "cut-at-stop"] = "autoregressive"

@@ -41,6 +41,7 @@ class Decoder(nn.Module):
     def __init__(self, config: ModelConfig, positions: Positions, attentions: Sequence[CrossAttention]) -> None:
         super().__init__()
         self.embedding = TiedEmbedding(config.vocabulary, config.width)
+        self.output = None if config.decoder.tie_embeddings else TiedEmbedding(config.vocabulary, config.width)
         self.scale = config.width**0.5 if config.decoder.scale_embeddings else 1.0
         self.positions = positions
         self.dropout = nn.Dropout(config.dropout)
@@ -75,7 +76,7 @@ class Decoder(nn.Module):
         return Decoded(self.norm(x).unflatten(1, shape), attention.unflatten(1, shape))
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return self.embedding.logits(hidden)
+        return (self.output or self.embedding).logits(hidden)
 
     def point(self, scores: Tensor, hidden: Tensor, allowed: Tensor) -> Tensor:
         """Log-probabilities [..., V], with the pointer's copies of the `allowed` tokens mixed in."""

@@ -2,14 +2,17 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import accumulate, groupby, pairwise
+from typing import Any, NamedTuple
 
 from asr.errors import UsageError
+from asr.schema import parse
+from asr.text.line_breaks import break_points
 from asr.text.punctuation import ends_clause, ends_sentence
-from asr.transcribe.transcript import Transcript, Word
+from asr.transcribe.transcript import Segment, Transcript, Word
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,14 @@ class CueLimits:
     reading_speed: float = 17.0  # characters a second
     min_seconds: float = 5 / 6
     max_seconds: float = 7.0
+    words: int | None = None  # in a cue
+    keep_lines: bool = False  # each segment is one cue, however long
 
     def __post_init__(self) -> None:
-        if not (10 <= self.line_width <= 200 and 1 <= self.lines <= 4):
-            raise UsageError("a subtitle has 1 to 4 lines, of 10 to 200 characters")
+        if not (10 <= self.line_width <= 1000 and 1 <= self.lines <= 10):
+            raise UsageError("a subtitle has 1 to 10 lines, of 10 to 1000 characters")
+        if self.words is not None and self.words < 1:
+            raise UsageError("a subtitle has at least one word")
         if not 1 <= self.reading_speed <= 1000:
             raise UsageError("the reading speed must be from 1 to 1000 characters a second")
         if not 0 <= self.min_seconds <= self.max_seconds <= 60 or self.max_seconds < 0.1:
@@ -60,25 +67,69 @@ class CueLimits:
         return max(self.min_seconds, characters / self.reading_speed)
 
 
+# The names of the flags and of the Python options.
+CUE_OPTIONS = {
+    "max_line_width": "line_width",
+    "max_line_count": "lines",
+    "max_reading_speed": "reading_speed",
+    "min_cue_seconds": "min_seconds",
+    "max_cue_seconds": "max_seconds",
+    "max_words_per_line": "words",
+    "keep_lines": "keep_lines",
+}
+
+
+def cue_limits_from(options: Mapping[str, Any]) -> CueLimits:
+    given = {field: options[name] for name, field in CUE_OPTIONS.items() if options.get(name) is not None}
+    return parse(CueLimits, given)
+
+
 class Cue(NamedTuple):
     start: int  # milliseconds
     end: int
     lines: list[str]
+    words: Sequence[Word] = ()
+    speaker: str | None = None
 
 
-def make_cues(transcript: Transcript, limits: CueLimits) -> list[Cue]:
-    """In order. Only cues of different channels can overlap, as their speakers did."""
+def make_cues(transcript: Transcript, limits: CueLimits, names_in_text: bool = True) -> list[Cue]:
+    """In order, each of one speaker. Only cues of different channels can overlap, as their speakers did."""
     cues = list[Cue]()
     for channel in dict.fromkeys(segment.channel for segment in transcript.segments):
-        label = "" if channel is None else f"[{channel}] "
-        width = limits.line_width - len(label)
-        segments = [segment for segment in transcript.segments if segment.channel == channel]
-        words = [piece for segment in segments for word in segment.words for piece in _fit_word(word, width)]
-        groups = [words[first:last] for first, last in pairwise(_best_cuts(words, limits, width, transcript.duration))]
-        texts = [_wrap(group, width) for group in groups]
-        texts = [[label + lines[0], *lines[1:]] for lines in texts]
-        cues += _time_cues(groups, texts, limits, transcript.duration)
+        margin = "" if channel is None or transcript.speakers else f"[{channel}] "
+        width, untimed = limits.line_width - len(margin), list[Cue]()
+        segments = [segment for segment in transcript.segments if segment.channel == channel and segment.text.strip()]
+        turns = [
+            list(turn) for _, turn in groupby(segments, lambda each: id(each) if limits.keep_lines else each.speaker)
+        ]
+        for turn, bound in zip(turns, [*(turn[0].start for turn in turns[1:]), transcript.duration], strict=False):
+            words = [piece for segment in turn for word in _unbreakable(segment) for piece in _fit_word(word, width)]
+            speaker = turn[0].speaker
+            name = list(_fit_word(Word(f"{speaker}:", 0, 0, 1), width)) if speaker and names_in_text else []
+            indent = sum(len(each.word) for each in name)
+            cuts = [0, len(words)] if limits.keep_lines else _best_cuts(words, limits, width, bound, indent)
+            for first, *others in (words[start:end] for start, end in pairwise(cuts)):
+                lines = _wrap([*name, replace(first, word=f" {first.word.lstrip()}"), *others], width)
+                untimed.append(Cue(0, 0, [margin + lines[0], *lines[1:]], [first, *others], speaker))
+        cues += _time_cues(untimed, limits, transcript.duration)
     return sorted(cues, key=lambda cue: cue.start)
+
+
+def _unbreakable(segment: Segment) -> Iterator[Word]:
+    """Without spaces, a model's words are tokens, which begin and end anywhere. These run from break to break."""
+    text = "".join(word.word for word in segment.words)
+    if (points := break_points(text, segment.language)) is None:
+        yield from segment.words
+        return
+    offsets = [0, *accumulate(len(word.word) for word in segment.words)]
+
+    def time(offset: int, side: int) -> float:
+        index = bisect_right(offsets, offset - side) - 1
+        word = segment.words[index]
+        return word.start + (word.end - word.start) * (offset - offsets[index]) / len(word.word)
+
+    for first, last in pairwise(sorted({0, *points, len(text)})):
+        yield Word(text[first:last], time(first, 0), time(last, 1), 1.0)
 
 
 def _fit_word(word: Word, width: int) -> Iterator[Word]:
@@ -89,17 +140,18 @@ def _fit_word(word: Word, width: int) -> Iterator[Word]:
         yield replace(word, word=piece, start=word.start + index * share, end=word.start + (index + 1) * share)
 
 
-def _best_cuts(words: Sequence[Word], limits: CueLimits, width: int, duration: float) -> list[int]:
+def _best_cuts(words: Sequence[Word], limits: CueLimits, width: int, bound: float, indent: int) -> list[int]:
     """The cheapest way to cut, by dynamic programming: the index of each cue's first word, and then the end."""
     costs, backpointers = [0.0] + [math.inf] * len(words), [0] * (len(words) + 1)
-    starts = [*(word.start for word in words), duration]
+    starts = [*(word.start for word in words), bound]
     for first in range(len(words)):
-        lines, column, characters, inner_cost = 1, 0, 0, 0.0
-        for last in range(first, len(words)):
+        lines, column, characters, inner_cost = 1, indent, 0, 0.0
+        for last in range(first, min(len(words), first + (limits.words or len(words)))):
             word, size = words[last], len(words[last].word.lstrip())
-            if column and column + len(word.word) > width:
+            spaced = len(word.word) if last > first else size + 1
+            if column and column + spaced > width:
                 lines, column = lines + 1, 0
-            column += len(word.word) if column else size
+            column += spaced if column else size
             characters += len(word.word) if characters else size
             if last > first and (lines > limits.lines or word.end - starts[first] > limits.max_seconds):
                 break
@@ -134,23 +186,26 @@ def _wrap(words: Sequence[Word], width: int) -> list[str]:
     for last in range(1, len(words) + 1):
         pause = words[last].start - words[last - 1].end if last < len(words) else 0.0
         break_cost = _break_cost(words[last - 1], pause)
-        texts = {first: "".join(word.word for word in words[first:last]).strip() for first in best}
+        texts = {
+            first: "".join(word.word for word in words[first:last]).strip() for first in best if last - first <= width
+        }
         best[last] = min(
             (count + 1, cost + _CUES.line_balance_cost * (len(text) / width) ** 2 + break_cost, [*lines, text])
             for first, (count, cost, lines) in best.items()
-            if len(text := texts[first]) <= width
+            if first in texts and len(text := texts[first]) <= width
         )
     return best[len(words)][2]
 
 
-def _time_cues(groups: list[list[Word]], texts: list[list[str]], limits: CueLimits, duration: float) -> Iterator[Cue]:
+def _time_cues(cues: Sequence[Cue], limits: CueLimits, duration: float) -> Iterator[Cue]:
     """A cue that needs more time is held into the pause after it, and failing that shown a little early."""
-    previous, max_duration = 0, math.floor(limits.max_seconds * 1000)
-    bounds = [*(round(group[0].start * 1000) for group in groups[1:]), math.floor(duration * 1000)]
-    for group, lines, bound in zip(groups, texts, bounds, strict=False):
+    previous, max_duration = 0, math.floor((duration if limits.keep_lines else limits.max_seconds) * 1000)
+    bounds = [*(round(cue.words[0].start * 1000) for cue in cues[1:]), math.floor(duration * 1000)]
+    for cue, bound in zip(cues, bounds, strict=False):
+        group, lines = cue.words, cue.lines
         needed = min(max_duration, math.ceil(1000 * limits.seconds_to_read(len(" ".join(lines)))))
         start = max(previous, round(group[0].start * 1000))
         end = min(max(round(group[-1].end * 1000), start + needed), start + max_duration, bound)
         start = min(start, max(end - needed, start - round(1000 * _CUES.max_lead), previous))
         previous = max(end, start + 1)
-        yield Cue(start, previous, lines)
+        yield cue._replace(start=start, end=previous)

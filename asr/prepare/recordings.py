@@ -17,7 +17,7 @@ from asr.errors import AsrError, UsageError
 from asr.families.base.model import SpeechModel
 from asr.files import file_identity, read_json, read_text, replacing, write_text
 from asr.prepare.cutting import Cut, Cutter, LeftOut
-from asr.text.pairing import written_words
+from asr.text.scripts import written_words
 from asr.transcribe.batching import BatchTranscriber
 from asr.transcribe.options import Callbacks, Options
 

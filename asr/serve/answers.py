@@ -1,46 +1,93 @@
 """A transcript in the shapes that the page and OpenAI's clients expect."""
 
-from collections.abc import Collection
-from dataclasses import asdict
-from math import ceil
+from collections.abc import Collection, Sequence
+from math import ceil, log
 from pathlib import PureWindowsPath
-from typing import Any
+from string import ascii_uppercase
+from typing import Any, NamedTuple
 
-from asr.output.formats import FORMATS, Layout, bare_word
+from asr.output.formats import FORMATS, bare_word, word_fields
+from asr.output.layout import Layout
 from asr.text.languages import LANGUAGE_NAMES
-from asr.transcribe.transcript import Transcript
+from asr.transcribe.transcript import Segment, Transcript
+
+# OpenAI's labels: A to Z, and then AA.
+_SPEAKER_LETTERS = [first + second for first in ("", *"ABC") for second in ascii_uppercase]
 
 
 def for_page(transcript: Transcript, name: str) -> dict[str, Any]:
-    """With the text of every format, so that the server keeps nothing for a later download."""
     return {
         "language": transcript.language,
         "duration": transcript.duration,
-        "segments": [{"language": s.language, "words": [*map(vars, s.words)]} for s in transcript.segments],
+        "segments": list(map(page_segment, transcript.segments)),
         "warnings": transcript.warnings,
         "disagreements": [{"start": each.start, "text": str(each)} for each in transcript.disagreements],
         "files": {form: write(transcript, Layout(PureWindowsPath(name).stem)) for form, write in FORMATS.items()},
     }
 
 
-def for_openai(transcript: Transcript, task: str, form: str, granularities: Collection[str]) -> str | dict[str, Any]:
-    """Plain text, or a JSON body."""
-    if form == "text":
-        return f"{transcript.text}\n"
-    if form in ("srt", "vtt"):
-        return FORMATS[form](transcript, Layout())
-    body: dict[str, Any] = {"text": transcript.text}
-    if task == "transcribe":
-        body["usage"] = {"type": "duration", "seconds": ceil(transcript.duration)}
-    if form != "verbose_json":
+def page_segment(segment: Segment) -> dict[str, Any]:
+    return {"language": segment.language, "words": list(map(word_fields, segment.words))}
+
+
+class OpenAiAnswer(NamedTuple):
+    """What a request asks to be answered with."""
+
+    task: str
+    form: str
+    granularities: Collection[str]
+    with_logprobs: bool
+
+    def whole(self, transcript: Transcript) -> str | dict[str, Any]:
+        """Plain text, or a JSON body."""
+        if self.form == "text":
+            return f"{transcript.text}\n"
+        if self.form in ("srt", "vtt"):
+            return FORMATS[self.form](transcript, Layout())
+        body: dict[str, Any] = {"text": transcript.text}
+        if self.task == "transcribe":
+            body["usage"] = {"type": "duration", "seconds": ceil(transcript.duration)}
+        if self.form == "json":
+            return body | (self._extras(transcript) if self.task == "transcribe" else {})
+        body |= {"task": self.task, "duration": transcript.duration}
+        if self.form == "diarized_json":
+            return body | {"segments": [_diarized(each) for each in transcript.segments]}
+        code = "en" if self.task == "translate" else transcript.language or ""
+        body["language"] = LANGUAGE_NAMES.get(code, code).lower()
+        if "segment" in self.granularities:
+            own = ("words", "language", "channel", "speaker")
+            rows = (vars(segment).items() for segment in transcript.segments)
+            body["segments"] = [{"seek": 0} | {key: value for key, value in row if key not in own} for row in rows]
+        if "word" in self.granularities:
+            words = (word for segment in transcript.segments for word in segment.words)
+            body["words"] = [{"word": bare_word(word.word), "start": word.start, "end": word.end} for word in words]
         return body
-    code = "en" if task == "translate" else transcript.language or ""
-    body |= {"task": task, "language": LANGUAGE_NAMES.get(code, code).lower(), "duration": transcript.duration}
-    if "segment" in granularities:
-        own = ("words", "language", "channel")
-        rows = (asdict(segment).items() for segment in transcript.segments)
-        body["segments"] = [{"seek": 0} | {key: value for key, value in row if key not in own} for row in rows]
-    if "word" in granularities:
-        words = (word for segment in transcript.segments for word in segment.words)
-        body["words"] = [{"word": bare_word(word.word), "start": word.start, "end": word.end} for word in words]
-    return body
+
+    def delta(self, segments: Sequence[Segment], is_first: bool) -> dict[str, Any]:
+        text = "".join(each.text for each in segments)
+        return {"type": "transcript.text.delta", "delta": text.lstrip() if is_first else text} | self._logprobs(
+            segments
+        )
+
+    def last_events(self, transcript: Transcript) -> list[dict[str, Any]]:
+        segments = [_diarized(each) for each in transcript.segments if self.form == "diarized_json"]
+        return [*segments, {"type": "transcript.text.done", "text": transcript.text} | self._extras(transcript)]
+
+    def _extras(self, transcript: Transcript) -> dict[str, Any]:
+        codes = dict.fromkeys(filter(None, [transcript.language, *(each.language for each in transcript.segments)]))
+        return {"languages": [{"code": code} for code in codes]} | self._logprobs(transcript.segments)
+
+    def _logprobs(self, segments: Sequence[Segment]) -> dict[str, Any]:
+        """A word stands for a token, since words are what we score."""
+        rows = [
+            {"token": word.word, "bytes": [*word.word.encode()], "logprob": log(max(word.probability, 1e-4))}
+            for segment in (segments if self.with_logprobs else ())
+            for word in segment.words
+        ]
+        return {"logprobs": rows} if self.with_logprobs else {}
+
+
+def _diarized(segment: Segment) -> dict[str, Any]:
+    number = int((segment.speaker or "1").split()[-1])
+    fields = {"id": f"seg_{segment.id}", "start": segment.start, "end": segment.end, "text": segment.text.strip()}
+    return {"type": "transcript.text.segment", **fields, "speaker": _SPEAKER_LETTERS[number - 1]}

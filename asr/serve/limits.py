@@ -12,3 +12,4 @@ class Limits:
     backlog_seconds: float = 600  # of a stream's audio that is not yet decoded
     idle_seconds: float = 60  # for which a stream or an upload may send nothing
     text_bytes: int = 8 << 20  # in one field or message
+    transcript_bytes: int = 32 << 20  # in the field that holds one; an hour takes under 1 MB

@@ -3,9 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from asr.errors import UsageError
+from asr.families import FAMILIES
+from asr.families.base.family import Card
 from asr.families.base.model import SpeechModel
+from asr.families.hub import is_here
+from asr.text.languages import LANGUAGE_NAMES
 
 
 class ModelRegistry:
@@ -30,3 +35,15 @@ class ModelRegistry:
         if (label := self.label(name)) not in self._loaded:
             self._loaded[label] = self._load(self._sources[label])
         return self._loaded[label]
+
+    def menu(self) -> list[dict[str, Any]]:
+        """For the page: what each model is good for, what is still to be downloaded, and its languages by name."""
+        cards, rows = {name: card for family in FAMILIES for name, card in family.cards.items()}, []
+        for label, source in self._sources.items():
+            card, model = cards.get(source, Card("", 0, LANGUAGE_NAMES)), self._loaded.get(label)
+            codes = (model.tokenizer.languages or [model.tokenizer.language]) if model else card.languages
+            languages = {code: name for code, name in LANGUAGE_NAMES.items() if code in codes}
+            languages |= {"zh-CN": "Chinese (simplified)", "zh-TW": "Chinese (traditional)"} if "zh" in codes else {}
+            facts = {"purpose": card.purpose, "megabytes": card.megabytes, "is_here": bool(model or is_here(source))}
+            rows.append({"label": label, **facts, "languages": sorted(languages.items(), key=lambda each: each[1])})
+        return rows

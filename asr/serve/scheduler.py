@@ -3,24 +3,28 @@
 Each of the three has one thread. A later kind gives way between two decoder steps, but keeps a share of the time.
 """
 
+import asyncio
 import threading
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from asr.audio.recording import Recording
 from asr.errors import AsrError
 from asr.families.base.model import SpeechModel
 from asr.serve.upload import Upload
-from asr.transcribe.batching import BatchTranscriber
+from asr.transcribe.batching import EAGER, BatchingConfig, BatchTranscriber
 from asr.transcribe.options import Callbacks, Options
-from asr.transcribe.transcript import Transcript
+from asr.transcribe.transcript import Segment, Transcript
 
 _LIVE, _SHORT, _LONG = range(3)
+_SECONDS_BETWEEN_REPORTS = 0.25
+_WATCHED = replace(EAGER, longest_pool=120.0)  # so that text and progress come every few seconds
 
 T = TypeVar("T")
 Work = Callable[[SpeechModel, Options, Upload, Callbacks], Any]
@@ -39,16 +43,34 @@ class Task:
     upload: Upload  # closed when the task ends
     work: Work | None = None  # None transcribes, which is the work that can be batched
     is_brief: bool = False  # whatever the recording's length
+    is_watched: bool = False  # its first text is wanted soon, at some cost in speed
     result: Future = field(default_factory=Future)
+    segments: list[Segment] = field(default_factory=list)  # so far
     done_seconds: float = 0.0
     is_abandoned: bool = False
+
+    @property
+    def is_waiting(self) -> bool:
+        return not (self.result.running() or self.result.done())
+
+    async def watch(self) -> AsyncIterator[list[Segment]]:
+        """The further segments, if any, a few times a second until there is a result."""
+        loop, ended, count, is_done = asyncio.get_running_loop(), asyncio.Event(), 0, False
+        self.result.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(ended.set))
+        while not is_done:
+            is_done, further = self.result.done(), self.segments[count:]
+            count += len(further)
+            yield further
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ended.wait(), _SECONDS_BETWEEN_REPORTS)
 
     def abandon(self) -> None:
         self.is_abandoned = True
         self.result.cancel()
 
     def shares_batch(self, other: "Task") -> bool:
-        return not (self.work or other.work) and (self.model, self.options) == (other.model, other.options)
+        ours, theirs = ((each.model, each.options, each.is_watched) for each in (self, other))
+        return not (self.work or other.work) and ours == theirs
 
 
 class Scheduler:
@@ -114,10 +136,24 @@ class Scheduler:
 
         callbacks = Callbacks(progress, pause)
         if first.work:
-            return iter([first.work(first.model, first.options, first.upload, callbacks)])
-        return BatchTranscriber(first.model, first.options, callbacks).transcribe(
-            task.upload.recording() for task in tasks
-        )
+            yield first.work(first.model, first.options, first.upload, callbacks)
+            return
+        config = _WATCHED if first.is_watched else BatchingConfig()
+        events = BatchTranscriber(first.model, first.options, callbacks, config).events(map(self._recording, tasks))
+        for task in tasks:
+            while isinstance(event := next(events), Segment):
+                task.segments.append(event)
+            yield event
+        events.close()
+
+    def _recording(self, task: Task) -> Recording:
+        """Reading a long silence has no decoder steps to stop between."""
+
+        def check() -> None:
+            if task.is_abandoned or self._is_closed:
+                raise AsrError("cancelled")
+
+        return task.upload.recording(on_block=check)
 
     @contextmanager
     def _turn(self, priority: int) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import os
 import struct
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
@@ -37,17 +37,20 @@ class Upload:
         else:
             self.is_short = self.seconds <= config.max_short_seconds
 
-    def recording(self, start: float = 0.0, seconds: float | None = None) -> Recording:
+    def recording(
+        self, start: float = 0.0, seconds: float | None = None, on_block: Callable[[], None] = lambda: None
+    ) -> Recording:
         """A header can understate the length, so reading ends just past the limit."""
         self.file.seek(0)
-        return Recording(self.file, name=self.name, start=start, seconds=seconds or 3600 * self._max_hours + 1)
+        seconds = seconds or 3600 * self._max_hours + 1
+        return Recording(self.file, name=self.name, start=start, seconds=seconds, on_block=on_block)
 
     def check_length(self, seconds: float) -> None:
         if seconds > 3600 * self._max_hours:
             raise OverLimit(f"{self.name}: longer than the limit of {self._max_hours:g} hours")
 
     def as_wav(self) -> Iterator[bytes]:
-        """For a format that a browser cannot play. The header gives no length, so the player reads to the end."""
+        """What the model hears, for a browser to play and seek in exactly. The header gives no length."""
         fmt_chunk = struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16)
         yield b"RIFF\xff\xff\xff\xffWAVEfmt " + fmt_chunk + b"data\xff\xff\xff\xff"
         with self.file:

@@ -1,8 +1,6 @@
 """Aligns the words of a reference text (`written`) with those of a hypothesis (`heard`)."""
 
-import html
-import re
-import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -11,14 +9,9 @@ from typing import NamedTuple
 
 import jiwer
 
-from asr.errors import UsageError
-from asr.text.normalise import fold, scoring_words
+from asr.text.normalise import fold
 
-MAX_CHARACTERS = 10_000_000  # about 200 hours of speech
 _LAST_STAGE = 2  # the stages: long runs by edit distance, long runs by difflib, any runs by edit distance
-_FORMAT_PROBE_LINES = 50  # a subtitle file has a timing line among these
-_BEFORE_OPENING = re.compile(r"(?<=[，。、；：！？」』）”])(?=[「『（《“])")
-_TIMING_LINE = re.compile(r"(\d+:)?\d\d:\d\d[.,]\d+ *--> *(\d+:)?\d\d:\d\d[.,]\d+")
 
 
 @dataclass(frozen=True)
@@ -29,15 +22,11 @@ class PairingConfig:
     max_length_ratio: int = 2  # longer side to shorter, both in words and in letters
     ratio_slack_words: int = 3  # allowed beyond that ratio, since many words can spell one number
     letters_per_digit: int = 5  # about the length of a digit that is spelled out
+    min_unspoken_words: int = 50  # beyond that ratio, for a text to count as a book of which a part is read
     passage_positions: int = 20  # about so many are tried for a passage, since each costs a pass over the words
 
 
 _PAIRING = PairingConfig()
-
-
-class Written(NamedTuple):
-    text: str  # with its leading space, if it has one
-    line: int
 
 
 class Pair(NamedTuple):
@@ -48,51 +37,36 @@ class Pair(NamedTuple):
     is_equal: bool = False
 
 
-def written_words(text: str) -> list[Written]:
-    """Split as a transcript is. Of a subtitle file, only the cues' text counts."""
-    if len(text) > MAX_CHARACTERS:
-        raise UsageError(f"the text is over the limit of {MAX_CHARACTERS:,} characters")
-    lines = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    words = [Written(word, number) for number, line in _spoken_lines(lines) for word in split_line(line)]
-    if not words:
-        raise UsageError("the text has no words")
-    return words
-
-
-def split_line(line: str) -> list[str]:
-    """At spaces, and at each character of a script without them. Punctuation is no word of its own."""
-    words = list[str]()
-    for spaced in line.split():
-        units = (part for whole in scoring_words(spaced) for part in _BEFORE_OPENING.split(whole))
-        for position, unit in enumerate(units):
-            is_punctuation = not fold(unit) and unicodedata.category(unit[0]) not in ("Ps", "Pi")
-            if words and (is_punctuation or not fold(words[-1])):
-                words[-1] += unit if position else f" {unit}"
-            else:
-                words.append(unit if position else f" {unit}")
-    return words
-
-
 def pair_up(written: Sequence[str], heard: Sequence[str]) -> list[Pair]:
     """Pairs that cover both lists, in order."""
     keys = [[fold(word).replace(" ", "") or "." for word in words] for words in (written, heard)]
     return list(_align(keys[0], keys[1], range(len(written)), range(len(heard)), 0))
 
 
+def spoken_part(written: Sequence[str], heard: Sequence[str]) -> range | None:
+    """Roughly where in a far longer text, such as a book, the heard words are."""
+    if len(written) < _PAIRING.max_length_ratio * len(heard) + _PAIRING.min_unspoken_words:
+        return None
+    ours, theirs = (_runs([fold(word) for word in words]) for words in (written, heard))
+    places = {run: place for place, run in theirs}
+    anchors = [(place, places[run]) for place, run in ours if run in places]
+    starts, reach = [place for place, _ in anchors], _PAIRING.max_length_ratio * len(heard)
+    ends = [bisect_left(starts, start + reach) for start in starts]
+    if not anchors:
+        return None
+    best = max(range(len(anchors)), key=lambda index: ends[index] - index)
+    offsets = sorted(place - other for place, other in anchors[best : ends[best]])
+    low, high = offsets[len(offsets) // 10], offsets[-1 - len(offsets) // 10]  # common phrases match by chance
+    slack = _PAIRING.min_unspoken_words + len(heard) // 10
+    return range(max(0, low - slack), min(len(written), high + len(heard) + slack))
+
+
+def _runs(words: Sequence[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
+    return enumerate(zip(*(words[first:] for first in range(_PAIRING.min_anchor_words + 1)), strict=False))
+
+
 def likeness(a: str, b: str) -> float:
     return SequenceMatcher(None, fold(a).replace(" ", ""), fold(b).replace(" ", ""), autojunk=False).ratio()
-
-
-def _spoken_lines(lines: list[str]) -> Iterator[tuple[int, str]]:
-    if not any(_TIMING_LINE.match(line.strip()) for line in lines[:_FORMAT_PROBE_LINES]):
-        yield from enumerate(lines, start=1)
-        return
-    is_in_cue = False
-    for number, (line, following) in enumerate(pairwise([*lines, ""]), start=1):
-        if _TIMING_LINE.match(line.strip()) or not line:
-            is_in_cue = bool(line)
-        elif is_in_cue and not (line.strip().isdigit() and _TIMING_LINE.match(following.strip())):
-            yield number, html.unescape(re.sub(r"</?[a-z\d][^<>]*>|\{\\[^{}]*\}|\u2060", "", line))
 
 
 def _equal_runs(a: list[str], b: list[str], stage: int) -> list[tuple[int, int, int]]:

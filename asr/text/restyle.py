@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from asr.text.pairing import pair_up, split_line
+from asr.text.pairing import pair_up
 from asr.text.punctuation import MARKS, ends_sentence
+from asr.text.scripts import split_line
 
 _PUNCTUATED = re.compile(rf"[{MARKS}](?![A-Za-z\d])")
 _PARTS = re.compile(rf"""\s*["“«„¿¡]*(.*?)["”»]*([{MARKS}]*)["”»]*""", re.DOTALL)

@@ -15,6 +15,7 @@ class Tokenizer(ABC):
     blank = -1  # CTC's, in a vocabulary that has one
     languages: Mapping[str, int] = {}  # the token of each code; empty for a model of one language
     language: str | None = None  # that one language, if it is known
+    default_language: str | None = None  # that a model of many languages was fine-tuned for
 
     @abstractmethod
     def encode(self, text: str, begins_word: bool = True) -> list[int]: ...
@@ -44,5 +45,6 @@ class Tokenizer(ABC):
         return b"".join(map(self.piece, tokens)).decode(errors="ignore")
 
     def check_language(self, language: str | None) -> str | None:
-        """The code of the language that the user asked for, or else of the model's only one."""
+        """The code of the language that the user asked for, or else of the model's own."""
+        language = self.default_language if language is None else language
         return language_code(language, [self.language] if self.language else self.languages) or self.language

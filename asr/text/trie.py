@@ -1,15 +1,17 @@
 """Hotwords and phrases, as a prefix tree of their tokens."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from asr.errors import UsageError
 from asr.text.normalise import UNSPACED, fold
 from asr.text.tokenizer import Tokenizer
 
 ROOT = 0
+MAX_NODES = 3_000_000  # about a gigabyte; 100,000 rare words in all their letter cases take a third of it
 
 
 class Trie:
@@ -27,17 +29,16 @@ class Trie:
                     self.is_end.append(False)
                 node = self.children[node][token]
             self.is_end[node] = node != ROOT
+            if len(self.children) > MAX_NODES:
+                raise UsageError(
+                    f"the hotwords together are over the limit of {MAX_NODES:,} tokens, in all letter cases"
+                )
 
     @classmethod
     def of_phrases(cls, phrases: Iterable[str], tokenizer: Tokenizer) -> "Trie":
         """In every letter case that a model is likely to write, without the spellings that need a suppressed token."""
         suppressed = set(tokenizer.suppressed)
-        sequences = []
-        for phrase in (" ".join(phrase.split()) for phrase in phrases):
-            for spelling in dict.fromkeys([phrase, fold(phrase), phrase.capitalize(), phrase.title(), phrase.upper()]):
-                sequences.append(tokenizer.encode(spelling) if spelling else [])
-            if UNSPACED.match(phrase):
-                sequences.append(tokenizer.encode(phrase, begins_word=False))
+        sequences = (tokens for phrase in phrases for tokens in _spellings(" ".join(phrase.split()), tokenizer))
         return cls(tokens for tokens in sequences if suppressed.isdisjoint(tokens))
 
     def step(self, node: int, token: int) -> int:
@@ -49,3 +50,10 @@ class Trie:
         counts = np.array(list(map(len, self.children)))
         edges = np.array([edge for children in self.children for edge in children.items()], np.int64).reshape(-1, 2)
         return np.stack([counts.cumsum() - counts, counts, np.array(self.is_end)], axis=1), edges
+
+
+def _spellings(phrase: str, tokenizer: Tokenizer) -> Iterator[list[int]]:
+    cases = dict.fromkeys([phrase, fold(phrase), phrase.capitalize(), phrase.title(), phrase.upper()])
+    yield from map(tokenizer.encode, filter(None, cases))
+    if UNSPACED.match(phrase):
+        yield tokenizer.encode(phrase, begins_word=False)

@@ -1,40 +1,40 @@
 """Gathers windows from any number of recordings into batches, holding only a few batches of audio at a time."""
 
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from math import ceil
-from typing import NamedTuple
+from math import ceil, inf
 
 from asr.audio import SAMPLE_RATE
 from asr.audio.recording import Recording
 from asr.audio.windows import Window
-from asr.errors import AsrError, OutOfMemory
+from asr.errors import AsrError, OutOfMemory, UsageError
 from asr.families.base.model import SpeechModel
 from asr.transcribe.fallback import FallbackDecoder, Outcome
 from asr.transcribe.job import Job
 from asr.transcribe.options import Callbacks, Options
 from asr.transcribe.prefetch import Prefetch, chain_ahead
+from asr.transcribe.speakers import SpeakerLabeller
 from asr.transcribe.task import DecodingTask
-from asr.transcribe.transcript import Transcript
+from asr.transcribe.transcript import Segment, Transcript
 
 JobWindow = tuple[Job, Window]
 _Read = tuple[Job, Window | None]
-
-
-class _Pool(NamedTuple):
-    windows: list[JobWindow]
-    finished: list[Job]  # wholly read, with no windows in a later pool
-
-
-_NO_POOL = _Pool([], [])
 
 
 @dataclass(frozen=True)
 class BatchingConfig:
     pool_batches: float = 2  # windows are sorted by length within so many; more would pad less, but hold more audio
     reader_windows: int = 32  # that a reader may hold until its recording's turn; about 50 MB
+    first_pool: float = inf  # seconds; each further pool may be `growth` times as long, up to `longest_pool`
+    growth: float = 3.0
+    longest_pool: float = inf
+
+
+# For someone who reads along. The first text comes after one window, and batches then grow to their usual speed.
+EAGER = BatchingConfig(pool_batches=1, first_pool=30.0)
 
 
 class BatchTranscriber:
@@ -47,54 +47,84 @@ class BatchTranscriber:
         callbacks: Callbacks = Callbacks(),
         config: BatchingConfig = BatchingConfig(),
     ) -> None:
+        if options.speaker_names and options.speakers is None:
+            raise UsageError("speaker names need --speakers")
         task = DecodingTask(model, options, callbacks.on_step)
         limits = model.backend.batch_limits(model.max_seconds, model.window_bytes(task.beam_size))
         self._decoder, self._lookahead = FallbackDecoder(task, model), task.lookahead
+        self._labeller = SpeakerLabeller(model, options, callbacks.on_step) if options.speakers else None
         self._options, self._progress, self._language = options, callbacks.on_progress, task.language
-        self._max_seconds, self._pool_seconds = model.max_seconds, config.pool_batches * limits.seconds
+        self._max_seconds = model.max_seconds
+        self._pool_seconds = min(config.pool_batches * limits.seconds, config.longest_pool)
         self._batch_seconds, self._batch_windows = limits.seconds, limits.windows  # lowered when memory runs out
         self._readers, self._pacing, self._config = model.backend.reader_threads, model.backend.pacing, config
+        self._open = deque[Job]()  # begun, and with no result handed over yet
 
     def transcribe(self, recordings: Iterable[Recording]) -> Iterator[Transcript | AsrError]:
-        """One result for each recording, in order, as soon as its pool is decoded."""
-        jobs = (Job(recording, self._language, self._options.n_best) for recording in recordings)
-        with closing(self._windows(jobs)) as windows:
+        """One result for each recording, in order, as soon as it is decoded."""
+        return (event for event in self.events(recordings) if not isinstance(event, Segment))
+
+    def events(self, recordings: Iterable[Recording]) -> Generator[Segment | Transcript | AsrError, None, None]:
+        """For one recording after another, its segments as they come, and then its result."""
+        with closing(self._windows(map(self._begin, recordings))) as windows:
             pools = self._pools(windows)
             # A CPU encodes one pool while it decodes the pool before. Readers have run ahead already.
-            for pool, finished in pools if self._readers else (each for each, _ in pairwise(chain(pools, [_NO_POOL]))):
-                self._decode(pool)
+            for pool in pools if self._readers else (each for each, _ in pairwise(chain(pools, [[]]))):
+                for _ in self._decode(pool):
+                    yield from self._ready()
                 self._lookahead.take([window for _, window in pool])  # a job that failed has left some
                 pool.clear()
-                yield from map(Job.result, finished)
+                yield from self._ready()
 
-    def _pools(self, windows: Iterable[_Read]) -> Iterator[_Pool]:
-        pool, seconds, position = _Pool([], []), 0.0, 0.0
+    def unfinished(self) -> list[tuple[Transcript, bool]]:
+        """After an interruption, what there is of each recording that has had no result, and whether that is all."""
+        return [
+            (job.so_far(), job.is_done and not (job.error or self._labeller or self._options.n_best))
+            for job in list(self._open)
+        ]
+
+    def _begin(self, recording: Recording) -> Job:
+        self._open.append(job := Job(recording, self._options, self._language, self._labeller))
+        return job
+
+    def _ready(self) -> Iterator[Segment | Transcript | AsrError]:
+        while self._open:
+            job, is_done = self._open[0], self._open[0].is_done
+            if not (self._labeller or job.error):
+                yield from job.settle()
+            if not is_done:
+                return
+            result = job.result()
+            if self._labeller and isinstance(result, Transcript):
+                yield from result.segments
+            yield result
+            self._open.popleft()
+
+    def _pools(self, windows: Iterable[_Read]) -> Iterator[list[JobWindow]]:
+        pool, seconds, position, limit = list[JobWindow](), 0.0, 0.0, min(self._config.first_pool, self._pool_seconds)
         for job, window in windows:
             if window is None:
                 self._progress(max(0.0, job.samples_read / SAMPLE_RATE - position) / job.passes)
-                pool.finished.append(job)
                 position = 0.0
                 continue
-            if seconds + window.seconds > self._pool_seconds:
+            if pool and seconds + window.seconds > limit:
                 yield self._expected(pool)
-                pool, seconds = _Pool([], []), 0.0
-            pool.windows.append((job, window))
+                pool, seconds, limit = [], 0.0, min(self._config.growth * limit, self._pool_seconds)
+            pool.append((job, window))
             seconds += window.seconds
             self._progress(max(0.0, window.start - position) / job.passes)  # what the VAD left out
             position = window.start + window.seconds
         yield self._expected(pool)
 
-    def _expected(self, pool: _Pool) -> _Pool:
-        self._lookahead.expect(
-            (each for batch in self._batches(pool.windows) for _, each in batch), self._batch_seconds
-        )
+    def _expected(self, pool: list[JobWindow]) -> list[JobWindow]:
+        self._lookahead.expect((each for batch in self._batches(pool) for _, each in batch), self._batch_seconds)
         return pool
 
     def _windows(self, jobs: Iterable[Job]) -> Generator[_Read, None, None] | Prefetch[_Read]:
         """Each job's windows in order, and then None. With readers, a further pool is read while one is decoded."""
 
         def read(job: Job) -> Iterator[_Read]:
-            yield from ((job, window) for window in job.windows(self._max_seconds, self._options.separate_channels))
+            yield from ((job, window) for window in job.windows(self._max_seconds))
             yield job, None
 
         if not self._readers:
@@ -112,20 +142,21 @@ class BatchTranscriber:
                 return
             yield item
 
-    def _decode(self, pool: Sequence[JobWindow], retries: int = 0) -> None:
-        """Adds each window's segments to its job."""
+    def _decode(self, pool: Sequence[JobWindow], retries: int = 0) -> Iterator[None]:
+        """Adds each window's segments to its job, and yields after each batch."""
         again = list[JobWindow]()
         for batch in self._batches(pool):
             parts = list[JobWindow]()
-            for (job, _), outcome in zip(batch, self._outcomes(batch, retries), strict=True):
+            for (job, window), outcome in zip(batch, self._outcomes(batch, retries), strict=True):
                 job.error = AsrError(f"{job.recording.name}: {outcome.error}") if outcome.error else job.error
-                job.segments += outcome.segments
-                job.alternatives += outcome.alternatives if job.n_best else ()
-                parts += [(job, window) for window in outcome.retries]
+                job.add(window, outcome.segments, outcome.retries)
+                job.alternatives += outcome.alternatives if self._options.n_best else ()
+                parts += [(job, part) for part in outcome.retries]
             self._progress(max(0.0, _seconds(batch) - _seconds(parts)))
             again += parts
+            yield
         if again:
-            self._decode(again, retries + 1)
+            yield from self._decode(again, retries + 1)
 
     def _batches(self, pool: Sequence[JobWindow]) -> Iterator[list[JobWindow]]:
         """Longest first. So a recording's first language is detected from a long window."""

@@ -72,4 +72,5 @@ class FallbackDecoder:
             each for each in window_segments(result, skipped) if is_spoken(each.words, result.no_speech, window)
         ]
         alternatives = [window_alternatives(result, segments, self._tokenizer)] if segments else []
+        segments = list(map(self._task.respeller.segment, segments))
         return Outcome(segments, [window.between(*span) for span in skipped], alternatives=alternatives)

@@ -1,50 +1,101 @@
 """One recording on its way to a transcript."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
+
+import numpy as np
 
 from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.recording import Recording
 from asr.audio.windows import Window, cut_windows
 from asr.errors import AsrError
+from asr.speakers.calls import Call
 from asr.transcribe.alternatives import WindowAlternatives, best_alternatives
 from asr.transcribe.language import LanguageTracker
+from asr.transcribe.options import Options
+from asr.transcribe.speakers import SpeakerLabeller
 from asr.transcribe.transcript import Segment, Transcript
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     recording: Recording
+    options: Options
     language: str | None  # as asked for, or the model's only one
-    n_best: int | None = None
+    labeller: SpeakerLabeller | None = None
     languages: LanguageTracker = field(default_factory=LanguageTracker)
-    segments: list[Segment] = field(default_factory=list)  # in the order that their windows were decoded
     alternatives: list[WindowAlternatives] = field(default_factory=list)
     samples_read: int = 0
     passes: int = 1  # over the recording: one for each channel, when they are kept apart
     error: AsrError | None = None
+    _call: Call | None = None
+    _is_read: bool = False
+    _undecoded: list[float] = field(default_factory=list)  # the starts of windows
+    _waiting: list[Segment] = field(default_factory=list)  # behind an earlier window that is not decoded yet
+    _settled: list[Segment] = field(default_factory=list)
 
-    def windows(self, max_seconds: float, separate_channels: bool) -> Iterator[Window]:
+    @property
+    def is_done(self) -> bool:
+        return self._is_read and (self.error is not None or not self._undecoded)
+
+    def windows(self, max_seconds: float) -> Iterator[Window]:
         try:
-            self.passes = self.recording.channels() if separate_channels else 1
+            self._call = self.labeller.prepare(self.recording) if self.labeller else None
+            self.passes = self.recording.channels() if self.options.separate_channels or self._call else 1
             for channel in range(1, self.passes + 1) if self.passes > 1 else [None]:
-                for window in cut_windows(self._counted_blocks(channel), max_seconds):
+                blocks = self._blocks(channel)
+                blocks = self._call.without_bleed(blocks, channel) if self._call and channel else blocks
+                for window in cut_windows(blocks, max_seconds):
+                    self._undecoded.append(window.start)
                     yield replace(window, channel=channel)
         except AsrError as error:
             self.error = error
+        self._is_read = True
 
-    def result(self) -> Transcript | AsrError:
-        ordered = sorted(self.segments, key=lambda segment: segment.start)
-        segments = [replace(segment, id=index) for index, segment in enumerate(ordered)]
+    def add(self, window: Window, segments: Iterable[Segment], retries: Iterable[Window]) -> None:
+        """What came of a window. The `retries` are parts of it that are still to be decoded."""
+        self._waiting += segments
+        self._undecoded += [each.start for each in retries]
+        self._undecoded.remove(window.start)
+
+    def settle(self) -> list[Segment]:
+        """The further segments before which no other can come, in order and numbered."""
+        frontier = min(self._undecoded, default=inf) if self.passes == 1 or self.is_done else -inf
+        ready = sorted((each for each in self._waiting if each.start < frontier), key=lambda each: each.start)
+        self._waiting = [each for each in self._waiting if each.start >= frontier]
+        further = [replace(each, id=number) for number, each in enumerate(ready, start=len(self._settled))]
+        self._settled += further
+        return further
+
+    def so_far(self) -> Transcript:
+        """Without speakers, which need the whole recording."""
+        self.settle()
+        segments = [*self._settled, *(sorted(self._waiting, key=lambda each: each.start) if self.passes > 1 else ())]
         spoken = Counter(segment.language for segment in segments for _ in segment.words)
         language = max(spoken, key=spoken.__getitem__, default=self.language)
-        alternatives = best_alternatives(self.alternatives, self.n_best) if self.n_best else []
-        duration, warnings = self.samples_read / SAMPLE_RATE, self.recording.warnings
-        return self.error or Transcript(segments, language, duration, warnings, alternatives=alternatives)
+        duration = self.samples_read / SAMPLE_RATE
+        return Transcript(segments, language, duration, self.recording.warnings, _audio=self.recording.path)
 
-    def _counted_blocks(self, channel: int | None) -> Iterator[Samples]:
+    def result(self) -> Transcript | AsrError:
+        if self.error:
+            return self.error
+        n_best = self.options.n_best
+        transcript = replace(self.so_far(), alternatives=best_alternatives(self.alternatives, n_best) if n_best else [])
+        try:
+            return self.labeller.label(transcript, self.recording, self._call) if self.labeller else transcript
+        except AsrError as error:  # the text is worth having without them
+            return replace(transcript, warnings=[*transcript.warnings, f"the speakers are not labelled: {error}"])
+
+    def _blocks(self, channel: int | None) -> Iterator[Samples]:
         self.samples_read = 0
         for block in self.recording.blocks(channel):
+            clips = self.options.clip_timestamps
+            yield _only_clips(block, self.samples_read, clips) if clips else block
             self.samples_read += len(block)
-            yield block
+
+
+def _only_clips(block: Samples, offset: int, timestamps: Sequence[float]) -> Samples:
+    """The rest is silenced, so the VAD leaves it out and times stay those of the recording."""
+    return block * (np.searchsorted(timestamps, (offset + np.arange(len(block))) / SAMPLE_RATE, "right") % 2 == 1)

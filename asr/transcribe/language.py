@@ -1,7 +1,8 @@
 """Follows a recording's language from window to window."""
 
 from collections import defaultdict, deque
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from asr.audio import Samples
 from asr.audio.windows import FRAME_SECONDS, Window
@@ -49,3 +50,9 @@ class LanguageTracker:
             return likeliest
         *_, nearest = min(self._clear, key=lambda each: max(each[0] - end, start - each[1], 0), default=(0, 0, ""))
         return max(known, key=lambda code: probability(code) * (config.neighbour if code == nearest else 1.0))
+
+
+def among(guess: LanguageGuess, possible: Collection[str | None]) -> LanguageGuess:
+    """Given that the language is one of those."""
+    weights = {code: probability + 1e-30 for code, probability in guess.languages.items() if code in possible}
+    return replace(guess, languages={code: weight / sum(weights.values()) for code, weight in weights.items()})

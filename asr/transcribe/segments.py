@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -34,7 +34,7 @@ _CONFIG = SegmentConfig()
 
 def compression_ratio(text: str) -> float:
     """High for text that repeats itself."""
-    return len(text.encode()) / len(zlib.compress(text.encode()))
+    return len(encoded := text.encode(errors="replace")) / len(zlib.compress(encoded))
 
 
 def floored(seconds: float) -> float:
@@ -89,10 +89,21 @@ def window_segments(result: DecodingResult, skipped: Sequence[Span]) -> list[Seg
 
 def plain_segment(number: int, words: Sequence[Word], tokenizer: Tokenizer) -> Segment:
     """Of words that come from no single window."""
+    return with_words(scored_segment(number, words), words, tokenizer)
+
+
+def scored_segment(number: int, words: Sequence[Word]) -> Segment:
+    """Without tokens."""
+    score = sum(math.log(max(word.probability, 1e-4)) for word in words) / len(words)
+    text = "".join(word.word for word in words)
+    return Segment(number, words[0].start, words[-1].end, text, [], [*words], 0, score, compression_ratio(text), 0)
+
+
+def with_words(segment: Segment, words: Sequence[Word], tokenizer: Tokenizer) -> Segment:
+    """Its scores stay."""
     text = "".join(word.word for word in words)
     tokens = [token for word in words for part in tokenizer.spell(word.word) for token in part]
-    score = sum(math.log(max(word.probability, 1e-4)) for word in words) / len(words)
-    return Segment(number, words[0].start, words[-1].end, text, tokens, [*words], 0, score, compression_ratio(text), 0)
+    return replace(segment, start=words[0].start, end=words[-1].end, text=text, tokens=tokens, words=[*words])
 
 
 def sentences(words: Sequence[Word]) -> Iterator[tuple[int, int]]:

@@ -18,9 +18,10 @@ from asr.search.state import Hypothesis
 from asr.text.languages import LANGUAGE_NAMES
 from asr.text.ngram_files import load_language_model
 from asr.text.trie import Trie
-from asr.transcribe.language import LanguageTracker
+from asr.transcribe.language import LanguageTracker, among
 from asr.transcribe.lookahead import Lookahead
 from asr.transcribe.options import Options
+from asr.transcribe.respelling import Respeller
 from asr.transcribe.result import DecodingResult
 
 _OUT_OF_MEMORY = "out of memory on a single window; lower --beam-size, or choose a smaller --model"
@@ -31,11 +32,15 @@ class DecodingTask:
         """Refuses what the model cannot do. `on_step` is called between small pieces of work, and may wait or raise."""
         self._model, self._tokenizer, self._options, self._on_step = model, model.tokenizer, options, on_step
         self.lookahead = Lookahead(model, options.full_window)
-        self.language = model.tokenizer.check_language(options.language)  # None if it is to be detected
+        self._possible = {model.tokenizer.check_language(each) for each in options.languages} - {None}
+        unstated = None if not self._possible else options.languages[0] if len(self._possible) == 1 else "auto"
+        self.language = model.tokenizer.check_language(options.language or unstated)  # None if it is to be detected
+        self.respeller = Respeller(options, model.tokenizer)
         can, is_in_order = model.capabilities, options.task == "transcribe"
         if options.task == "translate" and not can.translates:
             only = LANGUAGE_NAMES.get(model.tokenizer.language or "")
-            raise UsageError(f"this model {f'knows only {only}, so it ' if only else ''}cannot translate")
+            reason = f"knows only {only}" if only else "was trained to transcribe alone"
+            raise UsageError(f"this model {reason}, so it cannot translate")
         for what, is_asked, is_able in (
             ("an initial prompt", (options.initial_prompt or "").strip(), can.takes_prompt),
             ("hotwords", options.hotwords, can.takes_hotwords),
@@ -128,6 +133,7 @@ class DecodingTask:
             guesses = self._model.detect_language(encoded, find_changes and is_open)
             languages: list[str | None] = [self.language] * len(windows)
             if is_open:
+                guesses = [among(guess, self._possible) for guess in guesses] if self._possible else guesses
                 languages = list(map(LanguageTracker.choose, trackers, guesses, encoded.windows))
             hypotheses = self._model.search(encoded, list(map(prompt, languages)), search)
             return self._results(encoded, hypotheses, languages, guesses)

@@ -1,6 +1,9 @@
 """What transcription returns. Times are seconds from the start of the recording."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -9,6 +12,7 @@ class Word:
     start: float
     end: float
     probability: float
+    speaker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,11 @@ class Segment:
     no_speech_prob: float
     language: str | None = None
     channel: int | None = None  # counted from 1, when channels are transcribed separately
+    speaker: str | None = None  # of all its words
+
+
+def spoken_by(segment: Segment, speaker: str | None) -> Segment:
+    return replace(segment, speaker=speaker, words=[replace(word, speaker=speaker) for word in segment.words])
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,21 @@ class Transcript:
     warnings: list[str]
     disagreements: list[Disagreement] = field(default_factory=list)  # only from aligning a text
     alternatives: list[Alternative] = field(default_factory=list)  # only with `n_best`; the first is `text`
+    _audio: str | None = field(default=None, repr=False, compare=False)  # the recording's path, for `write`
 
     @property
     def text(self) -> str:
         return "".join(segment.text for segment in self.segments).strip()
+
+    @property
+    def speakers(self) -> list[str]:
+        """In order of first speech."""
+        return list(dict.fromkeys(segment.speaker for segment in self.segments if segment.speaker is not None))
+
+    def write(self, path: str | os.PathLike[str], **options: Any) -> None:
+        """In the format that the extension names: txt, srt, vtt, tsv, json, ctm, rttm, docx, md or html.
+
+        Options: `speaker_names`, `audio` (the recording's path, for html to play), `word_timestamps` (true by default,
+        for json), `overwrite`, and the subtitle flags of `asr transcribe`, such as `max_line_width`.
+        """
+        import_module("asr.output.writer").write_transcript(self, path, **options)  # which imports this module

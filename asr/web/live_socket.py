@@ -2,12 +2,16 @@
 
 The page sends its settings as JSON, then chunks, then any text to stop. A chunk is its number in 32 bits and then
 16-bit mono samples, all little-endian. The server sends updates, and last the transcript with its count of samples.
+
+A page that names its stream in the settings also gets a heartbeat, with the samples that were received and taken.
+After a break it opens a new socket under that name, which ends the old one, and sends what has no words yet.
 """
 
 import asyncio
 import json
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,6 +20,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from asr.audio.recording import MAX_RATE, MIN_RATE
 from asr.errors import AsrError, OverLimit, UsageError
+from asr.output.formats import word_fields
 from asr.serve.answers import for_page
 from asr.serve.limits import Limits
 from asr.streaming.stream import Stream, StreamConfig
@@ -25,6 +30,7 @@ from asr.web.service import Service, text_field
 @dataclass(frozen=True)
 class LiveSocketConfig:
     behind_threshold: float = 2.0  # seconds of undecoded audio, several of the stream's steps, before the page is told
+    heartbeat: float = 0.5  # seconds
     max_feed: int = int(StreamConfig.max_step)  # whole seconds fed at once; more would not make a step longer
 
 
@@ -60,6 +66,12 @@ class _AudioBuffer:
         self.is_disconnected = True
         self._end()
 
+    async def beat(self) -> None:
+        with suppress(WebSocketDisconnect, RuntimeError):  # the second, from a socket that has just closed
+            while True:
+                await self._socket.send_json({"received": self.samples, "taken": self.samples - len(self._pcm) // 2})
+                await asyncio.sleep(_SOCKET.heartbeat)
+
     async def take(self) -> np.ndarray:
         """Whatever is buffered, so a slow machine takes larger steps. Empty at the end."""
         while not (self._pcm or self.has_ended):
@@ -90,25 +102,44 @@ async def caption(service: Service, socket: WebSocket) -> None:
     await socket.accept()
     with suppress(WebSocketDisconnect):
         try:
-            with service.place("streams"):
-                last = await _serve(service, socket)
+            settings = _settings((await _next_message(socket, service.limits)).get("text"))
+            async with _succeeding(service.streams, text_field(settings, "name")):
+                with service.place("streams"):
+                    last = await _serve(service, socket, settings)
+        except asyncio.CancelledError:
+            return
         except AsrError as error:
             last = {"error": str(error)}
         await socket.send_json(last)
         await socket.close()
 
 
-async def _serve(service: Service, socket: WebSocket) -> dict[str, Any]:
-    settings = _settings((await _next_message(socket, service.limits)).get("text"))
+@asynccontextmanager
+async def _succeeding(streams: dict[str, asyncio.Task], name: str) -> AsyncIterator[None]:
+    """A link that went silent would hold its place until it timed out, and might keep its own successor out."""
+    own, earlier = asyncio.current_task(), streams.get(name)
+    if name and own:
+        streams[name] = own
+    try:
+        if earlier and earlier.cancel():
+            await asyncio.wait([earlier])
+        yield
+    finally:
+        if streams.get(name) is own:
+            del streams[name]
+
+
+async def _serve(service: Service, socket: WebSocket, settings: dict[str, Any]) -> dict[str, Any]:
     buffer = _AudioBuffer(socket, settings["rate"], service.limits)
-    filling = asyncio.create_task(buffer.fill())
+    helpers = [asyncio.create_task(each()) for each in (buffer.fill, *[buffer.beat] * bool(settings.get("name")))]
     try:
         model = await service.model(text_field(settings, "model"))
         stream = await asyncio.to_thread(Stream, model, service.page_options(settings), realtime=False)
         await socket.send_json({"words": [], "tentative": "", "is_behind": False})
         await _decode(service, socket, buffer, stream)
     finally:
-        filling.cancel()
+        for each in helpers:
+            each.cancel()
     result = await asyncio.to_thread(lambda: for_page(stream.transcript, "live"))
     return {"result": result, "samples": buffer.samples, "error": buffer.error}
 
@@ -124,7 +155,8 @@ async def _decode(service: Service, socket: WebSocket, buffer: _AudioBuffer, str
         update = await asyncio.wrap_future(service.scheduler.live(step))
         is_behind = max(buffer.backlog_seconds, len(samples) / buffer.rate) > _SOCKET.behind_threshold
         if not buffer.is_disconnected and (update.words or shown != (update.tentative, is_behind)):
-            await socket.send_json(asdict(update) | {"is_behind": is_behind, "is_closing": buffer.error is not None})
+            text = {"words": list(map(word_fields, update.words)), "tentative": update.tentative}
+            await socket.send_json(text | {"is_behind": is_behind, "is_closing": buffer.error is not None})
             shown = update.tentative, is_behind
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,18 +12,18 @@ from typing import Any
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from asr.errors import AsrError, OverLimit, UsageError
-from asr.serve.answers import for_openai
+from asr.serve.answers import OpenAiAnswer
 from asr.serve.scheduler import Task
 from asr.transcribe.options import Options
-from asr.transcribe.transcript import Transcript
+from asr.web.refusals import UNEXPECTED
 from asr.web.service import BadField, Service, number_field, text_field
 
 _ALIAS = "whisper-1"
-_RESPONSE_FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
+_RESPONSE_FORMATS = ("json", "text", "srt", "vtt", "verbose_json", "diarized_json")
 _GRANULARITIES = "timestamp_granularities"
 
 
@@ -46,55 +48,96 @@ def openai_routes(service: Service) -> list[Route]:
 
 async def _answer(service: Service, job: str, request: Request) -> Response:
     form = await service.form(request)
-    form_name, granularities = _wanted(form)
+    answer, is_streamed = _wanted(form, job), text_field(form, "stream").lower() == "true"
     label, options = text_field(form, "model"), _options(form, service.defaults, job)
+    if answer.form == "diarized_json":
+        options = replace(options, speakers="auto", speaker_model=service.speaker_model)
     # Many tools have one of OpenAI's names built in, so any name that is not ours means the first model.
     model = await service.model(label if label in service.registry.labels else "")
+    for name, languages in (("language", [options.language]), ("languages", options.languages)):
+        with _blaming(name):
+            list(map(model.tokenizer.check_language, languages))
     try:
-        model.tokenizer.check_language(options.language)
-    except UsageError as error:
-        raise BadField("language", str(error)) from error
-    try:
-        task = Task(model, options, await service.upload(form))
+        task = Task(model, options, await service.upload(form), is_watched=is_streamed)
         service.submit(request, task)
-        transcript = await _unless_hung_up(request, task)
+        await _wait(request, task)
+        if is_streamed and task.segments:  # until then, a refusal can still have its own status
+            return StreamingResponse(_events(task, answer), media_type="text/event-stream")
+        transcript = task.result.result()
     except (UsageError, OverLimit):
         raise
     except AsrError as error:
         raise BadField("file", str(error)) from error
-    if text_field(form, "stream").lower() == "true":
-        events = (
-            {"type": "transcript.text.delta", "delta": transcript.text},
-            {"type": "transcript.text.done", "text": transcript.text},
-        )
-        return Response("".join(f"data: {json.dumps(event)}\n\n" for event in events), media_type="text/event-stream")
-    body = await asyncio.to_thread(for_openai, transcript, job, form_name, granularities)
+    if is_streamed:
+        return StreamingResponse(_events(task, answer), media_type="text/event-stream")
+    body = await asyncio.to_thread(answer.whole, transcript)
     return await asyncio.to_thread(PlainTextResponse if isinstance(body, str) else JSONResponse, body)
 
 
-def _wanted(form: FormData) -> tuple[str, set[Any]]:
-    form_name = text_field(form, "response_format") or "json"
-    granularities = {*form.getlist(_GRANULARITIES), *form.getlist(f"{_GRANULARITIES}[]")}
+def _wanted(form: FormData, job: str) -> OpenAiAnswer:
+    form_name, granularities = text_field(form, "response_format") or "json", {*_list_field(form, _GRANULARITIES)}
     if form_name not in _RESPONSE_FORMATS:
         raise BadField("response_format", f"response_format must be one of {', '.join(_RESPONSE_FORMATS)}")
     if not granularities <= {"word", "segment"}:
         raise BadField(_GRANULARITIES, f"{_GRANULARITIES} must be word, segment or both")
     if "word" in granularities and form_name != "verbose_json":
         raise BadField(_GRANULARITIES, "word times need the response_format verbose_json")
-    return form_name, granularities or {"segment"}
+    if form_name == "diarized_json" and _list_field(form, "known_speaker_names"):
+        raise BadField("known_speaker_names", "voices are not matched to references here; speakers are A, B and so on")
+    return OpenAiAnswer(job, form_name, granularities or {"segment"}, "logprobs" in _list_field(form, "include"))
 
 
 def _options(form: FormData, defaults: Options, job: str) -> Options:
     if not 0 <= (temperature := number_field(form, "temperature")) <= 1:
         raise BadField("temperature", "temperature must be from 0 to 1")
-    language, prompt = text_field(form, "language") or defaults.language, text_field(form, "prompt") or None
-    return replace(defaults, task=job, language=language, initial_prompt=prompt, temperature=round(temperature, 3))
+    languages = _list_field(form, "languages")
+    language = text_field(form, "language") or (None if languages else defaults.language)
+    options = replace(defaults, task=job, language=language, languages=languages, temperature=round(temperature, 3))
+    with _blaming("prompt"):
+        options = replace(options, initial_prompt=text_field(form, "prompt") or None)
+    with _blaming("keywords"):
+        return replace(options, hotwords=[*defaults.hotwords, *_list_field(form, "keywords")])
 
 
-async def _unless_hung_up(request: Request, task: Task) -> Transcript:
-    result, hang_up = asyncio.wrap_future(task.result), asyncio.ensure_future(request.receive())
-    await asyncio.wait([result, hang_up], return_when=asyncio.FIRST_COMPLETED)
-    hang_up.cancel()
-    if result.cancel():
+def _list_field(form: FormData, name: str) -> list[str]:
+    values = [text_field({name: value}, name).strip() for value in (*form.getlist(name), *form.getlist(f"{name}[]"))]
+    return list(filter(None, values))
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise BadField(name, str(error)) from error
+
+
+async def _wait(request: Request, task: Task) -> None:
+    """For its result, or for the first text of one that is watched."""
+
+    async def first_text() -> None:
+        async for segments in task.watch():
+            if segments and task.is_watched:
+                return
+
+    waits = [asyncio.ensure_future(first_text()), asyncio.ensure_future(request.receive())]
+    done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    for each in waits:
+        each.cancel()
+    if waits[0] not in done:
         raise ClientDisconnect
-    return result.result()
+
+
+async def _events(task: Task, answer: OpenAiAnswer) -> AsyncIterator[str]:
+    def event(content: dict[str, Any]) -> str:
+        return f"data: {json.dumps(content)}\n\n"
+
+    is_first = True
+    async for segments in task.watch():
+        if segments:
+            yield event(answer.delta(segments, is_first))
+            is_first = False
+    if error := task.result.exception():  # OpenAI's client raises this
+        yield event({"error": {"message": str(error) if isinstance(error, AsrError) else UNEXPECTED}})
+    else:
+        yield "".join(map(event, answer.last_events(task.result.result())))

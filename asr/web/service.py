@@ -1,6 +1,8 @@
 """What every route shares: the models, the scheduler, the limits, and how a request's fields are read."""
 
 import asyncio
+import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,13 +14,16 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from asr.errors import Busy, UsageError, cause
+from asr.errors import AsrError, Busy, UsageError, cause
 from asr.families.base.model import SpeechModel
 from asr.serve.limits import Limits
 from asr.serve.registry import ModelRegistry
 from asr.serve.scheduler import Scheduler, Task
 from asr.serve.upload import Upload
 from asr.transcribe.options import Options
+
+_MAX_FIELDS = 2000  # each of OpenAI's keywords is one
+_HOTWORD = re.compile(r"(?:[^\n\r\t,;，、；]|(?<=\d),(?=\d))+")  # but for the comma of 10,000
 
 
 class BadField(UsageError):
@@ -33,6 +38,8 @@ class Service:
     defaults: Options
     limits: Limits
     scheduler: Scheduler = field(default_factory=Scheduler)
+    speaker_model: str | None = None
+    streams: dict[str, asyncio.Task] = field(default_factory=dict)  # by the secret name that their page gave them
     _in_use: Counter[str] = field(default_factory=Counter)
     _loading: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
@@ -49,12 +56,19 @@ class Service:
 
     async def model(self, label: str) -> SpeechModel:
         """Those who wait for one model to load share one thread."""
-        async with self._loading[self.registry.label(label)]:
-            return await asyncio.to_thread(self.registry.get, label)
+        async with self._loading[label := self.registry.label(label)]:
+            try:
+                return await asyncio.to_thread(self.registry.get, label)
+            except Exception as error:  # its text has paths and a library's words, which are for the server's owner
+                logging.getLogger("asr").error("%s cannot be loaded: %s", label, error)
+                raise AsrError(
+                    f"the model {label} cannot be loaded, so choose another; the server's log says why"
+                ) from error
 
-    async def form(self, request: Request) -> FormData:
+    async def form(self, request: Request, has_transcript: bool = False) -> FormData:
+        size = self.limits.transcript_bytes if has_transcript else self.limits.text_bytes
         try:
-            return await request.form(max_files=1, max_fields=64, max_part_size=self.limits.text_bytes)
+            return await request.form(max_files=1, max_fields=_MAX_FIELDS, max_part_size=size)
         except OSError as error:
             raise HTTPException(507, f"the server cannot hold the upload: {cause(error)}") from error
         except ValueError as error:
@@ -73,7 +87,7 @@ class Service:
         request.scope["exits"].callback(task.abandon)
 
     def page_options(self, fields: Mapping[str, Any]) -> Options:
-        hotwords = [line.strip() for line in text_field(fields, "hotwords").splitlines() if line.strip()]
+        hotwords = [each.strip() for each in _HOTWORD.findall(text_field(fields, "hotwords")) if each.strip()]
         return replace(self.defaults, language=text_field(fields, "language") or None, hotwords=hotwords)
 
 

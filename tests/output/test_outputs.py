@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from asr.files import replacing, write_text
-from asr.output.formats import FORMATS, Layout, timestamp
+from asr.output.formats import FORMATS, timestamp
+from asr.output.layout import Layout
 from asr.output.paths import list_inputs
 from asr.transcribe.segments import sentences
 from asr.transcribe.transcript import Segment, Transcript, Word

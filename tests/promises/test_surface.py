@@ -22,7 +22,7 @@ def python_names():
     yield "asr", [*asr.__all__, "load" + parameters(asr.load)]
     for kind in (asr.Recognizer, Options, asr.Transcript, asr.Segment, asr.Word, Disagreement, Stream, Update):
         members = {name: each for name, each in vars(kind).items() if not name.startswith("_")}
-        names = [field.name for field in fields(kind)] if is_dataclass(kind) else []
+        names = [field.name for field in fields(kind) if field.name[0] != "_"] if is_dataclass(kind) else []
         names += [name + parameters(each) if inspect.isfunction(each) else name for name, each in members.items()]
         yield kind.__name__, list(dict.fromkeys(names))
 

@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asr.text.pairing import pair_up, split_line, written_words
+from asr.text.pairing import pair_up
+from asr.text.scripts import split_line, written_words
 
 WORDS = st.lists(st.sampled_from(["a", "b", "c", "the", "-"]), max_size=40)
 

@@ -10,7 +10,8 @@ import soundfile
 from asr.audio.recording import Recording
 from asr.audio.windows import Window, cut_windows
 from asr.families.base.model import LanguageGuess
-from asr.output.formats import FORMATS, Layout
+from asr.output.formats import FORMATS
+from asr.output.layout import Layout
 from asr.transcribe.checks import without_loop
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.repeats import recount_repeats

@@ -63,6 +63,12 @@ class CpuBackend(Backend):
             ):
                 part.expand.activation, part.activation = ACTIVATIONS[part.activation], nn.Identity()
 
+    def prepare_convolutional(self, module: nn.Module) -> None:
+        if torch.cpu._is_avx512_bf16_supported():  # elsewhere bf16 is emulated, and slower than fp32
+            module.to(torch.bfloat16)
+        else:
+            self.prepare_inference(module, self.kernels("auto"))
+
     def prepare_training(self, module: nn.Module) -> None:
         for name, part in list(module.named_modules()):
             if isinstance(part, DropoutAdd):

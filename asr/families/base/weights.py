@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 from asr.errors import AsrError, cause
 from asr.families.base.family import INDEX_FILE, MODEL_FILE
 from asr.files import read_json
+from asr.tensor_files import refuse_zeroed
 
 Module = TypeVar("Module", bound=nn.Module)
 Weights = Mapping[str, Tensor]
@@ -31,6 +32,7 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
     weights: dict[str, Tensor] = {}
     for path in weight_files(folder):
         try:
+            refuse_zeroed(path)
             with safe_open(path, "pt") as file:
                 names = file.keys()
             size = max(1, len(names) * _PART_BYTES // path.stat().st_size)

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from asr.families.base.family import Family
+from asr.families.base.family import Card, Family
+from asr.families.parakeet.scripts import SCRIPTS
 
 if TYPE_CHECKING:
     from asr.families.base.model import SpeechModel
@@ -36,6 +37,7 @@ FAMILY = Family(
     load=_load,
     build=_build,
     names={"parakeet": "nvidia/parakeet-tdt-0.6b-v3", "parakeet-ctc": "nvidia/parakeet-ctc-0.6b"},
+    cards={"parakeet": Card("The most accurate for files, in English and 24 other European languages.", 2500, SCRIPTS)},
     files=("tokenizer.json",),
     languages=_languages,
 )

@@ -6,7 +6,8 @@ from functools import cache
 from threading import Thread
 from typing import TYPE_CHECKING
 
-from asr.families.parakeet.tokenizer import SCRIPTS, ParakeetTokenizer
+from asr.families.parakeet.scripts import SCRIPTS
+from asr.families.parakeet.tokenizer import ParakeetTokenizer
 
 if TYPE_CHECKING:
     from py3langid.langid import LanguageIdentifier

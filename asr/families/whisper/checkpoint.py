@@ -56,6 +56,7 @@ def key_map(config: ModelConfig) -> dict[str, list[str]]:
         "decoder.positions": ["decoder.embed_positions"],
         "decoder.norm": ["decoder.layer_norm"],
     }
+    names |= {} if config.decoder.tie_embeddings else {"decoder.output": ["proj_out"]}
     encoder_block = {
         "attention.query_key_value": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
         "attention.output": ["self_attn.out_proj"],
@@ -84,6 +85,7 @@ def model_config(settings: Settings) -> ModelConfig:
         return {ours: settings[f"{name}_{theirs}"] for ours, theirs in keys.items()}
 
     positions = {"kind": "learned", "length": settings["max_target_positions"]}
+    is_shared = settings.get("tie_word_embeddings", True)
     table = {
         "vocabulary": settings["vocab_size"],
         "width": settings["d_model"],
@@ -92,9 +94,15 @@ def model_config(settings: Settings) -> ModelConfig:
         "ctc": False,
         "frontend": None,
         "encoder": stack("encoder"),
-        "decoder": stack("decoder") | {"positions": positions, "scale_embeddings": False},
+        "decoder": stack("decoder") | {"positions": positions, "scale_embeddings": False, "tie_embeddings": is_shared},
     }
     return parse(ModelConfig, table)
+
+
+def is_tied(stored: Mapping[str, Tensor]) -> bool:
+    """By the weights, since a trainer can part the two matrices and leave the config as it was."""
+    output, embedding = stored.get("proj_out.weight"), stored.get("model.decoder.embed_tokens.weight")
+    return output is None or embedding is None or torch.equal(output, embedding.to(output.dtype))
 
 
 def our_weights(stored: Mapping[str, Tensor], config: ModelConfig) -> dict[str, Tensor]:

@@ -28,7 +28,7 @@ _TOKENIZER_SETTINGS = {"tokenizer_class": "WhisperTokenizer", "processor_class":
 
 def save_checkpoint(out: Path, source: Path, weights: Mapping[str, Tensor], beam_size: int) -> None:
     """`weights` have our names. The vocabulary and the settings are those of the checkpoint in `source`."""
-    settings = read_json(source / "config.json")
+    settings = read_json(source / "config.json") | {"tie_word_embeddings": "decoder.output.weight" not in weights}
     config = model_config(settings)
     write_tensors(out / MODEL_FILE, _their_weights(weights, config), {"format": "pt"})
     _write_json(out / "tokenizer_config.json", _TOKENIZER_SETTINGS)
@@ -50,7 +50,7 @@ def _their_weights(ours: Mapping[str, Tensor], config: ModelConfig) -> dict[str,
             for part, tensor in zip(parts, ours[f"{module}.{kind}"].chunk(len(parts)), strict=True):
                 # A bias on the keys adds the same to all of a query's scores, so leaving it out changes nothing.
                 if not (kind == "bias" and part.endswith("k_proj")):
-                    theirs[f"model.{part}.{kind}"] = tensor.clone()
+                    theirs[f"{'model.' * (part != 'proj_out')}{part}.{kind}"] = tensor.clone()
     return theirs
 
 

@@ -1,6 +1,6 @@
 """Whisper as a `SpeechModel`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torch import Tensor
@@ -16,6 +16,7 @@ from asr.families.whisper.checkpoint import (
     OWN_KEY,
     Settings,
     build_transformer,
+    is_tied,
     model_config,
     our_weights,
     read_settings,
@@ -48,8 +49,10 @@ class WhisperModel(EncoderDecoderModel):
         self.beam_size, self.max_seconds = decoding.beam_size, self._subsampling.max_seconds
         self.description = settings
         layers = [layer for layer, _ in decoding.alignment_heads]
+        # Turbo and its like lost most of their decoder, and were then trained on transcribed speech alone.
+        self._is_pruned = module.config.encoder.layers >= 4 * module.config.decoder.layers
         self.capabilities = Capabilities(
-            translates=bool(tokenizer.languages),
+            translates=bool(tokenizer.languages) and not self._is_pruned,
             takes_prompt=True,
             takes_hotwords=True,
             takes_temperature=True,
@@ -64,8 +67,11 @@ class WhisperModel(EncoderDecoderModel):
     def load(cls, folder: Path) -> "WhisperModel":
         settings = read_settings(folder)
         try:
+            stored = read_weights(folder)
+            settings = {**settings, "tie_word_embeddings": is_tied(stored)}
             config, tokenizer = model_config(settings), WhisperTokenizer(folder, settings)
-            weights = our_weights(read_weights(folder), config)
+            weights = our_weights(stored, config)
+            del stored  # or the parts that were stacked would stay mapped
             decoding = {
                 "beam_size": settings[OWN_KEY]["beam_size"],
                 "alignment_heads": settings.get("alignment_heads", ()),
@@ -91,7 +97,8 @@ class WhisperModel(EncoderDecoderModel):
 
     def detect_language(self, encoded: Encoded, find_changes: bool) -> list[LanguageGuess]:
         state = self.decoder_state(encoded)
-        return detect_language(self.module.decoder, self.tokenizer, state, encoded.windows, find_changes)
+        guesses = detect_language(self.module.decoder, self.tokenizer, state, encoded.windows, find_changes)
+        return [replace(guess, no_speech=None) for guess in guesses] if self._is_pruned else guesses
 
     def export(self, out: Path) -> None:
         save_checkpoint(out, self._folder, self.module.state_dict(), self.beam_size)

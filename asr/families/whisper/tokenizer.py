@@ -8,7 +8,9 @@ from typing import Any
 import tokenizers
 
 from asr.errors import AsrError, cause
+from asr.families.hub import borrow
 from asr.files import read_json
+from asr.text.languages import language_code
 from asr.text.normalise import fold, normalise_english
 from asr.text.tokenizer import Tokenizer
 
@@ -21,12 +23,17 @@ def _byte_values() -> dict[str, int]:
 
 
 _BYTES = _byte_values()
+_SHARING = {
+    51864: ("tiny.en", "base.en", "small.en", "medium.en"),
+    51865: ("tiny", "base", "small", "medium", "large-v2"),
+    51866: ("large-v3", "large-v3-turbo"),
+}
 
 
 class WhisperTokenizer(Tokenizer):
     def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
         """`settings` is the checkpoint's config, overlaid with its generation config."""
-        self._bpe, self._special = _read_vocabulary(folder)
+        self._bpe, self._special = _read_vocabulary(_vocabulary_folder(folder, settings["vocab_size"]))
         self._max_context = settings["max_target_positions"] // 2 - 1
         self.start, self.stop = self._special["<|startoftranscript|>"], self._special["<|endoftext|>"]
         # Predicted after the start token when nothing is said, as the languages are otherwise.
@@ -39,6 +46,8 @@ class WhisperTokenizer(Tokenizer):
         if settings.get("is_multilingual", settings["vocab_size"] != 51864):
             tags = settings.get("lang_to_id") or self._special
             self.languages = {tag[2:-2]: token for tag, token in tags.items() if re.fullmatch(r"<\|[a-z]{2,3}\|>", tag)}
+            if isinstance(language := settings.get("language"), str):
+                self.default_language = language_code(language.strip("<|>"), self.languages)
         else:
             self.language = "en"
 
@@ -59,6 +68,13 @@ class WhisperTokenizer(Tokenizer):
 
     def normalise(self, text: str, language: str | None) -> str:
         return normalise_english(text) if language == "en" else fold(text)
+
+
+def _vocabulary_folder(folder: Path, size: int) -> Path:
+    """Trainers often leave the tokenizer out of a fine-tune. Published models with as many tokens share theirs."""
+    if size not in _SHARING or any((folder / name).exists() for name in ("tokenizer.json", "vocab.json")):
+        return folder
+    return borrow("tokenizer.json", [f"openai/whisper-{name}" for name in _SHARING[size]], folder).parent
 
 
 def _read_vocabulary(folder: Path) -> tuple[tokenizers.Tokenizer, dict[str, int]]:

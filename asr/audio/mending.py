@@ -1,0 +1,80 @@
+"""Files that a decoder would read only in part: those whose header was never finished, and streams laid end to end."""
+
+import io
+import os
+import re
+import struct
+from typing import IO, Any
+
+_CHUNK_NAME = re.compile(rb"[ -~]{4}")
+_TRAILERS = (b"ID3", b"TAG", b"APETAGEX")  # tags that some programs append outside any chunk
+_MIN_EXTRA_BYTES = 1024  # less is padding
+_MAX_CHUNKS = 1000
+_OGG_HEADER = struct.Struct("<4sxB8xI8xB")  # the mark, the flags, the stream's serial number, the count of segments
+_OGG_FIRST_PAGE = 2
+
+
+class _View(io.RawIOBase):
+    """Part of a file, with some of its first bytes replaced."""
+
+    def __init__(self, file: IO[bytes], start: int, end: int, head: bytes = b"") -> None:
+        self._file, self._start, self._size, self._head, self._position = file, start, end - start, head, 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._start + self._position)
+        data = self._file.read(max(0, min(len(buffer), self._size - self._position)))
+        head = self._head[self._position : self._position + len(data)]
+        buffer[: len(data)] = head + data[len(head) :]
+        self._position += len(data)
+        return len(data)
+
+
+def with_true_size(file: IO[bytes]) -> Any:
+    """A recorder that dies leaves the length that it last wrote. Then this is a view of the file with that mended."""
+    end, header = file.seek(0, os.SEEK_END), _read(file, 0, 12)
+    if (header[:4], header[8:]) not in ((b"RIFF", b"WAVE"), (b"RIFX", b"WAVE"), (b"FORM", b"AIFF"), (b"FORM", b"AIFC")):
+        return file
+    order, position, audio = "<" if header[:4] == b"RIFF" else ">", 12, None
+    for _ in range(_MAX_CHUNKS):
+        if end - position < 8:
+            return file
+        name, size = struct.unpack(f"{order}4sI", start := _read(file, position, 8))
+        if audio is not None and start.startswith(_TRAILERS):
+            return file
+        if audio is not None and not (_CHUNK_NAME.fullmatch(name) and position + 8 + size <= end + 1):
+            break
+        audio = position if audio is None and name in (b"data", b"SSND") else audio
+        following = position + 8 + size
+        position = following + (size % 2 and not _read(file, following, 1).strip(b"\0"))  # not every writer pads
+    if audio is None or end - position < _MIN_EXTRA_BYTES or audio > 1 << 24:
+        return file
+    head = bytearray(_read(file, 0, audio + 8))
+    for at in (4, audio + 4):
+        struct.pack_into(f"{order}I", head, at, min(end - at - 4, 0xFFFFFFFF))
+    return _View(file, 0, end, bytes(head))
+
+
+def split_streams(file: IO[bytes]) -> list[Any]:
+    """Each link of a chained Ogg file, as a radio stream is recorded. Any other file is its own only part."""
+    end, position, starts, was_first = file.seek(0, os.SEEK_END), 0, [0], True
+    while len(header := _read(file, position, _OGG_HEADER.size)) == _OGG_HEADER.size:
+        mark, flags, _, segments = _OGG_HEADER.unpack(header)
+        if mark != b"OggS":  # after a link that was cut off in mid-page, the next begins inside that page
+            back = max(starts[-1] + 1, position - (1 << 16))
+            found = _read(file, back, 1 << 17).find(b"OggS\0\2") if position else -1
+            if found < 0:
+                break
+            position, was_first = back + found, False
+            continue
+        starts += [position] * bool(flags & _OGG_FIRST_PAGE and not was_first)
+        position, was_first = position + _OGG_HEADER.size + segments + sum(file.read(segments)), flags & _OGG_FIRST_PAGE
+    return [file] if len(starts) == 1 else [_View(file, *ends) for ends in zip(starts, [*starts[1:], end], strict=True)]
+
+
+def _read(file: IO[bytes], position: int, size: int) -> bytes:
+    file.seek(position)
+    return file.read(size)

@@ -1,0 +1,120 @@
+"""Corpora that are sheets: CSV and TSV, workbooks, and LJSpeech's list without a header."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from asr.data.columns import CHANNEL_COLUMNS, column_key, is_time_column
+from asr.data.rows import AUDIO, TEXT, Placed, audio_folders, find_audio, utterances
+from asr.data.utterance import BadRow, Utterance
+from asr.errors import AsrError, cause
+from asr.files import read_text
+
+_MAX_TITLE_LINES = 20
+_MAX_ROW_LINES = 20
+_NO_HEADER = "no header that names one column for the audio (path or file_name) and one for the text (text or sentence)"
+
+
+def read_sheet(path: Path, faults: list[str]) -> Iterator[Utterance]:
+    """A title, or Excel's "sep=;", may stand above the header."""
+    lines, folders = read_text(path).split("\n"), audio_folders(path)
+    for index, line in enumerate(lines[:_MAX_TITLE_LINES]):
+        delimiter = max("\t,;|", key=line.count)
+        if header := _header(_cells(lines, index, delimiter, None)[0], f"{path}:{index + 1}"):
+            return utterances([*_rows(path, lines, index + 1, delimiter, header)], folders, faults)
+    for line in (line for line in lines[:_MAX_TITLE_LINES] if "|" in line):
+        with suppress(BadRow):
+            find_audio(line.partition("|")[0].strip(), folders)
+            return utterances([*_listed(path, lines)], folders, faults)
+    raise AsrError(f"{path}:1: {_NO_HEADER}")
+
+
+def read_workbook(path: Path, faults: list[str]) -> Iterator[Utterance]:
+    """Its one sheet that has such a header."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            tables = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+    except (CalamineError, OSError) as error:
+        raise AsrError(f"{path}: cannot be read as a workbook: {cause(error)}") from error
+    found = {name: rows for name, table in tables.items() if (rows := _table_rows(path, table))}
+    if len(found) > 1:
+        raise AsrError(f"{path}: several of its sheets list recordings ({', '.join(found)}); save each by itself")
+    if not found:
+        raise AsrError(f"{path}:1: {_NO_HEADER}, with rows under it")
+    return utterances(found.popitem()[1], audio_folders(path), faults)
+
+
+def _table_rows(path: Path, table: Sequence[Sequence[Any]]) -> list[Placed | str]:
+    def shown(cell: Any) -> str:
+        return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+    rows = [(f"{path}:{number}", [*map(shown, row)]) for number, row in enumerate(table, start=1)]
+    for index, (origin, names) in enumerate(rows[:_MAX_TITLE_LINES]):
+        if header := _header(names, origin):
+            below = rows[index + 1 :]
+            return [(at, dict(zip(header, cells, strict=False))) for at, cells in below if "".join(cells).strip()]
+    return []
+
+
+def _header(names: Sequence[str], origin: str) -> list[str] | None:
+    header = list(map(column_key, names))
+    if not (set(AUDIO) & set(header) and set(TEXT) & set(header)):
+        return None
+    for name in header:
+        if header.count(name) > 1 and (name in (*AUDIO, *TEXT, *CHANNEL_COLUMNS) or is_time_column(name)):
+            raise AsrError(f"{origin}: two columns are called {name}")
+    return header
+
+
+def _rows(path: Path, lines: list[str], index: int, delimiter: str, header: list[str]) -> Iterator[Placed | str]:
+    while index < len(lines):
+        origin = f"{path}:{index + 1}"
+        cells, used = _cells(lines, index, delimiter, len(header))
+        index += used
+        if any(map(str.strip, cells[len(header) :])):
+            yield f"{origin}: has {len(cells)} cells under {len(header)} columns; quote text that holds {delimiter!r}"
+        elif any(map(str.strip, cells)):
+            yield origin, dict(zip(header, cells, strict=False))
+
+
+def _listed(path: Path, lines: list[str]) -> Iterator[Placed | str]:
+    """A name and its text. A third cell holds that text with its numbers spelled out, or one of the two a speaker."""
+    rows = [(f"{path}:{number}", line.split("|")) for number, line in enumerate(lines, start=1) if line.strip("| \t")]
+    triples = [cells for _, cells in rows if len(cells) == 3]
+    second, third = (sum(len(cells[place].split()) for cells in triples) for place in (1, 2))
+    header = ["path", "text", "spelled"]
+    if min(second, third) > 0 and max(second, third) > 2 * min(second, third):
+        header = ["path", "text", "speaker"] if second > third else ["path", "speaker", "text"]
+    for origin, cells in rows:
+        row = dict(zip(header, cells, strict=False))
+        if any(map(str.strip, cells[3:])):
+            yield f"{origin}: has {len(cells)} cells; with more than a name and its text, a sheet needs a header"
+        else:
+            yield origin, row | ({"text": row["spelled"]} if row.get("spelled", "").strip() else {})
+
+
+def _cells(lines: list[str], first: int, delimiter: str, columns: int | None) -> tuple[list[str], int]:
+    """A row's cells, and how many lines it takes.
+
+    Spreadsheets quote cells, and a quoted cell may hold line breaks. Common Voice quotes nothing, and leaves quotes
+    unbalanced. So quotes count only where they are well formed, and never swallow a line that is a row by itself.
+    """
+    bare = lines[first].split(delimiter)
+    if '"' not in lines[first]:
+        return bare, 1
+    for last in range(first, min(first + _MAX_ROW_LINES, len(lines))):
+        if last > first and len(bare) == columns == lines[last].count(delimiter) + 1:
+            break
+        try:
+            text = io.StringIO("\n".join(lines[first : last + 1]))
+            rows = list(csv.reader(text, delimiter=delimiter, strict=True, skipinitialspace=True))
+        except csv.Error:
+            continue
+        if len(rows) == 1 and (len(rows[0]) == columns or len(bare) != columns):
+            return rows[0], last + 1 - first
+    return bare, 1

@@ -1,0 +1,1 @@
+"""Who spoke each word: a speaker encoder, clustering, and calls with a channel for each side."""

@@ -1,0 +1,77 @@
+"""Finds a recording's voices among the embeddings of its phrases."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import squareform
+
+from asr.speakers.phrases import Floats
+
+
+@dataclass(frozen=True)
+class ClusteringConfig:
+    # An embedding is its speaker's direction plus noise, which falls as the phrase grows. Similarities are divided by
+    # the share that is not noise, so one threshold suits quick exchanges and speeches alike.
+    noise_seconds: float = 1.0  # the length at which that share is a half
+    same_voice: float = 0.6  # the mean similarity above which two clusters are one speaker
+    surely_same: float = 0.65  # and above which they are not parted even to make up a given count
+    # Shouts, laughs and crosstalk form small clusters near a real voice. So a cluster's similarity to a larger one, as
+    # a share of that one's to itself, must be below a limit that rises from `min_speaker` to `ample_speaker` seconds.
+    limits: tuple[float, float] = (0.5, 0.7)
+    ample_speaker: float = 15.0
+    min_phrase: float = 0.8  # seconds; shorter phrases say too little to found a speaker
+    min_speaker: float = 2.0  # seconds of speech; a smaller cluster is a laugh, a cough or two voices at once
+    max_phrases: int = 2000  # that are compared, spread over the recording; memory grows with its square
+
+
+_CONFIG = ClusteringConfig()
+
+
+def find_voices(embeddings: Floats, seconds: Floats, count: int | None, config: ClusteringConfig = _CONFIG) -> Floats:
+    """A unit vector for each speaker, from the phrases' [P, 192] and their lengths. There are at most `count`."""
+    chosen = np.flatnonzero(seconds >= config.min_phrase)
+    chosen = chosen if len(chosen) >= (count or 1) else np.arange(len(seconds))
+    chosen = chosen[np.unique(np.linspace(0, len(chosen) - 1, config.max_phrases).round().astype(int))]
+    vectors, lengths = embeddings[chosen].astype(np.float32), seconds[chosen]
+    corrected = vectors * np.sqrt(1 + config.noise_seconds / lengths)[:, None]
+    clusters = _clusters(corrected @ corrected.T, lengths, count, config)
+    voices = np.stack([lengths[members] @ vectors[members] for members in clusters])
+    return voices / np.linalg.norm(voices, axis=1, keepdims=True).clip(1e-9)
+
+
+def _clusters(similarity: Floats, seconds: Floats, count: int | None, config: ClusteringConfig) -> list[NDArray]:
+    """Average linkage, undone from the top until each cluster is one voice, or `count` of them are large enough."""
+    size, ceiling = len(seconds), float(similarity.max())
+    merges = linkage(squareform(ceiling - similarity, checks=False), "average") if size > 1 else np.zeros((0, 4))
+    members, totals = [np.array([index]) for index in range(size)], list(seconds)
+    for left, right in merges[:, :2].astype(int):
+        members.append(np.concatenate([members[left], members[right]]))
+        totals.append(totals[left] + totals[right])
+
+    def cut(same_voice: float, min_seconds: float) -> list[int]:
+        nodes = {len(members) - 1}
+        for node in range(len(members) - 1, size - 1, -1):
+            left, right, distance, _ = merges[node - size]
+            if ceiling - distance > same_voice or sum(totals[each] >= min_seconds for each in nodes) == count:
+                break
+            nodes ^= {node, int(left), int(right)}
+        return sorted((node for node in nodes if totals[node] >= min_seconds), key=lambda node: -totals[node])
+
+    if count:  # a speaker who is hard to find said little, and is not half of another
+        nodes = cut(config.surely_same, config.min_speaker)
+        return [members[node] for node in (nodes if len(nodes) == count else cut(np.inf, 0.0))]
+    kept = list[NDArray]()
+    for node in cut(config.same_voice, config.min_speaker):
+        limit = np.interp(totals[node], [config.min_speaker, config.ample_speaker], config.limits)
+        if all(
+            similarity[np.ix_(members[node], other)].mean() <= limit * _coherence(similarity, other) for other in kept
+        ):
+            kept.append(members[node])
+    return kept or [members[-1]]
+
+
+def _coherence(similarity: Floats, members: NDArray) -> float:
+    among = similarity[np.ix_(members, members)]
+    return float((among.sum() - among.trace()) / (among.size - len(members))) if len(members) > 1 else 1.0

@@ -1,0 +1,134 @@
+"""Reads a text that is to be aligned: its spoken words, with their lines, cues and speakers."""
+
+import html
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from asr.errors import UsageError, cause
+from asr.text.normalise import fold, scoring_words
+
+MAX_CHARACTERS = 10_000_000  # about 200 hours of speech
+_PROBE_LINES, _PROBE_CHARACTERS = 200, 10_000  # a subtitle file shows its format within so many
+_BEFORE_OPENING = re.compile(r"(?<=[，。、；：！？」』）”])(?=[「『（《“])")
+_TIME = r"\d{1,3}(?: ?: ?\d{1,2}){1,3}(?:[.,] ?\d{1,6})?"
+# An arrow as it is mistyped, or SubViewer's comma. Only a cue's settings may follow.
+_TIMING_LINE = re.compile(
+    rf"(?:\d+\s+)?{_TIME}(?:\s*(?:[-–—= ]{{1,4}}(?:>+|&gt;)|→)\s*{_TIME}(?:\s.*)?|\s*[-–—,]+\s*{_TIME})"
+)
+_STAMP = re.compile(rf"^(?:\s*\[{_TIME}(?: *-+>? *{_TIME})?\])+")  # as in lyrics, and in what transcribers print
+_TAG = re.compile(r"(?i)</?(?:[a-z]|\d+:\d)[^<>]*>|\{\\[^{}]*\}|\u2060")
+_VOICE = re.compile(r"(?i)<v(?:\.[\w.-]+)?\s+([^<>]+)>")
+_LABEL = re.compile(rf"\s*(?:>>|-)?\s*\[?([^\W\d][\w .'’-]{{0,39}}?)\]?(?: *[(\[]{_TIME}[)\]])?(?::(?:\s|$)|：)")
+_NUMBERED = re.compile(r"(?i)(speaker|spk|s)[ _-]?(\d+|[a-z]\b)")
+_OTHER_FORMATS = re.compile(r"(?i)\s*(\[script info\]|<sami>|\{\d+\}\{\d+\}|(<\?xml[^>]*>\s*)?<tt\b)")
+
+
+class Written(NamedTuple):
+    text: str  # a word with its leading space, if it has one; or a whole line
+    line: int
+    cue: int = 0  # the first line of its cue, or in plain text its own
+    speaker: str | None = None
+
+
+def written_words(text: str) -> list[Written]:
+    """Split as a transcript is. Of a subtitle file, only the cues' text counts."""
+    if len(text) > MAX_CHARACTERS:
+        raise UsageError(f"the text is over the limit of {MAX_CHARACTERS:,} characters")
+    lines = _with_speakers([line for line in _spoken_lines(text.replace("\ufeff", "")) if line.text.strip()])
+    words = [line._replace(text=word) for line in lines for word in split_line(line.text)]
+    if not words:
+        raise UsageError("the text has no words")
+    return words
+
+
+def split_line(line: str) -> list[str]:
+    """At spaces, and at each character of a script without them. Punctuation is no word of its own."""
+    words = list[str]()
+    for spaced in line.split():
+        units = (part for whole in scoring_words(spaced) for part in _BEFORE_OPENING.split(whole))
+        for position, unit in enumerate(units):
+            is_punctuation = not fold(unit) and unicodedata.category(unit[0]) not in ("Ps", "Pi")
+            if words and (is_punctuation or not fold(words[-1])):
+                words[-1] += unit if position else f" {unit}"
+            else:
+                words.append(unit if position else f" {unit}")
+    return words
+
+
+def _spoken_lines(text: str) -> Iterator[Written]:
+    if _OTHER_FORMATS.match(text[:_PROBE_CHARACTERS]):
+        return _library_cues(text)
+    lines = [line.strip() for line in re.split(r"\r*\n|\r", text)]
+    if any(map(_TIMING_LINE.fullmatch, lines[:_PROBE_LINES])) or lines[0].startswith("WEBVTT"):
+        return _without_rolling(_cue_lines(lines))
+    return (Written(_STAMP.sub("", line), number, number) for number, line in enumerate(lines, start=1))
+
+
+def _library_cues(text: str) -> Iterator[Written]:
+    """ASS, SAMI, MicroDVD and TTML. Their cues' numbers stand for lines."""
+    import pysubs2
+
+    try:
+        events = [each for each in pysubs2.SSAFile.from_string(text, fps=25) if each.is_text]
+    except Exception as error:  # each of its parsers has exceptions of its own
+        raise UsageError(f"these subtitles cannot be read ({cause(error)}); save them as SRT") from error
+    for number, each in enumerate(sorted(events), start=1):
+        yield Written(each.plaintext, number, number, each.name or None)
+
+
+def _cue_lines(lines: Sequence[str]) -> Iterator[Written]:
+    """SRT and VTT. pysubs2 would drop cues whose times lack milliseconds, speak VTT's notes, and lose line numbers."""
+    filled = [(number, line) for number, line in enumerate(lines, start=1) if line]
+    is_vtt, cue, voice, is_note = bool(filled) and filled[0][1].startswith("WEBVTT"), 0, None, False
+    for (number, line), (after, following) in zip(filled, [*filled[1:], (0, "")], strict=False):
+        begins_block = number == 1 or not lines[number - 2]
+        is_note = is_vtt and bool(re.match(r"(NOTE|STYLE|REGION)(\s|$)", line)) if begins_block else is_note
+        is_text = number - 1 == cue and after > number + 1  # a cue that is only a number, as in a countdown
+        is_name = (line.isdecimal() and not is_text) or (is_vtt and begins_block and after == number + 1)
+        if _TIMING_LINE.fullmatch(line):
+            cue, voice, is_note = number, None, False
+        elif is_note or (is_name and _TIMING_LINE.fullmatch(following)):
+            continue
+        elif re.match(rf"{_TIME}.*->", line):
+            raise UsageError(f"line {number} looks like a cue's times, but they cannot be read: {line[:60]}")
+        elif cue:
+            voice = html.unescape(match[1]).strip() if (match := _VOICE.search(line)) else voice
+            yield Written(html.unescape(_TAG.sub("", re.sub(r"(?i)<br ?/?>|\\N", " ", line))), number, cue, voice)
+
+
+def _without_rolling(lines: Iterator[Written]) -> Iterator[Written]:
+    """Automatic captions begin most cues with the last lines of the cue before. A song repeats a whole cue at most."""
+    cues = [list(group) for _, group in groupby((each for each in lines if each.text.strip()), lambda each: each.cue)]
+    texts = [[each.text.split() for each in cue] for cue in cues]
+    repeated = [
+        next((size for size in range(min(len(cue), len(before), 4), 0, -1) if cue[:size] == before[-size:]), 0)
+        for before, cue in zip([[], *texts], texts, strict=False)
+    ]
+    rolls = sum(0 < size < len(cue) for size, cue in zip(repeated, cues, strict=True))
+    is_rolling = rolls > 0 and 2 * sum(map(bool, repeated)) >= len(cues)
+    return (line for cue, size in zip(cues, repeated, strict=True) for line in cue[size * is_rolling :])
+
+
+def _with_speakers(lines: Sequence[Written]) -> Iterator[Written]:
+    """A label holds until the next. A book's "Note:" or "Chapter One:" is speech, so labels must be a habit."""
+    labels = [match if (match := _LABEL.match(line.text)) and _is_name(match[1]) else None for line in lines]
+    counts = Counter(match[1].casefold() for match in labels if match)
+    share, recurs = counts.total() / max(len(lines), 1), counts.total() > len(counts)
+    is_habit = (share >= 0.5 and counts.total() > 1) or (recurs and (share >= 0.2 or any(labels[:5])))
+    if not (is_habit or any(map(_NUMBERED.fullmatch, counts))):
+        yield from lines
+        return
+    spellings, speaker = dict[str, str](), None
+    for line, match in zip(lines, labels, strict=True):
+        speaker = spellings.setdefault(match[1].casefold(), match[1]) if match else line.speaker or speaker
+        yield line._replace(text=line.text[match.end() if match else 0 :], speaker=speaker)
+
+
+def _is_name(label: str) -> bool:
+    words = label.split()
+    is_capitalised = not (words[0][0].islower() or words[-1][0].islower()) and len(words) <= 4
+    return bool(_NUMBERED.fullmatch(label)) or (is_capitalised and (label.lower() != label or len(label) <= 12))

@@ -1,0 +1,74 @@
+"""Writes decoded words as the user asked for them: hotwords as they are listed, and Chinese in one script."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import accumulate
+from typing import Any
+
+from asr.text.languages import chinese_script
+from asr.text.punctuation import ends_sentence
+from asr.text.tokenizer import Tokenizer
+from asr.transcribe.options import Options
+from asr.transcribe.segments import with_words
+from asr.transcribe.transcript import Segment, Word
+
+_LETTERS = re.compile(r"[^\W_]+")
+_MAX_EVERYDAY_LETTERS = 3  # with "US" or "IT" on the list, "us" and "it" are still far likelier
+
+
+class Respeller:
+    def __init__(self, options: Options, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        self._script = next(filter(None, map(chinese_script, [options.language, *options.languages])), None)
+        self._listed: dict[tuple[str, ...], list[str]] = {}  # by their runs of letters, in lower case
+        for phrase in options.hotwords:
+            if key := tuple(_LETTERS.findall(phrase.lower())):
+                self._listed.setdefault(key, []).append(" ".join(phrase.split()))
+        self._lengths = sorted({len(key) for key in self._listed}, reverse=True)
+
+    def segment(self, segment: Segment) -> Segment:
+        words = self.words(segment.words)
+        return segment if words == segment.words else with_words(segment, words, self._tokenizer)
+
+    def words(self, words: Sequence[Word], before: str = "") -> list[Word]:
+        """Letter for letter, so that each word keeps its times and its punctuation. They come after `before`."""
+        text = old = "".join(word.word for word in words)
+        if self._script:
+            convert = _converter(self._script).convert  # of the whole, since a character's form hangs on its phrase
+            text = (
+                whole if len(whole := convert(old)) == len(old) else "".join(convert(each)[:1] or each for each in old)
+            )
+        text = self._as_listed(text, before) if self._listed else text
+        ends = accumulate(len(word.word) for word in words)
+        return [replace(word, word=text[end - len(word.word) : end]) for word, end in zip(words, ends, strict=True)]
+
+    def _as_listed(self, text: str, before: str) -> str:
+        runs, letters, first = list(_LETTERS.finditer(text)), list(text), 0
+        keys = [run[0].lower() for run in runs]
+        while first < len(runs):
+            size = next((n for n in self._lengths if tuple(keys[first : first + n]) in self._listed), 0)
+            found = runs[first : first + size]
+            if found:
+                start, written = found[0].start(), text[found[0].start() : found[-1].end()]
+                spelling = self._spelling(written, self._listed[tuple(keys[first : first + size])])
+                last = (before + text[:start]).rstrip(" \"'“‘(«¿¡").split()[-1:]
+                if spelling.islower() and written[0].isupper() and all(map(ends_sentence, last)):
+                    spelling = spelling[0].upper() + spelling[1:]
+                for run, listed in zip(found, _LETTERS.findall(spelling), strict=False):
+                    letters[run.start() : run.end()] = listed if len(listed) == len(run[0]) else run[0]
+            first += max(len(found), 1)
+        return "".join(letters)
+
+    def _spelling(self, written: str, listed: Sequence[str]) -> str:
+        is_short = len(written) <= _MAX_EVERYDAY_LETTERS and written[1:].islower()
+        is_everyday = is_short and len(self._tokenizer.encode(written.lower())) == 1
+        return written if written in listed or is_everyday else listed[0]
+
+
+@cache
+def _converter(name: str) -> Any:
+    from opencc import OpenCC
+
+    return OpenCC(name)
