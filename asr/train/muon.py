@@ -40,9 +40,13 @@ def orthogonalised(matrices: Tensor, config: MuonConfig = MuonConfig()) -> Tenso
 class Muon(torch.optim.Optimizer):
     """Not torch's, which takes a matrix at a time, in bf16 even on a CPU, and cannot skip a step on the device."""
 
-    def __init__(self, matrices: Sequence[Tensor], weight_decay: float, config: MuonConfig = MuonConfig()) -> None:
+    def __init__(
+        self, matrices: Sequence[Tensor], weight_decay: float, in_bf16: bool = False, config: MuonConfig = MuonConfig()
+    ) -> None:
+        """The iteration is a quarter of a small model's step in fp32, and needs no more precision than bf16 has."""
         super().__init__([{"params": list(matrices)}], {})
         self._config, self._weight_decay = config, weight_decay
+        self._dtype = torch.bfloat16 if in_bf16 else torch.float32
         by_shape = defaultdict(list)
         for matrix in matrices:
             by_shape[tuple(sorted(matrix.shape))].append(matrix)
@@ -58,7 +62,8 @@ class Muon(torch.optim.Optimizer):
         for group, momenta in self._stacks:
             gradients = torch.stack([_wide(cast(Tensor, each.grad)) for each in group]).nan_to_num_(0, 0, 0)
             momenta.lerp_(gradients, (1 - config.momentum) * is_good)
-            updates = orthogonalised(gradients.lerp_(momenta, config.momentum), config)  # Nesterov's
+            ahead = gradients.lerp_(momenta, config.momentum)  # Nesterov's
+            updates = orthogonalised(ahead.to(self._dtype), config).float()
             weights = [_wide(each) for each in group]
             updates.mul_(config.update_size * momenta.shape[2] ** 0.5).add_(
                 torch.stack(weights), alpha=self._weight_decay

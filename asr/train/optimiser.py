@@ -27,13 +27,15 @@ def learning_rate(step: int, peak: float, warm_up_steps: float) -> float:
 
 
 class Optimiser:
-    def __init__(self, model: nn.Module, gradients: Tensor, config: TrainConfig, steps: int, scale_loss: bool) -> None:
+    def __init__(self, model: nn.Module, gradients: Tensor, config: TrainConfig, steps: int, precision: str) -> None:
         """The `grad` of every trainable parameter is a view of the flat `gradients`."""
         self.gradients, self._config, self._steps = gradients, config, steps
         self._parameters = {name: each for name, each in model.named_parameters() if each.requires_grad}
         pretrained = {each for name, each in self._parameters.items() if name.startswith(SOURCE_PREFIX)}
         matrices = hidden_matrices(model) if config.optimiser == "muon" else []
-        self._muon = Muon([each for each in matrices if each not in pretrained], config.weight_decay)
+        self._muon = Muon(
+            [each for each in matrices if each not in pretrained], config.weight_decay, precision == "bf16"
+        )
         by_setting = defaultdict(list)
         for each in (each for each in self._parameters.values() if each not in self._muon.state):
             share = config.pretrained_rate / config.peak_rate if each in pretrained else 1.0
@@ -47,7 +49,7 @@ class Optimiser:
             self.gradients.device.type,
             _LOSS_SCALE.initial,
             growth_interval=_LOSS_SCALE.growth_interval,
-            enabled=scale_loss,
+            enabled=precision == "fp16",
         )
         self.scaler.scale(self.skipped)  # makes its state, which a process with no passes in a step would lack
 

@@ -34,7 +34,7 @@ class TrainStep:
         self._compiled = CompiledBlocks(model).in_use if config.compile else nullcontext
         trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self._gradients = Gradients(trainable, list(map(self._half_weights.leaf, trainable)), cluster)
-        self.optimiser = Optimiser(model, self._gradients.flat, config, steps, scale_loss=precision == "fp16")
+        self.optimiser = Optimiser(model, self._gradients.flat, config, steps, precision)
         self.device_seconds = self._configured_seconds = config.device_seconds  # lowered when memory runs out
         self._seed, self._precision, self._rank = config.seed, precision, cluster.rank
 
