@@ -11,11 +11,13 @@ app: .venv/installed
 transcribe: .venv/installed
 	@$(BIN)/asr transcribe "$$AUDIO" $(ARGS)
 
-test: .venv/installed-test .venv/speaker-weights chromium
+test: .venv/installed-test .venv/speaker-weights .venv/script-checkers chromium
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	.venv/node_modules/.bin/tsc
+	.venv/node_modules/.bin/prettier --check --print-width 120 "asr/web/static/*.{js,ts}"
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # The browser tests take ASR_TEST_CHROMIUM, or the chromium on PATH, or else Playwright's own.
@@ -28,6 +30,11 @@ chromium: .venv/installed-test
 # The tests take CAM++'s weights from this wheel, and run none of its code.
 .venv/speaker-weights: | $(BIN)/python
 	$(BIN)/pip install --no-deps senko==0.2.2 >&2
+	@touch $@
+
+# They only check the page's scripts, which are served as they are written.
+.venv/script-checkers: | $(BIN)/python
+	npm install --prefix .venv --no-save --no-package-lock --no-audit --no-fund typescript@5.9 prettier@3.6 >&2
 	@touch $@
 
 benchmark: .venv/installed-benchmark

@@ -4,7 +4,9 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 import torch
 from huggingface_hub.constants import HF_HOME
 
@@ -74,3 +76,24 @@ def command(capsys):
         return status, captured.out, captured.err.splitlines()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def speaker_model():
+    from benchmarks.speakers import speaker_weights
+
+    return speaker_weights() or pytest.skip("needs CAM++'s weights, which `make test` installs")
+
+
+@pytest.fixture(scope="session")
+def dialogue(real_data, tmp_path_factory):
+    """Two readers, a man and a woman, with two turns each: the file, and the true turns."""
+    from benchmarks.speakers import joined, readers_of
+
+    readers = {each[0].speaker: each for each in readers_of(real_data / "librispeech/dev-clean")}
+    first, second = (
+        [each for each in readers[name] if 3 < each.recording().declared_seconds() < 6] for name in ("2428", "84")
+    )
+    parts, turns = zip(*joined([first[0], second[0], first[1], second[1]]), strict=True)
+    soundfile.write(path := tmp_path_factory.mktemp("dialogue") / "dialogue.flac", np.concatenate(parts), 16000)
+    return path, turns

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import socket
 import threading
@@ -23,9 +24,10 @@ from tests.support import sample_audio
 def serve(tiny):
     """Starts the app in this process, on a free loopback port, with tiny under the name `tiny`."""
 
-    def start(password=None, tls=None, **limits):
+    def start(password=None, tls=None, speaker_model=None, **limits):
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        service = Service(ModelRegistry(["tiny"], lambda _: tiny._model), Options(), Limits(**limits))
+        registry = ModelRegistry(["tiny"], lambda _: tiny._model)
+        service = Service(registry, Options(), Limits(**limits), speaker_model=speaker_model)
         server = build_server(service, listener, password, tls)
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
@@ -60,15 +62,15 @@ def visit(tmp_path):
         page, found = browser.new_context(**context).new_page(), []
         problems.append(found)
         page.on("pageerror", lambda error: found.append(str(error)))
-        page.on("console", lambda line: "Content Security Policy" in line.text and found.append(line.text))
+        page.on("console", lambda line: re.search("Security Policy|TypeError", line.text) and found.append(line.text))
         page.on("request", lambda asked: asked.url.startswith((url, "blob:", "data:")) or found.append(asked.url))
         page.goto(url)
         expect(page.locator("#live [data-ready]")).to_be_visible()
-        page.wait_for_function("window.lockstepSettings")
+        expect(page.locator("#settings [data-ready]")).to_be_visible()
         return page
 
     problems = []
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=int(os.environ.get("T",60_000)))
     with sync_playwright() as playwright, ExitStack() as stack:
         yield open_page
     assert not any(problems)

@@ -1,6 +1,8 @@
 import io
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 
 import httpx
 import numpy as np
@@ -8,6 +10,7 @@ import openai
 import pytest
 import soundfile
 
+from asr.audio.vad import Vad
 from asr.transcribe.task import DecodingTask
 from tests.support import SAMPLE, SAMPLE_TEXT, sample_audio, word_errors
 
@@ -110,3 +113,59 @@ def test_eight_requests_at_once_are_batched_and_each_gets_its_own_text(serve, ti
 
 def test_silence_is_an_empty_text(serve):
     assert transcribed(serve(), file=as_wav(np.zeros(16000)), response_format="verbose_json").segments == []
+
+
+def test_deltas_arrive_before_the_rest_is_decoded(serve, monkeypatch):
+    calls, decode, released = [], DecodingTask.decode, threading.Event()
+
+    def gated(*given):
+        assert not calls or released.wait(60)
+        calls.append(1)
+        return decode(*given)
+
+    monkeypatch.setattr(DecodingTask, "decode", gated)
+    audio = np.concatenate([sample_audio(), np.zeros(16000 * 4)] * 4)
+    events = transcribed(serve(), file=as_wav(audio), stream=True, language="en", include=["logprobs"])
+    first = next(events)
+    assert len(calls) == 1 and "".join(each.token for each in first.logprobs).strip() == first.delta
+    released.set()
+    *deltas, done = first, *events
+    assert "".join(each.delta for each in deltas) == done.text and done.text.count("river") == 4
+
+
+def test_keywords_languages_and_logprobs(serve, real_data):
+    app = serve()
+    answer = transcribed(app, keywords=["Morning TRAIN"], languages=["de", "en"], include=["logprobs"])
+    assert "Morning TRAIN left" in answer.text and [each.code for each in answer.languages] == ["en"]
+    assert all(each.logprob <= 0 and bytes(map(int, each.bytes)).decode() == each.token for each in answer.logprobs)
+    german = transcribed(app, file=real_data / "fleurs/fleurs-de-001.ogg", languages=["nl", "fr"])
+    assert {each.code for each in german.languages} <= {"nl", "fr"}
+    for fields in ({"prompt": "a " * 4_000_000}, {"keywords": ["a" * 300]}, {"languages": ["en", "elvish"]}):
+        with pytest.raises(openai.BadRequestError) as refused:
+            transcribed(app, **fields)
+        assert [refused.value.param] == list(fields)
+
+
+def test_diarized_json_whole_and_streamed(serve, dialogue, speaker_model):
+    app, fields = serve(speaker_model=speaker_model), {"response_format": "diarized_json", "file": dialogue[0]}
+    answer = transcribed(app, chunking_strategy="auto", **fields)
+    openai.types.audio.TranscriptionDiarized.model_validate(answer.to_dict())
+    assert [speaker for speaker, _ in groupby(each.speaker for each in answer.segments)] == [*"ABAB"]
+    events = [each for each in transcribed(app, stream=True, **fields) if each.type == "transcript.text.segment"]
+    assert [each.to_dict() for each in events] == [each.to_dict() for each in answer.segments]
+
+
+def test_a_client_that_hangs_up_in_a_long_silence_ends_its_work(serve, monkeypatch):
+    blocks, began, probabilities = [], threading.Event(), Vad.probabilities
+
+    def slow(*given):
+        began.set()
+        blocks.append(time.sleep(0.2))
+        return probabilities(*given)
+
+    monkeypatch.setattr(Vad, "probabilities", slow)
+    app, (_, content) = serve(), as_wav(np.zeros(16000 * 1200))
+    with pytest.raises(httpx.ReadTimeout):
+        httpx.post(f"{app.url}/v1/audio/transcriptions", files={"file": content}, timeout=httpx.Timeout(30, read=2))
+    assert began.wait(30) and "train" in transcribed(app, file=as_wav(np.pad(sample_audio(), (0, 16000 * 120)))).text
+    assert len(blocks) < 80  # of the 146 in the silence alone

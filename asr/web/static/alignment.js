@@ -1,144 +1,109 @@
-// The Alignment tab: one sentence of the Files tab's transcript, drawn over its spectrogram.
+// The Alignment tab: one sentence of the open transcript, drawn over its spectrogram.
 
-import { clock, make, partsOf, runTask, sampleFile, say, settings } from "./common.js";
-import { player, show, shown } from "./shown.js";
+import { clock, partsOf, reasonOf, say } from "./dom.js";
+import { library, openJob, watch } from "./library.js";
+import { paint } from "./picture.js";
+import { decodedAudio } from "./player.js";
+import { addFiles, turnOf } from "./queue.js";
+import { runTask, sampleFile } from "./server.js";
+import { stretchOf } from "./wav.js";
+import { endsSentence, following, textOf } from "./words.js";
 
 const MARGIN_SECONDS = 0.25;
-const PIXELS_A_SECOND = 150; // at least, so that short words keep their labels; a long sentence scrolls
-const [HEIGHT, LABELS_HEIGHT, AXIS_HEIGHT] = [380, 60, 24];
-const SHADES = [[8, 6, 24], [60, 18, 100], [160, 45, 115], [240, 110, 80], [253, 225, 160]];
+const MAX_SECONDS = 15; // of a sentence; a longer one is drawn in parts
 
-let ui, running, stopTimer;
-let isVisible = false;
-let isStale = false;
+/** @type {Parts<never, "sentence">} */
+let ui;
+/** @type {{language: string | null, words: Word[]}[]} */
+let sentences = [];
+/** @type {readonly Paragraph[] | undefined} */
+let listed;
+let [running, drawn] = [new AbortController(), ""];
 
+/** @param {HTMLElement} root */
 export function mount(root) {
   ui = partsOf(root);
-  ui.sample.onclick = async () => {
-    say(ui.status, "Transcribing the sample…");
-    try {
-      const [file, chosen] = [await sampleFile(), settings()];
-      show(file, await runTask("transcribe", { ...chosen, file }), chosen);
-    } catch (error) {
-      say(ui.status, error.message, true);
-    }
-  };
+  ui.sample.onclick = () =>
+    sampleFile().then(
+      (file) => openJob(addFiles([file])[0]),
+      (error) => say(ui.status, reasonOf(error), true),
+    );
   ui.sentence.onchange = draw;
   ui.previous.onclick = () => step(-1);
   ui.next.onclick = () => step(1);
-  shown.addEventListener("change", list);
   // A picture costs the server a request, so none is made for a hidden tab.
-  new ResizeObserver(() => (isVisible = root.offsetWidth > 0) && isStale && draw()).observe(root);
+  const refresh = () => root.offsetWidth && list();
+  new ResizeObserver(refresh).observe(root);
+  watch(refresh);
   root.dataset.ready = "";
-  list();
 }
-
-const textOf = (segment) => segment.words.map(({ word }) => word).join("");
 
 function list() {
-  const segments = shown.result?.segments ?? [];
-  running?.abort();
-  ui.sentence.replaceChildren();
-  for (const segment of segments) ui.sentence.add(new Option(`${clock(segment.words[0].start)} ${textOf(segment)}`));
-  isStale = ui.empty.hidden = segments.length > 0;
-  ui.chooser.hidden = !isStale;
-  ui.figure.hidden = true;
-  say(ui.status, "");
-  if (isStale && isVisible) draw();
+  const job = library.open;
+  const turn = job && turnOf(job);
+  if (!job?.paragraphs.length) say(ui.status, turn ? `${turn.doing}…` : (job?.problem ?? ""), !turn);
+  if (listed === (listed = job?.paragraphs)) return;
+  const chosen = sentences[ui.sentence.selectedIndex]?.words[0].start ?? 0;
+  sentences = (listed ?? []).flatMap(sentencesOf);
+  ui.sentence.replaceChildren(...sentences.map(({ words }) => new Option(`${clock(words[0].start)} ${textOf(words)}`)));
+  ui.sentence.selectedIndex = Math.max(
+    0,
+    sentences.findIndex(({ words }) => words[0].start === chosen),
+  );
+  ui.empty.hidden = sentences.length > 0;
+  ui.chooser.hidden = !sentences.length;
+  draw();
 }
 
+/** @param {Paragraph} paragraph */
+function sentencesOf({ language, words }) {
+  /** @type {Word[][]} */
+  const parts = [];
+  for (const word of following(words)) {
+    const last = parts.at(-1);
+    if (last && !endsSentence(last[last.length - 1]) && word.end - last[0].start < MAX_SECONDS) last.push(word);
+    else parts.push([word]);
+  }
+  return parts.map((part) => ({ language, words: part }));
+}
+
+/** @param {number} by */
 function step(by) {
-  if (!ui.sentence.options[ui.sentence.selectedIndex + by]) return;
+  if (!sentences[ui.sentence.selectedIndex + by]) return;
   ui.sentence.selectedIndex += by;
   draw();
 }
 
 async function draw() {
-  isStale = false;
-  running?.abort();
-  const { signal } = (running = new AbortController());
-  const { segments, language } = shown.result;
-  const index = ui.sentence.selectedIndex;
-  const { words } = segments[index];
-  const start = Math.max(words[0].start - MARGIN_SECONDS, segments[index - 1]?.words.at(-1).end ?? 0);
-  const end = Math.min(words.at(-1).end + MARGIN_SECONDS, segments[index + 1]?.words[0].start ?? Infinity);
-  const fields = { model: shown.settings.model, language: segments[index].language ?? language ?? "", start, end };
-  ui.previous.ariaDisabled = index === 0;
-  ui.next.ariaDisabled = index === segments.length - 1;
+  const [job, index] = [library.open, ui.sentence.selectedIndex];
+  ui.previous.ariaDisabled = String(index === 0);
+  ui.next.ariaDisabled = String(index === sentences.length - 1);
+  if (drawn === (drawn = JSON.stringify([job?.id, sentences[index]]))) return;
+  running.abort();
+  if (!job || !sentences[index]) return void (ui.figure.hidden = true);
+  const [{ signal }, { words, language }] = [(running = new AbortController()), sentences[index]];
+  const start = Math.max(words[0].start - MARGIN_SECONDS, sentences[index - 1]?.words.at(-1)?.end ?? 0);
+  const end = Math.min(words[words.length - 1].end + MARGIN_SECONDS, sentences[index + 1]?.words[0].start ?? Infinity);
+  const fields = {
+    model: job.settings.model,
+    language: language ?? "",
+    start: 0,
+    end: end - start,
+    text: textOf(words),
+  };
   say(ui.status, "Drawing…");
   try {
-    const picture = await runTask("picture", { ...fields, text: textOf({ words }), file: shown.file }, signal);
+    const picture = await runTask(
+      "picture",
+      { ...fields, file: stretchOf(await decodedAudio(job), start, end) },
+      signal,
+    );
     ui.figure.hidden = false;
-    paint(picture, words);
+    paint(ui, picture, start, words);
     say(ui.status, "");
   } catch (error) {
     if (signal.aborted) return;
-    ui.figure.hidden = true;
-    say(ui.status, error.message, true);
+    [ui.figure.hidden, drawn] = [true, ""];
+    say(ui.status, reasonOf(error), true);
   }
-}
-
-function paint(picture, words) {
-  const width = Math.max(ui.picture.parentElement.clientWidth, PIXELS_A_SECOND * picture.seconds);
-  const x = (time) => ((time - picture.start) / picture.seconds) * width;
-  const [top, height] = [LABELS_HEIGHT, HEIGHT - LABELS_HEIGHT - AXIS_HEIGHT];
-  Object.assign(ui.canvas, { width: width * devicePixelRatio, height: HEIGHT * devicePixelRatio });
-  Object.assign(ui.picture.style, { width: `${width}px`, height: `${HEIGHT}px` });
-  const pen = ui.canvas.getContext("2d");
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  pen.drawImage(image(picture.spectrogram, shade), 0, top, width, height);
-  const [from, to] = picture.attention_span.map(x);
-  pen.imageSmoothingEnabled = false;
-  pen.drawImage(image(picture.attention, (level) => [94, 234, 212, 0.9 * level]), from, top, to - from, height);
-
-  pen.fillStyle = "#ffffff70";
-  for (const time of new Set(words.flatMap(({ start, end }) => [start, end]))) pen.fillRect(x(time), top, 1, height);
-  Object.assign(pen, { fillStyle: "#cbd5e1", font: "12px system-ui, sans-serif" });
-  for (let second = Math.ceil(picture.start); x(second) < width; second++) {
-    pen.fillRect(x(second), top + height, 1, 16);
-    pen.fillText(clock(second), x(second) + 4, HEIGHT - 8);
-  }
-
-  pen.beginPath();
-  picture.path.slice(1).forEach((end, token) => {
-    const y = top + height * (1 - (token + 0.5) / picture.attention.height);
-    pen.lineTo(x(picture.path[token]), y);
-    pen.lineTo(x(end), y);
-  });
-  for (const [strokeStyle, lineWidth] of [["#04121acc", 5], ["#ccfbf1", 2]]) {
-    Object.assign(pen, { strokeStyle, lineWidth, lineJoin: "round" }).stroke();
-  }
-
-  // Labels take turns between two rows, so that each may run on past its own word.
-  const labels = words.map(({ word, start, end }, index) => {
-    const label = make("button", { textContent: word.trim(), title: `${start.toFixed(2)} to ${end.toFixed(2)} s` });
-    Object.assign(label.style, { left: `${x(start)}px`, minWidth: `${x(end) - x(start)}px`, top: `${4 + 27 * (index % 2)}px` });
-    label.onclick = () => playWord(start, end);
-    return label;
-  });
-  ui.labels.replaceChildren(...labels);
-  ui.picture.parentElement.scrollLeft = 0;
-}
-
-function image({ width, height, pixels }, colour) {
-  const data = new ImageData(width, height);
-  const colours = Array.from({ length: 256 }, (_, level) => colour(level));
-  [...atob(pixels)].forEach((byte, place) => data.data.set(colours[byte.charCodeAt(0)], 4 * place));
-  const canvas = make("canvas", { width, height });
-  canvas.getContext("2d").putImageData(data, 0, 0);
-  return canvas;
-}
-
-// Dimmed, so that the path stands out.
-function shade(level) {
-  const place = (level / 256) * (SHADES.length - 1);
-  const [low, high] = SHADES.slice(Math.floor(place));
-  return [...low.map((value, channel) => 0.85 * (value + (high[channel] - value) * (place % 1))), 255];
-}
-
-async function playWord(start, end) {
-  clearTimeout(stopTimer);
-  player.currentTime = start;
-  await player.play().catch(() => {});
-  stopTimer = setTimeout(() => player.pause(), 1000 * (end - start) + 60);
 }

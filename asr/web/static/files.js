@@ -1,123 +1,143 @@
-// The Files tab. The recording stays in the page, and goes along with each request.
+// The Files tab: bringing recordings in, and the tools around the open transcript.
 
-import { Capture } from "./capture.js";
-import { clock, make, offerDownloads, partsOf, runTask, sampleFile, say, settings, unsaved } from "./common.js";
-import { player, show, shown } from "./shown.js";
-import { TranscriptView } from "./transcript.js";
+import { clock, make, partsOf, reasonOf, say } from "./dom.js";
+import { mountDownloads } from "./downloads.js";
+import { Editor } from "./editor.js";
+import { historyOf } from "./edits.js";
+import { mountJobList } from "./joblist.js";
+import { fileOf, isBusy, library, openJob, watch } from "./library.js";
+import { playOrPause, player } from "./player.js";
+import { addFiles, transcribe } from "./queue.js";
+import { record } from "./recorder.js";
+import { keepTimed } from "./retiming.js";
+import { mountSearch } from "./search.js";
+import { sampleFile } from "./server.js";
+import { mountSpeakers } from "./speakers.js";
+import { recall, remember } from "./storage.js";
+import { languageOf } from "./words.js";
 
-let ui, view, uploadMegabytes, running, capture;
+const STEP_BACK_SECONDS = 3;
 
-export function mount(root, props) {
+/** @type {Parts<"input" | "find" | "replacement" | "whole", "speed" | "speakerCount">} */
+let ui;
+/** @type {Awaited<ReturnType<typeof record>> | undefined} */
+let recorder;
+
+const complain = (/** @type {unknown} */ error) => say(ui.status, reasonOf(error), true);
+
+/** @param {HTMLElement} root @param {{upload_megabytes: number}} limits */
+export function mount(root, limits) {
   ui = partsOf(root);
-  view = new TranscriptView(ui.sheet, player);
-  ui.name.after(player);
-  uploadMegabytes = props.upload_megabytes;
-  ui.hint.textContent = `or drop audio or video here, up to ${uploadMegabytes.toLocaleString("en")}\u00a0MB`;
-  ui.choose.onclick = () => ui.input.click();
-  ui.input.onchange = () => {
-    open(ui.input.files[0]);
-    ui.input.value = "";
-  };
-  root.ondragover = (event) => event.preventDefault();
-  root.ondrop = (event) => {
-    if (!event.dataTransfer.files.length) return;
-    event.preventDefault();
-    open(event.dataTransfer.files[0]);
-  };
-  ui.sample.onclick = () => sampleFile().then(open, (error) => say(ui.status, error.message, true));
-  ui.record.onclick = record;
-  ui.cancel.onclick = () => running?.abort();
-  ui.again.onclick = () => open(shown.file);
-  ui.edit.onclick = () => setEditing(true);
-  ui.editor.oninput = () => unsaved.add("files");
-  ui.downloads.onclick = ({ target }) => {
-    if (target.download && !capture) unsaved.delete("files");
-  };
-  ui.discard.onclick = () => setEditing(false);
-  ui.retime.onclick = () => run("retime", "Timing", shown.file, { text: ui.editor.value });
-  shown.addEventListener("unplayable", () => say(ui.status, "This browser cannot play the recording", true));
-  shown.addEventListener("change", render);
-  if (shown.file) render();
-  ui.input.onchange(); // a file may have been put there before this script came
+  mountIntake(root, limits.upload_megabytes);
+  mountJobList(ui.jobs);
+  mountTools(root, new Editor(ui.sheet));
+  keepTimed();
+  const offer = mountDownloads(ui.downloads, ui.saving);
+  watch(() => (draw(library.open), offer(library.open)));
   root.dataset.ready = "";
 }
 
-async function open(file) {
-  if (!file) return;
-  if (file.size > uploadMegabytes * 2 ** 20) {
-    return say(ui.status, `${file.name}: larger than the limit of ${uploadMegabytes} MB`, true);
+/** @param {HTMLElement} root @param {number} megabytes */
+function mountIntake(root, megabytes) {
+  /** @param {Iterable<File> | null} given */
+  function take(given) {
+    const files = [...(given ?? [])];
+    const large = files.filter(({ size }) => size > megabytes * 2 ** 20);
+    say(ui.status, large.map(({ name }) => `${name}: larger than the limit of ${megabytes} MB`).join(". "), true);
+    addFiles(files.filter((file) => !large.includes(file)));
+    ui.input.value = "";
   }
-  await run("transcribe", "Transcribing", file);
-}
 
-async function record() {
-  if (ui.record.ariaDisabled === "true") return;
-  ui.record.ariaDisabled = true;
-  try {
-    if (capture) {
-      await capture.stop();
-      const file = new File([capture.wav()], "recording.wav", { type: "audio/wav" });
-      show(file, null, settings()); // it exists nowhere else, so it is kept even if transcribing fails
-      capture = null;
-      open(file);
-    } else {
-      const starting = new Capture();
-      await starting.start(() => say(ui.status, `Recording, ${clock(starting.samples / starting.rate)}`), record);
-      capture = starting;
-      unsaved.add("files");
-    }
-  } catch (error) {
-    say(ui.status, error.message, true);
-  }
-  Object.assign(ui.record, { ariaDisabled: false, textContent: capture ? "Stop and transcribe" : "Record" });
-  ui.record.classList.toggle("ls-recording", Boolean(capture));
-}
-
-async function run(route, verb, file, fields = {}) {
-  running?.abort();
-  const controller = (running = new AbortController());
-  const chosen = settings();
-  const report = ({ waiting, done, total }) => {
-    if (total && done) ui.progress.value = done / total;
-    const share = !done ? "" : total ? ` ${Math.min(100, Math.floor((100 * done) / total))}%` : ` ${clock(done)}`;
-    say(ui.status, waiting ? "Waiting for its turn…" : `${verb} ${file.name}…${share}`);
+  ui.hint.textContent = `or drop audio or video here, each up to ${megabytes.toLocaleString("en")}\u00a0MB`;
+  ui.choose.onclick = () => ui.input.click();
+  ui.input.onchange = () => take(ui.input.files);
+  root.ondragover = (event) => event.preventDefault();
+  root.ondrop = (event) => {
+    if (!event.dataTransfer?.files.length) return;
+    event.preventDefault();
+    take(event.dataTransfer.files);
   };
-  ui.progress.removeAttribute("value");
-  ui.working.hidden = false;
-  say(ui.status, `Sending ${file.name}…`);
-  try {
-    show(file, await runTask(route, { ...chosen, ...fields, file }, controller.signal, report), chosen);
-    say(ui.status, "");
-  } catch (error) {
-    const { aborted } = controller.signal;
-    if (running === controller) say(ui.status, aborted ? "Cancelled." : error.message, !aborted);
-  }
-  if (running === controller) ui.working.hidden = true;
+  ui.sample.onclick = () => sampleFile().then((file) => take([file]), complain);
+  ui.record.onclick = ({ detail }) => void (detail > 1 || toggleRecording());
+  // As a job of its own, so that the corrected one stays.
+  ui.again.onclick = () => library.open && fileOf(library.open).then((file) => openJob(addFiles([file])[0]), complain);
+  take(ui.input.files); // a file may have been put there before this script came
 }
 
-function render() {
-  const { file, result } = shown;
-  const language = result?.language && new Intl.DisplayNames("en", { type: "language" }).of(result.language);
-  const facts = result ? [clock(result.duration), language, shown.settings.model].filter(Boolean) : [];
-  ui.name.replaceChildren(file.name, make("span", { className: "ls-note", textContent: facts.join(" · ") }));
-  ui.result.hidden = false;
-  view.show(result?.segments ?? []);
-  setEditing(false);
-  ui.sheet.hidden = !result;
-  ui.findings.replaceChildren(
-    ...(result?.warnings ?? []).map((textContent) => make("li", { textContent })),
-    ...(result?.disagreements ?? []).map(({ start, text }) =>
-      make("li", {}, make("button", { textContent: clock(start), onclick: () => view.play(start) }), text),
-    ),
+async function toggleRecording() {
+  if (ui.record.ariaDisabled === "true") return;
+  ui.record.ariaDisabled = "true";
+  say(ui.status, "");
+  if (recorder) {
+    await recorder.stop();
+    transcribe(recorder.job);
+    openJob(recorder.job);
+    recorder = undefined;
+  } else
+    recorder = await record(ui, { isLive: false, onEnded: toggleRecording }).catch((error) => void complain(error));
+  Object.assign(ui.record, { ariaDisabled: "false", textContent: recorder ? "Stop and transcribe" : "Record" });
+  ui.record.classList.toggle("ls-recording", Boolean(recorder));
+  ui.level.hidden = !recorder;
+}
+
+/** @param {HTMLElement} root @param {Editor} editor */
+function mountTools(root, editor) {
+  const showSearch = mountSearch(ui, editor.sheet);
+  const stepBack = () => (player.currentTime = Math.max(0, player.currentTime - STEP_BACK_SECONDS));
+  const nextDoubtful = (isBackwards = false) =>
+    say(ui.saving, editor.nextDoubtful(isBackwards) ? "" : "No doubtful words are left.");
+  mountSpeakers(ui, editor.sheet);
+  ui.playing.prepend(player);
+  player.addEventListener(
+    "unplayable",
+    () => library.open?.state !== "failed" && say(ui.status, "The recording cannot be played", true),
   );
-  const recording = file.name === "recording.wav" ? { wav: file } : {};
-  offerDownloads(ui.downloads, file.name.replace(/(.)\.[^.]*$/, "$1"), { ...result?.files, ...recording });
+  ui.speed.value = recall("speed") ?? "1";
+  ui.speed.onchange = () =>
+    remember("speed", String((player.defaultPlaybackRate = player.playbackRate = Number(ui.speed.value))));
+  ui.speed.dispatchEvent(new Event("change"));
+  ui.back.onclick = stepBack;
+  ui.undo.onclick = () => editor.travel("undo");
+  ui.redo.onclick = () => editor.travel("redo");
+  ui.doubtful.onclick = () => nextDoubtful();
+  ui.openSearch.onclick = () => showSearch();
+  /** @type {Record<string, (isShifted: boolean) => unknown>} */
+  const keys = {
+    escape: playOrPause,
+    f2: stepBack,
+    f4: nextDoubtful,
+    "ctrl+f": () => showSearch(true),
+    "ctrl+z": (isShifted) => editor.travel(isShifted ? "redo" : "undo"),
+    "ctrl+y": () => editor.travel("redo"),
+  };
+  addEventListener("keydown", (event) => {
+    const name = `${event.ctrlKey || event.metaKey ? "ctrl+" : ""}${event.key?.toLowerCase()}`;
+    const isFieldsOwn =
+      /^ctrl\+[zy]$/.test(name) && event.target instanceof Element && event.target.matches("input, textarea");
+    if (!keys[name] || !root.offsetWidth || !library.open || event.altKey || event.isComposing || isFieldsOwn) return;
+    event.preventDefault();
+    keys[name](event.shiftKey);
+  });
 }
 
-function setEditing(isEditing) {
-  const hadFocus = [ui.retime, ui.discard].includes(document.activeElement);
-  for (const node of [ui.editor, ui.retime, ui.discard]) node.hidden = !isEditing;
-  for (const node of [ui.sheet, ui.edit, ui.again, ui.legend]) node.hidden = isEditing;
-  if (isEditing) ui.editor.value = shown.result?.files.txt ?? "";
-  if (isEditing || hadFocus) (isEditing ? ui.editor : ui.edit).focus();
+/** @param {Job | undefined} job */
+function draw(job) {
+  say(ui.storage, library.problem, true);
+  ui.result.hidden = !job || (job.state === "failed" && !job.rate && !job.paragraphs.length);
+  if (!job) return;
+  const language = languageOf(job.paragraphs);
+  const facts = [
+    job.duration && clock(job.duration),
+    language && new Intl.DisplayNames("en", { type: "language" }).of(language),
+  ];
+  say(ui.name, job.name);
+  say(ui.facts, [...facts, job.settings.model].filter(Boolean).join(" · "));
+  ui.sheet.dataset.empty = isBusy(job)
+    ? "The text appears here as it is decoded."
+    : job.state === "done"
+      ? "No speech was found."
+      : "There is no text yet.";
+  for (const way of /** @type {const} */ (["undo", "redo"])) ui[way].ariaDisabled = String(!historyOf(job)[way].length);
+  if (ui.warnings.textContent !== job.warnings.join(""))
+    ui.warnings.replaceChildren(...job.warnings.map((text) => make("li", {}, text)));
 }

@@ -1,131 +1,148 @@
-// The Live tab. live_socket.py describes the messages.
+// The Live tab.
 
-import { Capture } from "./capture.js";
-import { address, clock, offerDownloads, partsOf, sampleFile, say, settings, unsaved } from "./common.js";
+import { openTab, partsOf, reasonOf, say } from "./dom.js";
+import { mountDownloads } from "./downloads.js";
+import { grow } from "./edits.js";
+import { library, loaded, notify, openJob, update, watch } from "./library.js";
+import { Link } from "./link.js";
+import { record } from "./recorder.js";
+import { sampleFile } from "./server.js";
+import { pendingDownload } from "./settings.js";
+import { textOf } from "./words.js";
 
-const METER_DECIBELS = 60;
-const PARAGRAPH_PAUSE_SECONDS = 2;
+const BEHIND = "Listening. The machine is behind, so words come in larger steps. No audio is lost.";
+const LOST = "The server cannot be reached. The recording goes on, and the captions will catch up when it is back";
+const UNFINISHED = "The recording is kept, and Continue under Files transcribes the rest";
 
-export function mount(root) {
-  const ui = partsOf(root);
-  let session = null;
-  const start = (file) => (session = new Session(ui, () => (session = null))).start(file);
-  ui.toggle.onclick = () => (session ? session.stop() : start(null));
-  ui.sample.onclick = () => session || start(sampleFile());
-  ui.downloads.onclick = ({ target }) => {
-    if (target.download && !session) unsaved.delete("live");
-  };
+/** @type {Parts} */
+let ui;
+/** @type {Job | undefined} the one whose captions are shown */
+let shown;
+/** @type {{state: "starting" | "listening" | "stopping" | "finishing", stop(): void, abandon(): void} | undefined} */
+let session;
+let follows = true;
+
+/** @param {HTMLElement} root */
+export async function mount(root) {
+  ui = partsOf(root);
+  // The second click of a double click on Stop would start again.
+  ui.toggle.onclick = ({ detail }) => void (detail > 1 || (session?.state === "listening" ? session.stop() : start()));
+  ui.sample.onclick = () => start(sampleFile);
+  ui.toFiles.onclick = () => (shown && openJob(shown), openTab("Files"));
+  // A hidden sheet has no size, which says nothing of where its reader wants to be.
+  ui.sheet.onscroll = () =>
+    void (ui.sheet.clientHeight && (follows = ui.sheet.scrollHeight - ui.sheet.scrollTop - ui.sheet.clientHeight < 40));
+  new ResizeObserver(scrollToEnd).observe(ui.sheet);
+  const offer = mountDownloads(ui.downloads, ui.saving);
+  await loaded;
+  shown = library.jobs.find(({ isLive }) => isLive);
+  watch(() => {
+    if (shown && !library.jobs.includes(shown)) shown = undefined;
+    drawCaptions(shown?.paragraphs ?? []);
+    offer(shown?.state === "recording" ? undefined : shown);
+    ui.kept.hidden = !library.jobs.length;
+    say(ui.storage, library.problem, true);
+  });
   root.dataset.ready = "";
 }
 
-class Session {
-  capture = new Capture();
-  chunks = 0;
-  unsent = [];
-  lastEnd = null;
+/** @param {() => Promise<Blob>} [source] in place of the microphone */
+async function start(source) {
+  if (session && session.state !== "finishing") return;
+  session?.abandon();
+  const own = (session = { state: /** @type {NonNullable<typeof session>["state"]} */ ("starting"), stop, abandon });
+  /** @type {Link | undefined} */
+  let link;
+  let [failure, status] = ["", "Listening. The model is getting ready…"];
+  show(source ? "Starting…" : "Waiting for the microphone…");
+  /** @type {Awaited<ReturnType<typeof record>>} */
+  let recorder;
+  try {
+    recorder = await record(ui, {
+      isLive: true,
+      file: await source?.(),
+      onChunk: (samples) => link?.push(samples),
+      onEnded: stop,
+    });
+  } catch (error) {
+    return end(reasonOf(error), true);
+  }
+  const { job } = recorder;
+  [shown, follows, own.state] = [job, true, "listening"];
+  status = pendingDownload(job.settings.model)?.concat(". The recording has begun.") ?? status;
+  show(status);
+  notify();
+  link = new Link(job.settings, recorder.rate, {
+    onWords(words, tentative, isBehind) {
+      status = isBehind ? BEHIND : "Listening.";
+      ui.tentative.textContent = tentative;
+      grow(job, [{ language: null, words }]);
+      scrollToEnd();
+    },
+    onLink(isLost) {
+      if (own.state === "listening") show(isLost ? LOST : status, isLost);
+      else if (own.state === "finishing" && isLost) abandon("The server cannot be reached");
+    },
+    onOver({ error, language = null }) {
+      if (!error && own.state === "finishing") {
+        update(job, {
+          state: "done",
+          reached: job.duration,
+          paragraphs: job.paragraphs.map((each) => ({ ...each, language })),
+        });
+        return end(job.paragraphs.length ? "Stopped." : "Stopped. No speech was heard.");
+      }
+      failure = `There are no more captions: ${error}`;
+      if (own.state === "finishing") abandon(failure);
+      else show(`${failure}. The recording goes on, and is kept`, true);
+    },
+  });
 
-  constructor(ui, onOver) {
-    Object.assign(this, { ui, onOver });
+  async function stop() {
+    if (own.state !== "listening") return;
+    own.state = "stopping";
+    show("Finishing…");
+    await recorder.stop();
+    if (failure || link?.isLost) return abandon(failure || "The server cannot be reached");
+    own.state = "finishing";
+    update(job, { state: "working" });
+    show("Finishing…");
+    link?.finish();
   }
 
-  async start(file) {
-    const { ui } = this;
-    this.enter("starting", file ? "Starting…" : "Waiting for the microphone…");
-    try {
-      await this.capture.start((chunk) => this.take(chunk), () => this.stop(), await file);
-    } catch (error) {
-      return this.enter("over", error.message, true);
-    }
-    if (!file) unsaved.add("live");
-    this.enter("listening", "Listening. The model is getting ready…");
-    const url = address("live");
-    url.protocol = url.protocol.replace("http", "ws");
-    this.socket = new WebSocket(url);
-    this.unsent.unshift(JSON.stringify({ rate: this.capture.rate, ...settings() }));
-    this.socket.onopen = () => this.unsent.splice(0).forEach((message) => this.socket.send(message));
-    this.socket.onmessage = ({ data }) => this.receive(JSON.parse(data));
-    this.socket.onclose = () => this.finish();
+  function abandon(reason = "") {
+    link?.close();
+    update(job, { state: "stopped" });
+    end(`${reason}. ${UNFINISHED}`, true);
   }
+}
 
-  async stop() {
-    if (this.state !== "listening") return this.stopped;
-    this.enter("finishing", "Finishing…");
-    await (this.stopped = this.capture.stop());
-    this.send("stop");
-  }
+/** @param {string} status */
+function end(status, isProblem = false) {
+  session = undefined;
+  ui.tentative.textContent = "";
+  show(status, isProblem);
+}
 
-  take(samples) {
-    const message = new DataView(new ArrayBuffer(4 + samples.byteLength));
-    message.setUint32(0, this.chunks++, true);
-    new Int16Array(message.buffer, 4).set(samples);
-    this.send(message.buffer);
-    const power = samples.reduce((sum, sample) => sum + (sample / 32768) ** 2, 1e-12) / samples.length;
-    this.showLevel(1 + (10 * Math.log10(power)) / METER_DECIBELS);
-    this.ui.clock.textContent = clock(this.capture.samples / this.capture.rate);
-  }
+/** @param {string} status */
+function show(status, isProblem = false) {
+  const state = session?.state;
+  const isChanging = state === "starting" || state === "stopping";
+  say(ui.toggle, state === "listening" || state === "stopping" ? "Stop" : "Start");
+  ui.toggle.classList.toggle("ls-recording", state === "listening");
+  ui.toggle.ariaDisabled = String(isChanging); // a disabled button would lose the focus
+  ui.sample.ariaDisabled = String(isChanging || state === "listening");
+  say(ui.status, status, isProblem);
+}
 
-  send(message) {
-    if (!this.socket || this.socket.readyState === WebSocket.CONNECTING) this.unsent.push(message);
-    else if (this.socket.readyState === WebSocket.OPEN) this.socket.send(message);
-  }
+/** New words are appended, so that a screen reader says only those. @param {readonly Paragraph[]} paragraphs */
+function drawCaptions(paragraphs) {
+  const [text, old] = [paragraphs.map(({ words }) => textOf(words)).join("\n"), ui.committed.textContent ?? ""];
+  if (!text.startsWith(old)) ui.committed.textContent = text;
+  else if (text !== old) ui.committed.append(text.slice(old.length));
+  ui.sheet.classList.toggle("ls-begun", text !== "" || session !== undefined);
+}
 
-  receive(message) {
-    if (!message.words) return (this.outcome = message);
-    const { sheet, committed, tentative, status } = this.ui;
-    if (!this.wasAccepted) { // so a refusal leaves the last transcript as it was
-      this.wasAccepted = true;
-      committed.textContent = "";
-      sheet.classList.add("ls-begun");
-      offerDownloads(this.ui.downloads, "", {});
-    }
-    const isAtEnd = sheet.scrollHeight - sheet.scrollTop - sheet.clientHeight < 40;
-    for (const { word, start, end } of message.words) {
-      const isAfterPause = this.lastEnd !== null && start - this.lastEnd > PARAGRAPH_PAUSE_SECONDS;
-      committed.append(isAfterPause ? `\n${word.trimStart()}` : word);
-      this.lastEnd = end;
-    }
-    committed.normalize();
-    tentative.textContent = message.tentative;
-    if (isAtEnd) sheet.scrollTop = sheet.scrollHeight;
-    if (message.is_closing) this.stop();
-    const behind = "Listening. The machine is behind, so words come in larger steps. No audio is lost.";
-    if (this.state === "listening") say(status, message.is_behind ? behind : "Listening.");
-  }
-
-  // Whatever ended the connection, the words and the recording are kept.
-  async finish() {
-    await this.stop();
-    const { ui, capture } = this;
-    const { result, samples, error } = this.outcome ?? { error: "The connection to the server was lost" };
-    const text = ui.committed.textContent.trim();
-    const files = text ? (result?.files ?? { txt: `${text}\n` }) : {};
-    const now = new Date(Date.now() - 60000 * new Date().getTimezoneOffset());
-    const stem = `live-${now.toISOString().slice(0, 19).replace(/[T:]/g, "-")}`;
-    if (this.wasAccepted || !text) offerDownloads(ui.downloads, stem, capture.samples ? { ...files, wav: capture.wav() } : files);
-    ui.tentative.textContent = "";
-    ui.sheet.classList.toggle("ls-begun", Boolean(text));
-    const problem = error ?? (samples === capture.samples ? null : "some audio did not reach the server");
-    if (problem) this.enter("over", `Stopped: ${problem[0].toLowerCase()}${problem.slice(1)}`, true);
-    else this.enter("over", text ? "Stopped." : "Stopped. No speech was heard.");
-  }
-
-  enter(state, status, isProblem = false) {
-    const { toggle, sample } = this.ui;
-    this.state = state;
-    toggle.textContent = state === "over" || state === "starting" ? "Start" : "Stop";
-    toggle.classList.toggle("ls-recording", state === "listening");
-    toggle.ariaDisabled = state === "starting" || state === "finishing"; // a disabled button would lose the focus
-    sample.ariaDisabled = state !== "over";
-    say(this.ui.status, status, isProblem);
-    if (state === "over") {
-      this.showLevel(0);
-      this.onOver();
-    }
-  }
-
-  showLevel(level) {
-    const percent = Math.round(100 * Math.max(0, Math.min(1, level)));
-    this.ui.meter.firstElementChild.style.width = `${percent}%`;
-    this.ui.meter.ariaValueNow = percent;
-  }
+function scrollToEnd() {
+  if (follows) ui.sheet.scrollTop = ui.sheet.scrollHeight;
 }

@@ -21,6 +21,7 @@ registerProcessor(
       this.count = 0;
     }
 
+    /** @param {Float32Array[][]} inputs */
     process([[samples]]) {
       for (const sample of (this.isOpen && samples) || []) {
         this.held[this.count++] = Math.round(32767 * Math.max(-1, Math.min(1, sample)));

@@ -1,0 +1,102 @@
+// Gives a paragraph's corrected text its times. A word that was not touched keeps its own.
+
+import { UNSPACED, endsSentence } from "./words.js";
+
+const UNIT = new RegExp(`\\s*(?:[${UNSPACED}][\\p{M}\\p{Po}\\p{Pe}]*|[^\\s${UNSPACED}]+)`, "gu");
+const EDGE = new RegExp(`^.\\s|[${UNSPACED}]`, "su"); // in two characters, between which a word may end
+const ADDED_SECONDS = 0.3; // for a word that the model missed, until it is timed against the recording
+const MAX_COMPARISONS = 1e6;
+
+const folded = (/** @type {string} */ text) => text.toLowerCase().replace(/[\p{P}\s]/gu, "");
+
+/**
+ * @param {readonly Word[]} old @param {string} text
+ * @param {[number, number]} room when the paragraph before ends, and when the next begins
+ * @returns {Word[]}
+ */
+export function reworded(old, text, room) {
+  text = text.trimEnd();
+  const isEdge = (/** @type {number} */ at) => at === 0 || at === text.length || EDGE.test(text.slice(at - 1, at + 1));
+  let [first, last, from, to] = [0, old.length, 0, text.length];
+  while (first < last && text.startsWith(old[first].word, from) && isEdge(from + old[first].word.length)) {
+    from += old[first++].word.length;
+  }
+  for (let word; first < last && (word = old[last - 1].word) && to - word.length >= from; last--, to -= word.length) {
+    if (!text.endsWith(word, to) || !isEdge(to - word.length) || /\s/.test(text[to - word.length - 1] ?? "")) break;
+  }
+  const [was, typed] = [old.slice(first, last).flatMap(unitsOf), text.slice(from, to).match(UNIT) ?? []];
+  const words = old.slice(0, first);
+  let [i, j] = [0, 0];
+  for (const [same, place] of [
+    ...matches(
+      was.map(({ word }) => folded(word)),
+      typed.map(folded),
+    ),
+    [was.length, typed.length],
+  ]) {
+    const texts = typed.slice(j, place);
+    words.push(
+      ...(same > i ? inPlaceOf(was.slice(i, same), texts) : between(words.at(-1), was[same] ?? old[last], texts, room)),
+    );
+    if (was[same]) words.push({ ...was[same], word: typed[place] });
+    [i, j] = [same + 1, place + 1];
+  }
+  return [...words, ...old.slice(last)];
+}
+
+/** One token can hold several characters of a script without spaces. @param {Word} word */
+function unitsOf(word) {
+  const texts = word.word.match(UNIT) ?? [];
+  return texts.length === 1
+    ? [word]
+    : shared(word.start, word.end, texts).map((unit) => ({ ...unit, probability: word.probability }));
+}
+
+/** @param {number} start @param {number} end @param {string[]} texts @returns {Word[]} */
+function shared(start, end, texts, isRough = false) {
+  const at = (/** @type {number} */ place) =>
+    Math.round(1000 * (start + ((end - start) * place) / texts.length)) / 1000;
+  return texts.map((word, place) => ({ word, start: at(place), end: at(place + 1), probability: 1, isRough }));
+}
+
+/** Each takes its time from the old word in its place, so that none falls into a pause. @param {Word[]} old @param {string[]} texts */
+function inPlaceOf(old, texts) {
+  const ownerOf = (/** @type {number} */ place) => Math.floor(((place + 0.5) * old.length) / texts.length);
+  return old.flatMap(({ start, end, isRough }, owner) =>
+    shared(
+      start,
+      end,
+      texts.filter((_, place) => ownerOf(place) === owner),
+      isRough || old.length !== texts.length,
+    ),
+  );
+}
+
+/**
+ * Words that begin a sentence lie just before the next word, however long the pause before them.
+ * @param {Word | undefined} before @param {Word | undefined} after @param {string[]} texts @param {[number, number]} room
+ */
+function between(before, after, texts, room) {
+  const earliest = before?.end ?? Math.min(room[0], after?.start ?? Infinity);
+  const [latest, seconds] = [Math.max(earliest, after?.start ?? room[1]), ADDED_SECONDS * texts.length];
+  if (after && (!before || endsSentence(before)))
+    return shared(Math.max(earliest, latest - seconds), latest, texts, true);
+  return shared(earliest, Math.min(latest, earliest + seconds), texts, true);
+}
+
+/** The places of a longest common subsequence. @param {string[]} a @param {string[]} b */
+function matches(a, b) {
+  if (a.length * b.length > MAX_COMPARISONS) return [];
+  const rest = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
+  for (let i = a.length - 1; i >= 0; i--) {
+    for (let j = b.length - 1; j >= 0; j--)
+      rest[i][j] = a[i] === b[j] ? 1 + rest[i + 1][j + 1] : Math.max(rest[i + 1][j], rest[i][j + 1]);
+  }
+  const pairs = [];
+  for (let i = 0, j = 0; i < a.length && j < b.length; ) {
+    if (a[i] === b[j]) pairs.push([i++, j++]);
+    else if (rest[i + 1][j] >= rest[i][j + 1]) i++;
+    else j++;
+  }
+  return pairs;
+}

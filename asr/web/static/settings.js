@@ -1,0 +1,69 @@
+// The settings beside the tabs. They apply from the next recording or file.
+
+import { partsOf, reasonOf, say } from "./dom.js";
+import { listModels } from "./server.js";
+import { recall, remember } from "./storage.js";
+
+/** @type {Settings} */
+const chosen = { model: "", language: "", hotwords: "", speakers: "" };
+/** @type {Model[]} */
+let models = [];
+
+export const settings = () => ({ ...chosen });
+
+const size = (/** @type {Model} */ { megabytes }) => (megabytes < 1000 ? `${megabytes} MB` : `${megabytes / 1000} GB`);
+
+/** What to tell someone who waits for that model, if it had to be downloaded. @param {string} label */
+export function pendingDownload(label) {
+  const model = models.find((each) => each.label === label && each.megabytes && !each.is_here);
+  return model && `Getting ${label} ready; the first time, that is a download of ${size(model)}`;
+}
+
+/** @param {HTMLElement} root @param {{language: string, hotwords: string}} defaults the server's */
+export async function mount(root, defaults) {
+  /** @type {Parts<"hotwords", "model" | "language" | "speakers">} */
+  const ui = partsOf(root);
+  // What the user never touched goes on following the server's flags.
+  /** @type {Partial<Settings>} */
+  const own = recall("settings") ?? {};
+  Object.assign(chosen, { language: defaults.language, hotwords: defaults.hotwords }, own);
+  for (let count = 2; count <= 12; count++) ui.speakers.add(new Option(`${count} speakers`, String(count)));
+  for (const name of /** @type {const} */ (["model", "language", "hotwords", "speakers"])) {
+    ui[name].oninput = () => {
+      own[name] = chosen[name] = ui[name].value;
+      remember("settings", own);
+      if (name === "model" || name === "language") draw(ui);
+    };
+  }
+  try {
+    models = await listModels();
+    for (const { label } of models) ui.model.add(new Option(label));
+    draw(ui);
+  } catch (error) {
+    say(ui.notice, reasonOf(error), true);
+  }
+  root.dataset.ready = "";
+}
+
+/** @param {Parts<"hotwords", "model" | "language" | "speakers">} ui */
+function draw(ui) {
+  const model = models.find(({ label }) => label === chosen.model) ?? models[0];
+  const download = !model.megabytes
+    ? ""
+    : model.is_here
+      ? `${size(model)}, already downloaded.`
+      : `Downloads ${size(model)}, once.`;
+  say(ui.purpose, `${model.purpose} ${download}`.trim());
+  ui.language.replaceChildren(
+    new Option("Detect", ""),
+    ...model.languages.map(([code, name]) => new Option(name, code)),
+  );
+  const isKnown = !chosen.language || model.languages.some(([code]) => code === chosen.language);
+  say(
+    ui.notice,
+    isKnown ? "" : `${model.label} does not know the language that was chosen, so it will detect one`,
+    true,
+  );
+  Object.assign(chosen, { model: model.label, language: isKnown ? chosen.language : "" });
+  for (const [name, value] of Object.entries(chosen)) Object.assign(ui[name], { value });
+}

@@ -1,0 +1,63 @@
+// The browser's own storage: jobs and their audio in IndexedDB, and small choices in localStorage.
+
+/** @type {Promise<IDBDatabase>} */
+const database = new Promise((resolve, reject) => {
+  const request = indexedDB.open("lockstep", 1);
+  request.onupgradeneeded = () => {
+    request.result.createObjectStore("jobs", { keyPath: "id" });
+    request.result.createObjectStore("audio"); // by [job, part]
+  };
+  request.onsuccess = () => resolve(request.result);
+  request.onerror = () => reject(request.error);
+});
+
+/**
+ * Resolves once the change is on disk.
+ * @param {IDBTransactionMode} mode @param {(jobs: IDBObjectStore, audio: IDBObjectStore) => IDBRequest} work
+ */
+async function transact(mode, work) {
+  const transaction = (await database).transaction(["jobs", "audio"], mode);
+  const request = work(transaction.objectStore("jobs"), transaction.objectStore("audio"));
+  transaction.commit(); // at once, since the page may be closing
+  await new Promise((resolve, reject) => Object.assign(transaction, { oncomplete: resolve, onabort: reject }));
+  return request.result;
+}
+
+const partsOfJob = (/** @type {string} */ id) => IDBKeyRange.bound([id, 0], [id, Infinity]);
+
+/** @returns {Promise<Job[]>} */
+export const loadJobs = () => transact("readonly", (jobs) => jobs.getAll());
+
+/** @param {string} id @returns {Promise<Job | undefined>} */
+export const loadJob = (id) => transact("readonly", (jobs) => jobs.get(id));
+
+/** @param {Job} job */
+export const saveJob = (job) => transact("readwrite", (jobs) => jobs.put(job));
+
+/** @param {string} id @returns {Promise<Blob[]>} */
+export const loadAudio = (id) => transact("readonly", (_, audio) => audio.getAll(partsOfJob(id)));
+
+/** @param {string} id @param {number} part @param {Blob} blob */
+export const saveAudio = (id, part, blob) => transact("readwrite", (_, audio) => audio.put(blob, [id, part]));
+
+/** @param {string} id */
+export const deleteJob = (id) =>
+  transact("readwrite", (jobs, audio) => (audio.delete(partsOfJob(id)), jobs.delete(id)));
+
+/** @param {string} name @returns {any} */
+export function recall(name) {
+  try {
+    return JSON.parse(localStorage.getItem(`lockstep.${name}`) ?? "null");
+  } catch {
+    return null;
+  }
+}
+
+/** @param {string} name @param {unknown} value */
+export function remember(name, value) {
+  try {
+    localStorage.setItem(`lockstep.${name}`, JSON.stringify(value));
+  } catch {
+    // a choice then lasts until the page is closed
+  }
+}

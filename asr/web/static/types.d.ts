@@ -1,0 +1,94 @@
+// What the page's modules share. Times are seconds from the start of the recording.
+
+interface Word {
+  word: string; // with the space before it, so that a paragraph's words join into its text
+  start: number;
+  end: number;
+  probability: number;
+  isRough?: boolean; // typed in, and not yet timed against the recording
+}
+
+// Never changed in place, so that undoing and drawing need only compare them.
+interface Paragraph {
+  id: string;
+  start: number;
+  speaker: string | null;
+  language: string | null;
+  words: readonly Word[];
+}
+
+interface Settings {
+  model: string;
+  language: string;
+  hotwords: string;
+  speakers: string; // "", "auto" or a number
+}
+
+// A recording and its transcript, as the browser stores them.
+interface Job {
+  version: 1;
+  id: string;
+  name: string;
+  created: number;
+  state: "recording" | "waiting" | "working" | "done" | "stopped" | "failed";
+  problem: string;
+  settings: Settings;
+  rate: number | null; // of a recording made here, which is stored as bare samples
+  isLive: boolean;
+  duration: number;
+  reached: number; // transcribing goes on from here after a break
+  paragraphs: readonly Paragraph[];
+  warnings: string[];
+}
+
+interface Place {
+  paragraph: Paragraph;
+  from: number; // characters
+  to: number;
+}
+
+interface Segment {
+  language: string | null;
+  words: Word[];
+}
+
+interface Progress {
+  waiting: boolean;
+  done: number;
+  total: number | null;
+  segments: Segment[];
+}
+
+interface Model {
+  label: string;
+  purpose: string;
+  megabytes: number;
+  is_here: boolean;
+  languages: [code: string, name: string][];
+}
+
+interface Levels {
+  width: number;
+  height: number;
+  pixels: string;
+}
+
+interface Picture {
+  seconds: number;
+  spectrogram: Levels;
+  attention: Levels;
+  attention_span: [number, number];
+  path: number[];
+}
+
+// A panel's elements, by their data-part.
+type Parts<Inputs extends string = never, Selects extends string = never> = Record<string, HTMLElement> &
+  Record<Inputs, HTMLInputElement> &
+  Record<Selects, HTMLSelectElement>;
+
+// The audio thread's own globals.
+declare const sampleRate: number;
+declare function registerProcessor(name: string, processor: unknown): void;
+declare class AudioWorkletProcessor {
+  port: MessagePort;
+}
