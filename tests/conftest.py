@@ -92,7 +92,7 @@ def dialogue(real_data, tmp_path_factory):
 
     readers = {each[0].speaker: each for each in readers_of(real_data / "librispeech/dev-clean")}
     first, second = (
-        [each for each in readers[name] if 3 < each.recording().declared_seconds() < 6] for name in ("2428", "84")
+        [each for each in readers[name] if 3 < each.recording().declared_seconds() < 8] for name in ("2428", "3536")
     )
     parts, turns = zip(*joined([first[0], second[0], first[1], second[1]]), strict=True)
     soundfile.write(path := tmp_path_factory.mktemp("dialogue") / "dialogue.flac", np.concatenate(parts), 16000)
