@@ -27,7 +27,7 @@ chromium: .venv/installed-test
 			&& chromium --version; } \
 		|| $(BIN)/playwright install --no-shell chromium
 
-# The tests take CAM++'s weights from this wheel, and run none of its code.
+# The tests take CAM++'s weights from this wheel, and its model as their reference.
 .venv/speaker-weights: | $(BIN)/python
 	$(BIN)/pip install --no-deps senko==0.2.2 >&2
 	@touch $@

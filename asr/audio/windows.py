@@ -46,6 +46,7 @@ class Window:
     samples: Samples
     speech: Samples  # a probability for each VAD frame
     channel: int | None = None  # counted from 1, when channels are kept apart
+    seam: float | None = None  # for one that only bridges two others: when they meet
 
     @property
     def seconds(self) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
-from asr.text.normalise import UNSPACED
+from asr.text.normalise import UNSPACED, fold
 from asr.text.tokenizer import Tokenizer
 from asr.transcribe.result import DecodingResult
 from asr.transcribe.transcript import Alternative, Segment
@@ -22,7 +22,7 @@ def window_alternatives(
     hypothesis, written = result.hypothesis, "".join(segment.text for segment in segments)
     score = sum(hypothesis.scores)
     choices = {written: score}
-    for tokens, behind in hypothesis.rivals if written.strip() == result.text.strip() else ():
+    for tokens, behind in hypothesis.rivals if fold(written) == fold(result.text) else ():
         text = tokenizer.decode(tokens)
         choices.setdefault(text if text[:1].isspace() or UNSPACED.match(text) else f" {text}", score - behind)
     return WindowAlternatives(segments[0].start, [Alternative(*choice) for choice in choices.items()])

@@ -31,6 +31,7 @@ class BatchingConfig:
     first_pool: float = inf  # seconds; each further pool may be `growth` times as long, up to `longest_pool`
     growth: float = 3.0
     longest_pool: float = inf
+    mends_seams: bool = True
 
 
 # For someone who reads along. The first text comes after one window, and batches then grow to their usual speed.
@@ -54,7 +55,10 @@ class BatchTranscriber:
         self._decoder, self._lookahead = FallbackDecoder(task, model), task.lookahead
         self._labeller = SpeakerLabeller(model, options, callbacks.on_step) if options.speakers else None
         self._options, self._progress, self._language = options, callbacks.on_progress, task.language
-        self._max_seconds = model.max_seconds
+        self._max_seconds, self._tokenizer = model.max_seconds, model.tokenizer
+        # Alternatives are whole windows' texts, and a translation's words have no places in the audio.
+        is_plain = options.task == "transcribe" and not (options.n_best or options.temperature or options.full_window)
+        self._mends_seams = config.mends_seams and is_plain and task.writes_marks
         self._pool_seconds = min(config.pool_batches * limits.seconds, config.longest_pool)
         self._batch_seconds, self._batch_windows = limits.seconds, limits.windows  # lowered when memory runs out
         self._readers, self._pacing, self._config = model.backend.reader_threads, model.backend.pacing, config
@@ -84,7 +88,8 @@ class BatchTranscriber:
         ]
 
     def _begin(self, recording: Recording) -> Job:
-        self._open.append(job := Job(recording, self._options, self._language, self._labeller))
+        job = Job(recording, self._options, self._language, self._tokenizer, self._mends_seams, self._labeller)
+        self._open.append(job)
         return job
 
     def _ready(self) -> Iterator[Segment | Transcript | AsrError]:
@@ -112,8 +117,9 @@ class BatchTranscriber:
                 pool, seconds, limit = [], 0.0, min(self._config.growth * limit, self._pool_seconds)
             pool.append((job, window))
             seconds += window.seconds
-            self._progress(max(0.0, window.start - position) / job.passes)  # what the VAD left out
-            position = window.start + window.seconds
+            if window.seam is None:
+                self._progress(max(0.0, window.start - position) / job.passes)  # what the VAD left out
+                position = window.start + window.seconds
         yield self._expected(pool)
 
     def _expected(self, pool: list[JobWindow]) -> list[JobWindow]:
@@ -181,4 +187,4 @@ class BatchTranscriber:
 
 
 def _seconds(batch: Sequence[JobWindow]) -> float:
-    return sum(window.seconds / job.passes for job, window in batch)
+    return sum(window.seconds / job.passes for job, window in batch if window.seam is None)

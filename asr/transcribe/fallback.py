@@ -43,13 +43,17 @@ class FallbackDecoder:
         if self._redecoder:
             for result, tracker in zip(results, languages, strict=True):
                 self._redecoder.note_example(result, tracker)
-            results = list(map(self._redecoder.improved, results, languages))
+            improved, pairs = self._redecoder.improved, zip(results, languages, strict=True)
+            results = [improved(each, tracker) if each.window.seam is None else each for each, tracker in pairs]
         if self._marks_tokens:
             results = list(map(without_invented_tail, results))
         return [self._outcome(result, tracker, retries) for result, tracker in zip(results, languages, strict=True)]
 
     def _outcome(self, result: DecodingResult, languages: LanguageTracker, retries: int) -> Outcome:
         window = result.window
+        if window.seam is not None:
+            segments = [] if needs_fallback(result) else window_segments(result, [])
+            return Outcome(list(map(self._task.respeller.segment, segments)))
         if result.language_change:
             return Outcome(retries=window.split(*result.language_change))
         recounted = recount_repeats(result, self._tokenizer) if self._recounts else None

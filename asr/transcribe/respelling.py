@@ -28,6 +28,11 @@ class Respeller:
                 self._listed.setdefault(key, []).append(" ".join(phrase.split()))
         self._lengths = sorted({len(key) for key in self._listed}, reverse=True)
 
+    def has_hotword(self, text: str) -> bool:
+        keys = _LETTERS.findall(text.lower()) if self._listed else []
+        runs = (tuple(keys[first : first + size]) for first in range(len(keys)) for size in self._lengths)
+        return any(run in self._listed for run in runs)
+
     def segment(self, segment: Segment) -> Segment:
         words = self.words(segment.words)
         return segment if words == segment.words else with_words(segment, words, self._tokenizer)

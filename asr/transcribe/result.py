@@ -1,5 +1,6 @@
 """One window, decoded."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,6 +9,7 @@ from asr.align.timing import TokenTimes
 from asr.align.words import WordTokens, group_words
 from asr.audio.windows import Window
 from asr.search.state import Hypothesis
+from asr.text.borrowing import with_marks_of
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class DecodingResult:
     no_speech: float = 0.0
     language_change: Span | None = None
     language_probabilities: dict[str, float] = field(default_factory=dict)
+    unbiased: Sequence[str] = ()  # its words as they are decoded without hotwords, whose punctuation holds
 
     @cached_property
     def text(self) -> str:
@@ -30,4 +33,6 @@ class DecodingResult:
 
     @cached_property
     def words(self) -> list[WordTokens]:
-        return group_words(self.pieces)
+        words = group_words(self.pieces)
+        texts = with_marks_of([word.text for word in words], self.unbiased)
+        return [word._replace(text=text) for word, text in zip(words, texts, strict=True)]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from asr.align.words import group_words
 from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.windows import Window
 from asr.backends.base import naming_out_of_memory
@@ -35,7 +36,7 @@ class DecodingTask:
         self._possible = {model.tokenizer.check_language(each) for each in options.languages} - {None}
         unstated = None if not self._possible else options.languages[0] if len(self._possible) == 1 else "auto"
         self.language = model.tokenizer.check_language(options.language or unstated)  # None if it is to be detected
-        self.respeller = Respeller(options, model.tokenizer)
+        self.respeller, self.writes_marks = Respeller(options, model.tokenizer), model.tokenizer.can_write("A, a.")
         can, is_in_order = model.capabilities, options.task == "transcribe"
         if options.task == "translate" and not can.translates:
             only = LANGUAGE_NAMES.get(model.tokenizer.language or "")
@@ -136,7 +137,19 @@ class DecodingTask:
                 guesses = [among(guess, self._possible) for guess in guesses] if self._possible else guesses
                 languages = list(map(LanguageTracker.choose, trackers, guesses, encoded.windows))
             hypotheses = self._model.search(encoded, list(map(prompt, languages)), search)
-            return self._results(encoded, hypotheses, languages, guesses)
+            results = self._results(encoded, hypotheses, languages, guesses)
+            if not (self.writes_marks and any(self.respeller.has_hotword(each.text) for each in results)):
+                return results
+            # A bonus favours the hypothesis that reaches it soonest, which is the one without the comma.
+            plain = self._model.search(encoded, list(map(prompt, languages)), self._without_hotwords(search))
+            texts = ([word.text for word in group_words([*map(self._tokenizer.piece, it.tokens)])] for it in plain)
+            return [replace(each, unbiased=text) for each, text in zip(results, texts, strict=True)]
+
+    def _without_hotwords(self, search: SearchOptions) -> SearchOptions:
+        model, has_lm = self._model, search.language_model is not None
+        size = search.beam_size if has_lm or self._options.beam_size else min(search.beam_size, model.beam_size)
+        prune = model.capabilities.prunes_beam and self._options.task == "transcribe" and not has_lm
+        return replace(search, hotwords=None, beam_size=size, prune=prune, rivals=0)
 
     @contextmanager
     def _encoded(self, windows: Sequence[Window], full_window: bool) -> Iterator[Encoded]:

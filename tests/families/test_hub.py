@@ -1,6 +1,8 @@
 import pytest
+from filelock import FileLock
 from huggingface_hub import constants
 
+from asr.errors import AsrError
 from asr.families import hub
 
 SETTINGS = ["config.json", "generation_config.json", "tokenizer.json"]
@@ -28,3 +30,24 @@ def test_the_network_is_used_only_if_the_cached_download_is_not_whole(tmp_path, 
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(hub, "_download", lambda *_: "downloaded")
     assert hub.locate("some/model") == (root / "snapshots" / commit if is_whole else "downloaded")
+
+
+@pytest.mark.parametrize(
+    ("weights", "advice"), [("model.bin", "CTranslate2"), ("pytorch_model.bin", "save_pretrained")]
+)
+def test_weights_in_another_form_get_a_line_that_says_what_to_do(tmp_path, weights, advice):
+    for name in ("config.json", weights):
+        (tmp_path / name).write_text("{}")
+    with pytest.raises(AsrError, match=advice):
+        hub.locate(tmp_path)
+
+
+def test_what_a_killed_download_left_is_cleared_but_not_a_running_ones(tmp_path, monkeypatch):
+    (blobs := tmp_path / "models--some--model/blobs").mkdir(parents=True)
+    for name in ("dead.1234.incomplete", "running.5678.incomplete"):
+        (blobs / name).touch()
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(hub, "_download", lambda *_: "downloaded")
+    with FileLock(tmp_path / ".locks/models--some--model/running.lock"):
+        hub.locate("some/model")
+    assert [path.name for path in blobs.iterdir()] == ["running.5678.incomplete"]

@@ -4,6 +4,7 @@ import shutil
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
 import asr
@@ -12,6 +13,7 @@ from asr.errors import AsrError, UsageError
 from asr.families import load_model
 from asr.families.hub import locate
 from asr.families.whisper.tokenizer import WhisperTokenizer
+from asr.files import read_json
 from asr.transcribe.language import LanguageTracker
 from tests.support import SAMPLE, sample_audio, task_of
 
@@ -58,7 +60,7 @@ def test_features_encoder_logits_and_greedy_tokens_match_transformers(size):
 def turbo_like(tmp_path_factory):
     """Random weights in turbo's shape: 128 mels, a shallow decoder, half precision, in shards."""
     folder = tmp_path_factory.mktemp("turbo")
-    sizes = {"d_model": 32, "encoder_layers": 3, "decoder_layers": 1, "encoder_ffn_dim": 48, "decoder_ffn_dim": 80}
+    sizes = {"d_model": 32, "encoder_layers": 4, "decoder_layers": 1, "encoder_ffn_dim": 48, "decoder_ffn_dim": 80}
     heads = {"encoder_attention_heads": 4, "decoder_attention_heads": 2}
     config = transformers.WhisperConfig(vocab_size=51866, num_mel_bins=128, **sizes, **heads)
     transformers.WhisperForConditionalGeneration(config).half().save_pretrained(folder, max_shard_size="1MB")
@@ -88,7 +90,7 @@ def test_weights_stored_in_half_precision_run(turbo_like, precision):
         ("config.json", "{", "not valid JSON"),
         ("config.json", '{"model_type": "bert"}', "not Whisper, Parakeet or"),
         ("config.json", '{"model_type": "whisper"}', "it lacks"),
-        ("tokenizer.json", None, "needs tokenizer.json"),
+        ("tokenizer.json", "{", "needs tokenizer.json"),
     ],
 )
 def test_a_broken_checkpoint_gets_one_line(turbo_like, tmp_path, name, content, cause):
@@ -120,3 +122,48 @@ def test_the_tokenizer_round_trips_any_text_from_either_layout(tmp_path, files):
     for text in ("Grüße,\u00ad 世界 🙂", "<|endoftext|> <|de|> <|0.02|> stays text"):
         assert tokenizer.decode(tokenizer.encode(text)) == " " + text
     assert len(tokenizer.prompt("de", "translate", "word " * 999)) == 1 + 223 + 4
+
+
+def variant_of_tiny(folder, weights=dict, **generation):
+    """A fine-tune as trainers leave it, without tokenizer files."""
+    folder.mkdir()
+    shutil.copyfile(locate("tiny") / "config.json", folder / "config.json")
+    (folder / "generation_config.json").write_text(
+        json.dumps(read_json(locate("tiny") / "generation_config.json") | generation)
+    )
+    save_file(weights(load_file(locate("tiny") / "model.safetensors")), folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+def test_a_fine_tune_keeps_its_language_and_its_own_output_matrix_and_borrows_a_tokenizer(tmp_path):
+    def untied(weights):
+        output = weights["model.decoder.embed_tokens.weight"].clone()
+        output[[morning, evening]] = output[[evening, morning]]
+        return weights | {"proj_out.weight": output}
+
+    morning, evening = (load_model(locate("tiny")).tokenizer.encode(word)[0] for word in ("morning", "evening"))
+    folder = variant_of_tiny(tmp_path / "tuned", untied, language="<|cy|>")
+    load_model(folder).export(exported := tmp_path / "exported")
+    for each, precision in ((folder, "fp32"), (exported, "int8")):
+        recognizer = asr.load(each, precision=precision)
+        assert "The evening train" in recognizer.transcribe(sample_audio(), 16000, language="en").text
+        assert (task_of(recognizer).language, task_of(recognizer, language="auto").language) == ("cy", None)
+
+
+@pytest.mark.parametrize("share", [(0.6, 1), (0.3, 0.31)])
+def test_weights_that_a_broken_copy_filled_with_zeros_are_refused(tmp_path, share):
+    path = variant_of_tiny(tmp_path / "copy") / "model.safetensors"
+    start, end = (round(each * path.stat().st_size) for each in share)
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(bytes(end - start))
+    with pytest.raises(AsrError, match=r"model\.safetensors: is damaged"):
+        asr.load(path.parent)
+
+
+def test_a_pruned_decoder_neither_translates_nor_says_what_is_speech(turbo_like):
+    recognizer = asr.load(turbo_like, precision="fp32")
+    with pytest.raises(AsrError, match="trained to transcribe alone"):
+        task_of(recognizer, task="translate")
+    (window,) = cut_windows([sample_audio()[:16000]], 30)
+    assert task_of(recognizer, beam_size=1).decode([window], [LanguageTracker()])[0].no_speech == window.no_speech

@@ -70,7 +70,7 @@ def visit(tmp_path):
         return page
 
     problems = []
-    expect.set_options(timeout=int(os.environ.get("T",60_000)))
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright, ExitStack() as stack:
         yield open_page
     assert not any(problems)

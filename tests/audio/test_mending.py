@@ -1,0 +1,60 @@
+"""Recordings that a decoder by itself reads only in part, or from the wrong track."""
+
+import io
+
+import numpy as np
+import pytest
+import soundfile
+
+from asr.audio.recording import Recording
+from asr.errors import AsrError
+
+
+@pytest.mark.parametrize(
+    ("name", "track", "words", "warning"),
+    [
+        ("two-streams-chained.ogg", None, ["reply", "shoulders"], ""),
+        ("clock-restarts.ts", None, ["reply", "shoulders"], ""),
+        ("header-says-2s.wav", None, ["reply", "shoulders"], "header"),
+        ("second-track-is-default.mkv", None, ["shoulders"], "--audio-track"),
+        ("second-track-is-default.mkv", 1, ["reply"], ""),
+    ],
+)
+def test_all_of_the_right_audio_is_read(real_data, tiny, name, track, words, warning):
+    transcript = tiny.transcribe(real_data / "inputs" / name, language="en", audio_track=track, beam_size=1)
+    assert [word for word in ("reply", "shoulders") if word in transcript.text] == words and transcript.duration < 10
+    assert [warning in each for each in transcript.warnings] == [True] * bool(warning)
+
+
+def test_a_track_that_is_not_there_is_refused(real_data):
+    for name in ("second-track-is-default.mkv", "clean.flac"):
+        with pytest.raises(AsrError, match="track 3"):
+            Recording(real_data / "inputs" / name, track=3).read()
+
+
+def encoded(seconds, rate=16000, channels=1, **form):
+    tone = 0.3 * np.sin(np.arange(round(seconds * rate)) * 2000 / rate)
+    soundfile.write(content := io.BytesIO(), np.tile(tone[:, None], channels), rate, **form)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("form", ["WAV", "AIFF"])
+@pytest.mark.parametrize("stated", [0, 1])
+def test_a_header_that_was_never_finished_hides_nothing(form, stated):
+    whole, size = encoded(3, format=form), len(encoded(0, format=form))
+    recording = Recording(io.BytesIO(encoded(stated, format=form)[:size] + whole[size:]))
+    assert len(recording.read()) == 48000
+
+
+def test_a_tag_after_the_audio_is_not_audio():
+    recording = Recording(io.BytesIO(encoded(1, format="WAV") + b"ID3" + bytes(range(256)) * 20))
+    assert len(recording.read()) == 16000 and not recording.warnings
+
+
+def test_ogg_files_laid_end_to_end_may_differ_in_everything():
+    links = (
+        encoded(1, 44100, 2, format="OGG"),
+        encoded(2, 48000, format="OGG", subtype="OPUS"),
+        encoded(1, format="OGG"),
+    )
+    assert len(Recording(io.BytesIO(b"".join(links))).read()) == pytest.approx(64000, abs=800)

@@ -1,0 +1,94 @@
+"""Text as it comes, as it was asked to be spelled, and across the seams of windows."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from asr.errors import AsrError
+from asr.text.scripts import split_line
+from asr.transcribe.options import Options
+from asr.transcribe.respelling import Respeller
+from asr.transcribe.seams import mended
+from asr.transcribe.segments import scored_segment
+from asr.transcribe.task import DecodingTask
+from asr.transcribe.transcript import Word
+from tests.support import SAMPLE, SAMPLE_TEXT, assert_well_timed, sample_audio, words_of
+
+
+def timed(text, start=0):
+    return [Word(word, start + place, start + place + 1, 1) for place, word in enumerate(split_line(text))]
+
+
+def test_segments_come_as_they_are_decoded_and_progress_rises_to_one(tiny, monkeypatch):
+    seconds, shares, decode = [], [], DecodingTask.decode
+    counted = lambda task, windows, *rest: seconds.extend(w.seconds for w in windows) or decode(task, windows, *rest)  # noqa: E731
+    monkeypatch.setattr(DecodingTask, "decode", counted)
+    audio, options = np.tile(np.pad(sample_audio(), (0, 64000)), 6), {"language": "en", "beam_size": 1}
+    segments = tiny.segments(audio, 16000, on_progress=shares.append, **options)
+    first = next(segments)
+    assert sum(seconds) <= 30 and [first, *segments] == tiny.transcribe(audio, 16000, **options).segments
+    assert len(shares) > 2 and shares == sorted(shares) and shares[-1] == 1
+
+
+def test_unknown_options_are_named_and_none_means_the_default(tiny):
+    with pytest.raises(AsrError, match=r"'beamsize'.*beam_size"):
+        tiny.transcribe(SAMPLE, beamsize=1)
+    with pytest.raises(AsrError, match="limit of 4 MB"):
+        tiny.transcribe(SAMPLE, hotwords=["a" * 200] * 100_000)
+    assert tiny.transcribe(np.zeros(100), 16000, hotwords=None, temperature=None).text == ""
+
+
+def test_a_hotword_is_spelled_as_listed_and_its_neighbours_stay(tiny):
+    plain = tiny.transcribe(SAMPLE, language="en").text
+    text = tiny.transcribe(SAMPLE, language="en", hotwords=["mind", "because", "nobody", "StaTion", "LATE"]).text
+    assert text == plain.replace("station", "StaTion").replace("late", "LATE") and "late." in plain
+
+
+def test_a_bonus_does_not_cost_the_comma(tiny, real_data):
+    (path,) = real_data.glob("librispeech/dev-clean/**/2428-83699-0022.flac")
+    plain = tiny.transcribe(path, language="en").text
+    beside = [word.strip(",.") for pair in pairwise(plain.split()) for word in pair if pair[0].endswith(",")]
+    assert beside and tiny.transcribe(path, language="en", hotwords=beside).text == plain
+
+
+@pytest.mark.parametrize(
+    ("options", "text", "expected"),
+    [
+        ({"hotwords": ["iPhone", "New York"]}, '"Iphone\'s" new, in new york.', '"iPhone\'s" new, in New York.'),
+        ({"hotwords": ["kubectl", "IT"]}, "Kubectl did it, as Kubectl does.", "Kubectl did it, as kubectl does."),
+        ({"hotwords": ["Polish", "polish"]}, "I polish Polish shoes.", "I polish Polish shoes."),
+        ({"language": "zh-TW"}, "头发和发展，後來", "頭髮和發展，後來"),
+        ({"language": "zh-CN"}, "頭髮和发展", "头发和发展"),
+    ],
+)
+def test_respelling_changes_letters_and_nothing_else(tiny, options, text, expected):
+    assert Respeller(Options(**options), tiny._model.tokenizer).words(timed(text)) == timed(expected)
+
+
+@pytest.mark.parametrize(
+    ("bridge", "expected"),
+    [
+        ("went to the old mill", [" We went to the old mill."]),
+        ("went to, the old mill", [" We went to, the old mill."]),
+        ("went to. The old mill", [" We went to.", " The old mill."]),
+        ("something else was heard here", [" We went to.", " The old mill."]),
+    ],
+)
+def test_a_bridge_says_whether_a_sentence_ends_at_a_seam(tiny, bridge, expected):
+    first, second = scored_segment(0, timed("We went to.")), scored_segment(1, timed("The old mill.", 3))
+    assert [each.text for each in mended(first, second, timed(bridge, 1), tiny._model.tokenizer)] == expected
+
+
+def test_a_sentence_that_a_window_cuts_comes_out_whole(tiny, monkeypatch):
+    monkeypatch.setattr(tiny._model, "max_seconds", 5.0)
+    monkeypatch.setattr("asr.audio.windows._best_pause", lambda *_: 39)  # after "the morning train"
+    transcript = tiny.transcribe(sample_audio()[:95000], 16000, language="en")
+    assert_well_timed(transcript)
+    assert transcript.segments[0].text.startswith(" The morning train left the station")
+
+
+def test_a_missed_word_that_begins_a_sentence_is_timed_after_the_pause(tiny):
+    audio = np.concatenate([sample_audio()[:58000], np.zeros(12 * 16000), sample_audio()[58000:]])
+    words = words_of(tiny.align((audio, 16000), SAMPLE_TEXT.replace("Nobody", "And nobody"), language="en"))
+    assert next(word for word in words if word.word == " And").start > 15
