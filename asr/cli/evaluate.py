@@ -37,6 +37,7 @@ def run(flags: argparse.Namespace) -> int:
     from asr.data.corpus import read_corpus
     from asr.evaluate.diarization import rttm_files
 
+    flags.speakers = flags.speakers or (flags.speaker_model and "auto")
     options = decoding_options(flags)
     for folder in filter(None, (flags.output_dir, flags.report and flags.report.parent)):
         check_writable(folder)

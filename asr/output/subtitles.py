@@ -98,7 +98,7 @@ def make_cues(transcript: Transcript, limits: CueLimits, names_in_text: bool = T
     for channel in dict.fromkeys(segment.channel for segment in transcript.segments):
         margin = "" if channel is None or transcript.speakers else f"[{channel}] "
         width, untimed = limits.line_width - len(margin), list[Cue]()
-        segments = [segment for segment in transcript.segments if segment.channel == channel and segment.text.strip()]
+        segments = [segment for segment in transcript.segments if segment.channel == channel and segment.words]
         turns = [
             list(turn) for _, turn in groupby(segments, lambda each: id(each) if limits.keep_lines else each.speaker)
         ]

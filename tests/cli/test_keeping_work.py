@@ -35,7 +35,8 @@ def texts(folder):
 
 
 def test_a_corrected_file_is_kept_and_an_untouched_one_is_replaced(command, tmp_path):
-    run = "transcribe", write(tmp_path / "a.wav", sample_audio()[:22000]), *FAST, "--output-dir", out := tmp_path / "out"
+    out, audio = tmp_path / "out", write(tmp_path / "a.wav", sample_audio()[:22000])
+    run = "transcribe", audio, *FAST, "--output-dir", out
     assert command(*run)[2] == command(*run, "--initial-prompt", "ALL CAPITALS")[2] == [] and len(texts(out)) == 1
     (out / "a.txt").write_text("corrected")
     status, _, (line,) = command(*run)

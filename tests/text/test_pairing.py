@@ -38,7 +38,7 @@ def test_words_keep_their_punctuation_and_scripts_without_spaces_split_into_char
 def test_only_the_text_of_subtitles_counts():
     vtt = "\ufeffWEBVTT\r\n\r\nNOTE so\r\n\r\n7\r\n00:01.000 --> 00:02.000 align:left\r\n"
     vtt += " \r\n<i>R&amp;D</i><00:01.500>&nbsp;42\r\n"
-    assert written_words(vtt) == [(" R&D", 8), (" 42", 8)]
+    assert [word[:2] for word in written_words(vtt)] == [(" R&D", 8), (" 42", 8)]
 
 
 def test_a_number_pairs_with_all_the_words_that_spell_it():

@@ -56,11 +56,10 @@ def test_subtitles_give_their_words_however_they_were_typed(cues, arrow, fractio
     assert spoken(text) == " ".join(line for lines in cues for line in lines).replace("<I>", "").replace("</I>", "")
 
 
-@given(
-    st.lists(
-        st.sampled_from([*"\n\n <>:[]{}.,a語", "WEBVTT", "00:01", "-->", "1", "Ann:", "[Script Info]"]) | st.text()
-    )
-)
+_PIECES = [*"\n\n <>:[]{}.,a語", "WEBVTT", "00:01", "-->", "1", "Ann:", "[Script Info]"]
+
+
+@given(st.lists(st.sampled_from(_PIECES) | st.text()))
 def test_any_text_gives_words_or_one_line(pieces):
     try:
         assert all(word.text.strip() for word in written_words("".join(pieces)))
