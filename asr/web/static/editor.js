@@ -44,7 +44,9 @@ export class Editor {
       const paragraphs = library.open?.paragraphs ?? [];
       if (paragraphs === this.#paragraphs) return;
       const isOther = paragraphs[0]?.id !== this.#paragraphs[0]?.id;
+      const here = document.activeElement instanceof HTMLParagraphElement ? sheet.selected() : undefined;
       sheet.draw((this.#paragraphs = paragraphs));
+      if (here && !isOther && sheet.selected()?.from !== here.from) this.#putBack(here);
       if (isOther) node.scrollTop = 0;
     });
   }
@@ -71,6 +73,13 @@ export class Editor {
     this.sheet.select({ ...place, to: place.to - marks });
     playFrom(place.word.start - LEAD_SECONDS);
     return true;
+  }
+
+  /** The speakers may arrive in mid-word, and cut the paragraph that has the caret. @param {Place} caret */
+  #putBack({ paragraph, from }) {
+    const old = placesOf(paragraph).findLast((place) => place.from <= from);
+    const place = this.#paragraphs.flatMap(placesOf).findLast(({ word }) => word.start === old?.word.start);
+    if (old && place) this.sheet.select(caretAt(place.paragraph, place.from + from - old.from));
   }
 
   /** @param {Place} place */

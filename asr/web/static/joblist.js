@@ -51,6 +51,7 @@ function rowOf(job) {
     else progress.value = turn.share;
     progress.hidden = job.state !== "working";
     stop.hidden = !turn;
+    say(resume, job.state === "failed" && !job.reached ? "Try again" : "Continue");
     resume.hidden = !["stopped", "failed"].includes(job.state);
     remove.hidden = job.state === "recording";
     name.ariaCurrent = String(job === library.open);
