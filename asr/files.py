@@ -49,7 +49,8 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise AsrError(f"{path}:{line}: holds a NUL character; save the file as UTF-8 text")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # The first is what Windows makes of a line ending that was converted twice.
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[str, str]]:

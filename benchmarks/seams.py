@@ -18,7 +18,7 @@ from asr.audio.windows import cut_windows
 from asr.cli.process import limit_kernel_caches, tune_process
 from asr.data.corpus import read_corpus
 from asr.files import find_files, is_audio
-from asr.text.borrowing import parts
+from asr.text.borrowing import Parts
 from asr.text.normalise import fold
 from asr.text.punctuation import ends_sentence
 from asr.transcribe.batching import BatchingConfig, BatchTranscriber
@@ -44,7 +44,7 @@ def around(transcript: Transcript, time: float) -> Sequence[Word]:
 def is_break(ours: Sequence[Word], judged: Sequence[Word]) -> bool:
     if not (ours and judged) or ends_sentence(judged[0].word):
         return False
-    initial, right = (parts(pair[1].word)[2][:1] for pair in (ours, judged))
+    initial, right = (Parts.of(pair[1].word).spelling[:1] for pair in (ours, judged))
     is_stray = fold(ours[1].word) == fold(judged[1].word) and initial.isupper() and right.islower()
     return ends_sentence(ours[0].word) or is_stray
 
@@ -79,7 +79,7 @@ def main() -> None:
         rows = [row for row in zip(*found, judged, strict=True) if all(row)]
         lost = [row for row in rows if [ends_sentence(pair[0].word) for pair in row] == [True, False, True]]
         breaks = [[row for row in rows if is_break(row[side], row[2])] for side in (0, 1)]
-        inner = [[row for row in each if not parts(row[2][0].word)[3]] for each in breaks]
+        inner = [[row for row in each if not Parts.of(row[2][0].word).closing] for each in breaks]
         counts = (f"{len(before)} / {len(after)}" for before, after in (breaks, inner))
         print_row(name, len(seams), *counts, len(lost), f"{bridged:.0%}")
         for row in (*breaks[1], *lost) if flags.verbose else ():

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -25,7 +27,7 @@ Warn = Callable[[str], None]
 class ContainerConfig:
     # Seconds. Timestamps are rounded (to milliseconds in Matroska), so only a clear jump counts as a gap.
     min_gap: float = 0.05
-    max_restarting_gap: float = 10.0  # seconds; where clocks restart, a longer jump is a join and no silence
+    max_restarting_gap: float = 300.0  # seconds; where clocks restart, a longer jump is a join and no dropout
     seek_preroll: float = 1.0  # seconds; a lossy decoder needs the frames before the first that is wanted
     # A header's duration is approximate, so a file is truncated only below this fraction of it, less the slack.
     min_decoded_fraction: float = 0.98
@@ -82,7 +84,7 @@ def declared_seconds(file: IO[bytes], track: int | None = None) -> float | None:
 
 def _open_lossless(file: IO[bytes]) -> soundfile.SoundFile | None:
     file.seek(0)
-    if file.read(4) not in (b"RIFF", b"RIFX", b"RF64", b"fLaC", b"FORM", b"NIST"):
+    if file.read(4) not in (b"RIFF", b"RIFX", b"RF64", b"fLaC", b"FORM", b"NIST") or len(split_streams(file)) > 1:
         return None
     file.seek(0)
     try:
@@ -154,12 +156,16 @@ def _track_seconds(container: Any, track: Any) -> float | None:
 def _decode_with_ffmpeg(file: IO[bytes], start: float, warn: Warn, number: int | None) -> Iterator[Block]:
     parts, errors, reached, expected = split_streams(file), list[Exception](), 0.0, 0.0
     for part in parts:
-        with _open_container(part) as container:
-            track = _track(container, number, warn)
-            stated = _track_seconds(container, track)
-            may_seek = len(parts) == 1 and container.format.name not in _RESTARTING
-            seconds = yield from _on_the_clock(container, track, max(0.0, start - reached), may_seek, errors)
-            reached, expected = reached + seconds, expected + (stated or 0.0)
+        try:
+            for container, track in _tracks_in_turn(part, number, warn):
+                stated = _track_seconds(container, track)
+                may_seek = len(parts) == 1 and container.format.name not in _RESTARTING
+                seconds = yield from _on_the_clock(container, track, max(0.0, start - reached), may_seek, errors, warn)
+                reached, expected = reached + seconds, expected + (stated or 0.0)
+        except AsrError as error:
+            if part is parts[0]:
+                raise
+            errors.append(error)  # a recording that stopped just as a new link began
     if not reached and errors:
         raise AsrError("its audio track cannot be decoded")
     if max(reached, start) < _CONTAINERS.min_decoded_fraction * expected - _CONTAINERS.duration_slack:
@@ -168,8 +174,27 @@ def _decode_with_ffmpeg(file: IO[bytes], start: float, warn: Warn, number: int |
         warn("is damaged in places; the rest was read")
 
 
+def _tracks_in_turn(file: IO[bytes], number: int | None, warn: Warn) -> Iterator[tuple[Any, Any]]:
+    """One track; or in joined broadcasts, whose parts may number their audio differently, each that follows it."""
+    import av
+
+    with _open_container(file) as container:
+        if number or container.format.name not in _RESTARTING or len(container.streams.audio) == 1:
+            yield container, _track(container, number, warn)
+            return
+        spans: dict[int, list[int]] = {}  # each track's first and last byte
+        with suppress(av.FFmpegError, IndexError):
+            for packet in (each for each in container.demux(*container.streams.audio) if each.pos is not None):
+                spans.setdefault(packet.stream.index, [packet.pos, 0])[1] = packet.pos
+        is_serial = all(before[1] < after[0] for before, after in pairwise(spans.values()))
+        indices = [*spans] if spans and is_serial else [_track(container, None, warn).index]
+    for index in indices:
+        with _open_container(file) as container:
+            yield container, container.streams[index]
+
+
 def _on_the_clock(
-    container: Any, track: Any, start: float, may_seek: bool, errors: list[Exception]
+    container: Any, track: Any, start: float, may_seek: bool, errors: list[Exception], warn: Warn
 ) -> Generator[Block, None, float]:
     """With silence in the gaps between its frames. Returns the time that it reached."""
     import av
@@ -186,6 +211,8 @@ def _on_the_clock(
         if clock is None:
             clock = min(stamp, start) if seeks else 0.0
         if may_restart and not -_CONTAINERS.seek_preroll < stamp - clock < _CONTAINERS.max_restarting_gap:
+            if stamp > clock:
+                warn(f"its clock jumps ahead at {clock:.0f} s, which was taken for a join and not for silence")
             origin, stamp = origin + stamp - clock, clock
         if stamp - clock > MAX_GAP_SECONDS:
             raise AsrError(f"its timestamps jump by more than the limit of {MAX_GAP_SECONDS // 3600} hours")

@@ -7,8 +7,12 @@ import struct
 from typing import IO, Any
 
 _CHUNK_NAME = re.compile(rb"[ -~]{4}")
-_TRAILERS = (b"ID3", b"TAG", b"APETAGEX")  # tags that some programs append outside any chunk
-_MIN_EXTRA_BYTES = 1024  # less is padding
+_TRAILERS = (b"ID3", b"id3 ", b"LIST", b"TAG", b"APETAGEX", b"RIFF")  # what may follow the audio, whole or cut off
+_MIN_EXTRA_BYTES, _MAX_PADDING_BYTES = (
+    1024,
+    1 << 16,
+)  # less than the first is padding, and so are zeros up to the second
+_RF64_SIZES = 20  # where it states the file's size, and then the audio's
 _MAX_CHUNKS = 1000
 _OGG_HEADER = struct.Struct("<4sxB8xI8xB")  # the mark, the flags, the stream's serial number, the count of segments
 _OGG_FIRST_PAGE = 2
@@ -36,9 +40,10 @@ class _View(io.RawIOBase):
 def with_true_size(file: IO[bytes]) -> Any:
     """A recorder that dies leaves the length that it last wrote. Then this is a view of the file with that mended."""
     end, header = file.seek(0, os.SEEK_END), _read(file, 0, 12)
-    if (header[:4], header[8:]) not in ((b"RIFF", b"WAVE"), (b"RIFX", b"WAVE"), (b"FORM", b"AIFF"), (b"FORM", b"AIFC")):
+    if header[:4] + header[8:] not in (b"RIFFWAVE", b"RF64WAVE", b"RIFXWAVE", b"FORMAIFF", b"FORMAIFC") or end < 44:
         return file
-    order, position, audio = "<" if header[:4] == b"RIFF" else ">", 12, None
+    order, position, audio = "<" if header[:4] in (b"RIFF", b"RF64") else ">", 12, None
+    long_size = struct.unpack("<Q", _read(file, _RF64_SIZES + 8, 8))[0] if header[:4] == b"RF64" else None
     for _ in range(_MAX_CHUNKS):
         if end - position < 8:
             return file
@@ -48,19 +53,28 @@ def with_true_size(file: IO[bytes]) -> Any:
         if audio is not None and not (_CHUNK_NAME.fullmatch(name) and position + 8 + size <= end + 1):
             break
         audio = position if audio is None and name in (b"data", b"SSND") else audio
+        size = long_size if long_size is not None and name == b"data" else size
         following = position + 8 + size
         position = following + (size % 2 and not _read(file, following, 1).strip(b"\0"))  # not every writer pads
     if audio is None or end - position < _MIN_EXTRA_BYTES or audio > 1 << 24:
         return file
+    if end - position <= _MAX_PADDING_BYTES and not any(_read(file, position, end - position)):
+        return file
     head = bytearray(_read(file, 0, audio + 8))
-    for at in (4, audio + 4):
+    if long_size is not None:
+        head[_RF64_SIZES : _RF64_SIZES + 16] = struct.pack("<QQ", end - 8, end - audio - 8)
+    for at in (4, audio + 4) if long_size is None else ():
         struct.pack_into(f"{order}I", head, at, min(end - at - 4, 0xFFFFFFFF))
     return _View(file, 0, end, bytes(head))
 
 
 def split_streams(file: IO[bytes]) -> list[Any]:
-    """Each link of a chained Ogg file, as a radio stream is recorded. Any other file is its own only part."""
+    """WAV files laid end to end, or the links of a chained Ogg, as radio is recorded. Any other file is one part."""
     end, position, starts, was_first = file.seek(0, os.SEEK_END), 0, [0], True
+    while (header := _read(file, starts[-1], 8)).startswith(b"RIFF") and len(starts) < _MAX_CHUNKS:
+        if _read(file, following := starts[-1] + 8 + int.from_bytes(header[4:], "little"), 4) != b"RIFF":
+            break
+        starts.append(following)
     while len(header := _read(file, position, _OGG_HEADER.size)) == _OGG_HEADER.size:
         mark, flags, _, segments = _OGG_HEADER.unpack(header)
         if mark != b"OggS":  # after a link that was cut off in mid-page, the next begins inside that page

@@ -1,5 +1,6 @@
 """Results on standard output; messages and progress on standard error."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ def show(text: str) -> None:
                 sys.stdout.buffer.write(text.encode(errors="replace"))
                 sys.stdout.buffer.flush()
             except OSError as error:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail too
                 raise OutputLost(f"standard output cannot be written: {cause(error)}") from error
 
 

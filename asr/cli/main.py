@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -65,7 +64,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OutputLost as error:
         if not isinstance(error.__cause__, BrokenPipeError):  # then the reader has seen enough, as `head` does
             say(str(error))
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail too
         return 1
     except OSError as error:  # as when a disk fills under a library's own files
         say(f"{error.filename}: {cause(error)}" if error.filename else cause(error))

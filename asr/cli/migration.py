@@ -1,6 +1,7 @@
 """Takes a command line that was written for OpenAI's `whisper` command, and gives ours."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -29,6 +30,10 @@ def translated(arguments: Sequence[str]) -> list[str]:
     if not is_bare and first != "transcribe":
         return list(arguments)
     given, ignored = list(arguments[not is_bare :]), list[str]()
+    given = [
+        f"{each[:2]}={each[2:]}" if re.match(r"-[of][^=]", each) and not os.path.exists(each) else each
+        for each in given
+    ]
     ours = list(_rewritten(given.copy(), ignored))
     if ignored:
         say(f"ignoring {', '.join(dict.fromkeys(ignored))}: no meaning here (see docs/migrating.md)")

@@ -3,11 +3,11 @@
 import argparse
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from asr.cli.console import audio_progress, say, show
+from asr.cli.console import OutputLost, audio_progress, say, show
 from asr.cli.outputs import add_output_flags, deliver, outputs_of, warn_of
 from asr.cli.shared import (
     add_model_flags,
@@ -155,8 +155,13 @@ class _Delivery:
         if not self.prints_segments:
             return
         if self._printed is None and self._is_one_of_many:
-            show(heading(self._waiting[0]))
+            self._show(heading(self._waiting[0]))
         self._printed = (self._printed or 0) + len(segments)
         for each in segments:
             start, end = (timestamp(time).removeprefix("00:") for time in (each.start, each.end))
-            show(f"[{start} --> {end}]  " * bool(self._outputs.folder) + f"{one_line(each)}\n")
+            self._show(f"[{start} --> {end}]  " * bool(self._outputs.folder) + f"{one_line(each)}\n")
+
+    def _show(self, text: str) -> None:
+        """The files are wanted even if no one reads along any more."""
+        with suppress(OutputLost) if self._outputs.folder else nullcontext():
+            show(text)

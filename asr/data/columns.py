@@ -11,22 +11,27 @@ from asr.errors import AsrError
 
 Row = Mapping[str, Any]  # by `column_key`
 
-CHANNEL_COLUMNS = ("channel", "channel_id", "channel_index", "chan", "side")
+_CHANNEL_COLUMN = re.compile(r"(audio_)?(ch|chan|channel|side)(_?(id|idx|index|no|nr|num|number|tag))?")
+_CHANNEL_WORD = re.compile(r"[\s_-]*\b(channel|chan|side)[\s_-]*")
 _SIDES = {"a": 1, "l": 1, "left": 1, "b": 2, "r": 2, "right": 2} | {f"ch{number}": number for number in range(1, 65)}
+_SIDE_LIKE = r"^.$|^ch.?\d|left|right|agent|caller|callee|customer|client|operator|local|remote|^(in|out)(bound)?$"
 _ROLES = {
-    **dict.fromkeys(("start", "begin", "offset", "onset", "from", "tmin", "xmin"), "start"),
-    **dict.fromkeys(("end", "stop", "finish", "to", "tmax", "xmax"), "end"),
-    **dict.fromkeys(("duration", "dur", "length"), "duration"),
+    **dict.fromkeys(("start", "starts", "begin", "beg", "offset", "onset", "from", "tmin", "xmin"), "start"),
+    **dict.fromkeys(("end", "ends", "stop", "finish", "to", "tmax", "xmax"), "end"),
+    **dict.fromkeys(("anfang", "beginn", "inicio", "début", "debut"), "start"),
+    **dict.fromkeys(("ende", "fin", "ending"), "end"),
+    **dict.fromkeys(("duration", "dur", "length", "len"), "duration"),
 }
 _TIME_COLUMN = re.compile(
     rf"(?:(?:seg|segment|clip|utt|utterance|audio|time|t)_?)?({'|'.join(_ROLES)})(?:_?(?:time|timestamp|offset))?"
-    r"(?:_in)?(?:_(?:s|sec|secs|seconds|(ms|msec|millis|milliseconds)))?"
+    r"(?:_in)?(?:_?(?:s|sec|secs|seconds|(?:hh_mm_)?ss_m(?:s|sec)|(ms|msec|millis|milliseconds)))?"
 )
 _SELECTING = re.compile(
-    r"(^|_)(start|begin|end|stop|offset|onset|timecode)(_|$)|^(in|out|time|times|timestamps?|range|span|interval)$"
+    r"(^|_)(start|begin|end|stop|offset|onset|timecode|tc)(_|$)|^(from|to)_(sample|frame)s?$"
+    r"|^(time_)?(in|out)(_point|_time)?$|^(t[012]|time|times|timestamps?|range|span|interval)$"
 )
-_TIME = r"\d{1,8}(:\d+){0,3}([.,]\d+)?"
-_TIME_OR_SPAN = re.compile(rf"[\[(]?{_TIME}( ?([,;–-]|-->|to) ?{_TIME})?[\])]?")
+_TIME = r"\d{1,8}(:\d+){0,3}([.,]\d+)? ?s?"
+_TIME_ALONE, _SPAN = re.compile(_TIME), re.compile(rf"[\[(]?{_TIME} ?([;–-]|, |-->|to) ?({_TIME}|None)[\])]?")
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:\.\d+)?)")
 
 
@@ -40,11 +45,12 @@ def excerpt(row: Row) -> tuple[float | None, float | None]:
     """Its start, which is None for the whole recording, and its length if that is stated."""
     times, keys = dict[str, float](), dict[str, str]()
     for key, value in row.items():
-        role, scale = _meaning(key)
-        if role == "unknown" and _TIME_OR_SPAN.fullmatch(str(value).strip()):
+        (role, scale), text = _meaning(key), str(value).strip()
+        if _may_select(key, value):
             raise BadRow(f"its {key} may select a part of the recording; give seconds as start and end, or rename it")
         # "From" and "to" may hold people, and "length" may count anything.
-        is_loose = key in ("from", "to", "length", "dur") and not _TIME_OR_SPAN.fullmatch(str(value).strip())
+        is_loose = key in ("from", "to", "length", "len", "dur") and not _TIME_ALONE.fullmatch(text)
+        value = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text) if scale < 1 and value is not None else value  # thousands
         if role in (None, "unknown") or is_loose or (seconds := parse_seconds(value, key)) is None:
             continue
         role = "end" if key == "offset" and "onset" in row else role  # as phoneticians use the word
@@ -53,17 +59,37 @@ def excerpt(row: Row) -> tuple[float | None, float | None]:
         times[role] = seconds if key == "duration" else times[role]
         keys[role] = key
     start = times.get("start")
+    if start is None and "end" in times and 0 < times.get("duration", 0) <= times["end"]:
+        start = times["end"] - times["duration"]
     if "end" not in times:
+        for key in (key for key in row if start is not None and "duration" not in times and key.startswith("dur")):
+            if _TIME_ALONE.fullmatch(str(row[key]).strip()):
+                raise BadRow(f"its {key} is in no known unit; give seconds as its end or its duration")
         if times.get("duration") == 0:
             raise BadRow("its duration is 0")
-        return start, times.get("duration") if start is not None or keys.get("duration") != "length" else None
+        return start, times.get("duration") if start is not None or keys.get("duration") not in (
+            "length",
+            "len",
+        ) else None
     if times["end"] <= (start or 0.0):
         raise BadRow("does not end after it starts")
     return start or 0.0, times["end"] - (start or 0.0)
 
 
-def is_time_column(key: str) -> bool:
-    return _meaning(key)[0] is not None
+def _may_select(key: str, value: Any) -> bool:
+    """In a way that is not understood."""
+    is_suspect = _meaning(key)[0] == "unknown"
+    if not (is_suspect or key in ("segment", "clip", "part")):
+        return False
+    if isinstance(value, dict):
+        return any(_meaning(column_key(inner))[0] for inner in value)
+    text = str(value).strip()
+    is_date = key.startswith("timestamp") and text.isdecimal() and int(text[:9]) > 86400
+    return bool(_SPAN.fullmatch(text) or (is_suspect and _TIME_ALONE.fullmatch(text) and not is_date))
+
+
+def is_selecting(key: str) -> bool:
+    return _meaning(key)[0] is not None or bool(_CHANNEL_COLUMN.fullmatch(key))
 
 
 @lru_cache(maxsize=1024)
@@ -89,7 +115,9 @@ def parse_seconds(value: Any, field: str) -> float | None:
 
 
 def channel_name(row: Row) -> str:
-    return next((str(row[key]).strip().lower() for key in CHANNEL_COLUMNS if row.get(key) is not None), "")
+    """Such as left for "Left channel"."""
+    names = (str(value) for key, value in row.items() if value is not None and _CHANNEL_COLUMN.fullmatch(key))
+    return _CHANNEL_WORD.sub("", next(names, "").strip().lower()).removesuffix(".0")
 
 
 class Channels:
@@ -104,7 +132,7 @@ class Channels:
         if not name or (count := self._count(audio)) == 1:
             return None
         if not _is_number(name):
-            if name in _SIDES or len(name) > 4:  # or else a broadcaster, or the kind of line
+            if name in _SIDES or not re.search(_SIDE_LIKE, name):  # or else a broadcaster, or the kind of line
                 return _SIDES.get(name)
             raise BadRow(f"its channel must be left, right, A, B, ch1, ch2 and so on, not {name!r}")
         if 0 not in self._numbers and max(self._numbers) < count:

@@ -7,14 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from asr.data.columns import CHANNEL_COLUMNS, column_key, is_time_column
+from asr.data.columns import column_key, is_selecting
 from asr.data.rows import AUDIO, TEXT, Placed, audio_folders, find_audio, utterances
 from asr.data.utterance import BadRow, Utterance
 from asr.errors import AsrError, cause
 from asr.files import read_text
+from asr.text.pairing import likeness
 
 _MAX_TITLE_LINES = 20
 _MAX_ROW_LINES = 20
+_MIN_LIKENESS = 0.6  # of a text to itself with its numbers spelled out
 _NO_HEADER = "no header that names one column for the audio (path or file_name) and one for the text (text or sentence)"
 
 
@@ -66,7 +68,7 @@ def _header(names: Sequence[str], origin: str) -> list[str] | None:
     if not (set(AUDIO) & set(header) and set(TEXT) & set(header)):
         return None
     for name in header:
-        if header.count(name) > 1 and (name in (*AUDIO, *TEXT, *CHANNEL_COLUMNS) or is_time_column(name)):
+        if header.count(name) > 1 and (name in (*AUDIO, *TEXT) or is_selecting(name)):
             raise AsrError(f"{origin}: two columns are called {name}")
     return header
 
@@ -85,17 +87,28 @@ def _rows(path: Path, lines: list[str], index: int, delimiter: str, header: list
 def _listed(path: Path, lines: list[str]) -> Iterator[Placed | str]:
     """A name and its text. A third cell holds that text with its numbers spelled out, or one of the two a speaker."""
     rows = [(f"{path}:{number}", line.split("|")) for number, line in enumerate(lines, start=1) if line.strip("| \t")]
-    triples = [cells for _, cells in rows if len(cells) == 3]
-    second, third = (sum(len(cells[place].split()) for cells in triples) for place in (1, 2))
-    header = ["path", "text", "spelled"]
-    if min(second, third) > 0 and max(second, third) > 2 * min(second, third):
-        header = ["path", "text", "speaker"] if second > third else ["path", "speaker", "text"]
+    header = ["path", *_two_columns(path, [cells[1:] for _, cells in rows if len(cells) == 3 and cells[2].strip()])]
     for origin, cells in rows:
         row = dict(zip(header, cells, strict=False))
         if any(map(str.strip, cells[3:])):
             yield f"{origin}: has {len(cells)} cells; with more than a name and its text, a sheet needs a header"
         else:
             yield origin, row | ({"text": row["spelled"]} if row.get("spelled", "").strip() else {})
+
+
+def _two_columns(path: Path, pairs: Sequence[Sequence[str]]) -> tuple[str, str]:
+    """Speakers are numbers, or few, or far shorter than what they say."""
+    sample = [(first[:200], second[:200]) for first, second in pairs[:: 1 + len(pairs) // 100]]
+    if 2 * sum(likeness(*pair) > _MIN_LIKENESS for pair in sample) >= len(sample):
+        return "text", "spelled"
+    signs = [
+        (not all(each.strip().isdecimal() for each in column), len(set(column)), sum(map(len, column)))
+        for column in zip(*sample, strict=True)
+    ]
+    for ratio, first, second in zip((1, 2, 3), *signs, strict=True):
+        if max(first, second) > ratio * min(first, second):
+            return ("text", "speaker") if first > second else ("speaker", "text")
+    raise AsrError(f"{path}:1: which column is the text is not clear; add a header, such as path|text|speaker")
 
 
 def _cells(lines: list[str], first: int, delimiter: str, columns: int | None) -> tuple[list[str], int]:

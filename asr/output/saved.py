@@ -68,6 +68,7 @@ def _segment(number: int, row: Any) -> Segment:
     saved = _known(_SavedSegment, row, key := f"segments[{number}]")
     if not isinstance(rows := row.get("words") or [], list):
         raise UsageError(f"{key}.words must be a list")
+    rows = [] if any(isinstance(each, dict) and "start" not in each for each in rows) else rows  # WhisperX's numbers
     words = [Word(**vars(_known(_SavedWord, each, f"{key}.words[{place}]"))) for place, each in enumerate(rows)]
     if any(not each.start <= each.end < 1e8 for each in (saved, *words)):
         raise UsageError(f"{key} has a time that is out of order")

@@ -2,30 +2,35 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from asr.text.pairing import pair_up
+from asr.text.punctuation import CLOSERS, MARKS
 
-_PARTS = re.compile(r"(\s*)(\W*)(.*?)(\W*)", re.DOTALL)
+_PARTS = re.compile(rf"""(\s*)(["“‘«„(\[¿¡「『]*)(.*?)([{MARKS}{re.escape(CLOSERS)}—]*)""", re.DOTALL)
 
 
-def parts(word: str) -> tuple[str, str, str, str]:
-    """Its space, the marks before it, its letters, and the marks after it."""
-    space, opening, letters, closing = _PARTS.fullmatch(word).groups()  # type: ignore[union-attr]
-    return space, opening, letters, closing
+class Parts(NamedTuple):
+    space: str
+    opening: str
+    spelling: str  # with the signs that belong to it, as in $5, C++ and .NET
+    closing: str
+
+    @staticmethod
+    def of(word: str) -> "Parts":
+        return Parts(*_PARTS.fullmatch(word).groups())  # type: ignore[union-attr]
+
+    def cased_as(self, other: "Parts") -> "Parts":
+        return self._replace(spelling=other.spelling) if other.spelling.lower() == self.spelling.lower() else self
 
 
 def with_marks_of(words: Sequence[str], others: Sequence[str]) -> list[str]:
-    """A word that both have is written as the other's. A run that differs takes the marks around the other's run."""
-    marked = list(words)
-    for ours, theirs, is_equal in pair_up(words, others) if words and others else ():
-        if is_equal:
-            marked[ours[0]] = parts(words[ours[0]])[0] + others[theirs[0]].lstrip()
-        elif ours and theirs:
-            space, _, letters, closing = parts(marked[ours[0]])
-            marked[ours[0]] = space + parts(others[theirs[0]])[1] + letters + closing if letters else marked[ours[0]]
-            *start, closing = parts(marked[ours[-1]])
-            # The marks of C++ and C# are their spelling.
-            marked[ours[-1]] = "".join(start) + (
-                closing if re.search("[+#%]", closing) else parts(others[theirs[-1]])[3]
-            )
-    return marked
+    """Each word, or each run that differs, takes the marks around the other's."""
+    if not (words and others):
+        return list(words)
+    ours, theirs = list(map(Parts.of, words)), list(map(Parts.of, others))
+    for run, other, _ in pair_up(words, others):
+        if run and other and all(ours[place].spelling for place in run):
+            ours[run[0]] = ours[run[0]].cased_as(theirs[other[0]])._replace(opening=theirs[other[0]].opening)
+            ours[run[-1]] = ours[run[-1]]._replace(closing=theirs[other[-1]].closing)
+    return list(map("".join, ours))

@@ -8,14 +8,16 @@ from itertools import accumulate
 from typing import Any
 
 from asr.text.languages import chinese_script
+from asr.text.normalise import UNSPACED
 from asr.text.punctuation import ends_sentence
 from asr.text.tokenizer import Tokenizer
 from asr.transcribe.options import Options
 from asr.transcribe.segments import with_words
 from asr.transcribe.transcript import Segment, Word
 
-_LETTERS = re.compile(r"[^\W_]+")
-_MAX_EVERYDAY_LETTERS = 3  # with "US" or "IT" on the list, "us" and "it" are still far likelier
+_LETTERS = re.compile(rf"(?:(?!{UNSPACED.pattern})[^\W_])+|[^\W_]")
+_MAX_EVERYDAY_LETTERS = 4  # with "IT" or "Will" on the list, "it" and "will" are still far likelier
+_MIN_CASELESS = 20  # a longer list that is all in one letter case says nothing about case
 
 
 class Respeller:
@@ -27,6 +29,8 @@ class Respeller:
             if key := tuple(_LETTERS.findall(phrase.lower())):
                 self._listed.setdefault(key, []).append(" ".join(phrase.split()))
         self._lengths = sorted({len(key) for key in self._listed}, reverse=True)
+        letters = "".join(options.hotwords)
+        self._has_cases = len(self._listed) <= _MIN_CASELESS or not (letters.islower() or letters.isupper())
 
     def has_hotword(self, text: str) -> bool:
         keys = _LETTERS.findall(text.lower()) if self._listed else []
@@ -45,7 +49,7 @@ class Respeller:
             text = (
                 whole if len(whole := convert(old)) == len(old) else "".join(convert(each)[:1] or each for each in old)
             )
-        text = self._as_listed(text, before) if self._listed else text
+        text = self._as_listed(text, before) if self._listed and self._has_cases else text
         ends = accumulate(len(word.word) for word in words)
         return [replace(word, word=text[end - len(word.word) : end]) for word, end in zip(words, ends, strict=True)]
 
@@ -67,9 +71,10 @@ class Respeller:
         return "".join(letters)
 
     def _spelling(self, written: str, listed: Sequence[str]) -> str:
-        is_short = len(written) <= _MAX_EVERYDAY_LETTERS and written[1:].islower()
+        is_short = len(written) <= _MAX_EVERYDAY_LETTERS - listed[0].isupper() and written[1:].islower()
         is_everyday = is_short and len(self._tokenizer.encode(written.lower())) == 1
-        return written if written in listed or is_everyday else listed[0]
+        ours, theirs = (re.sub(r"[\w\s'’-]", "", each) for each in (written, listed[0]))  # "new. York" is no city
+        return written if written in listed or is_everyday or ours != theirs else listed[0]
 
 
 @cache

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from asr.audio.windows import FRAME_SECONDS, WINDOWS, Window
-from asr.text.borrowing import parts
+from asr.text.borrowing import Parts
 from asr.text.normalise import fold
-from asr.text.punctuation import ends_sentence
+from asr.text.punctuation import MARKS, ends_sentence
 from asr.text.tokenizer import Tokenizer
 from asr.transcribe.segments import sentences, with_words
 from asr.transcribe.transcript import Segment, Word
@@ -53,13 +53,11 @@ def mended(first: Segment, second: Segment, bridge: Sequence[Word], tokenizer: T
     before, after = bridge[place - 1 : place + 1]
     if ends_sentence(before.word) or (_key(before) != _key(last) and _key(after) != _key(following)):
         return [first, second]
-    space, opening, letters, closing = parts(last.word)
-    if _key(before) == _key(last) or ends_sentence(last.word):
-        closing = closing if closing.startswith("%") and not ends_sentence(last.word) else parts(before.word)[3]
-    last = replace(last, word=space + opening + letters + closing) if letters else last
-    space, opening, letters, closing = parts(following.word)
-    if _key(after) == _key(following) and letters[1:] == parts(after.word)[2][1:]:
-        following = replace(following, word=space + opening + parts(after.word)[2] + closing)
+    own, marks = Parts.of(last.word), Parts.of(before.word).closing
+    if own.spelling and (ends_sentence(last.word) or not own.closing):
+        closing = "".join(c for c in own.closing if c not in MARKS) + "".join(c for c in marks if c in MARKS)
+        last = replace(last, word="".join(own._replace(closing=closing)))
+    following = replace(following, word="".join(Parts.of(following.word).cased_as(Parts.of(after.word))))
     words = [*first.words[:-1], last, following, *second.words[1:]]
     return [with_words(first if a < len(first.words) else second, words[a:b], tokenizer) for a, b in sentences(words)]
 

@@ -2,6 +2,7 @@
 
 import io
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -14,7 +15,7 @@ from asr.errors import AsrError
     ("name", "track", "words", "warning"),
     [
         ("two-streams-chained.ogg", None, ["reply", "shoulders"], ""),
-        ("clock-restarts.ts", None, ["reply", "shoulders"], ""),
+        ("clock-restarts.ts", None, ["reply", "shoulders"], "clock"),
         ("header-says-2s.wav", None, ["reply", "shoulders"], "header"),
         ("second-track-is-default.mkv", None, ["shoulders"], "--audio-track"),
         ("second-track-is-default.mkv", 1, ["reply"], ""),
@@ -38,7 +39,7 @@ def encoded(seconds, rate=16000, channels=1, **form):
     return content.getvalue()
 
 
-@pytest.mark.parametrize("form", ["WAV", "AIFF"])
+@pytest.mark.parametrize("form", ["WAV", "AIFF", "RF64"])
 @pytest.mark.parametrize("stated", [0, 1])
 def test_a_header_that_was_never_finished_hides_nothing(form, stated):
     whole, size = encoded(3, format=form), len(encoded(0, format=form))
@@ -46,8 +47,9 @@ def test_a_header_that_was_never_finished_hides_nothing(form, stated):
     assert len(recording.read()) == 48000
 
 
-def test_a_tag_after_the_audio_is_not_audio():
-    recording = Recording(io.BytesIO(encoded(1, format="WAV") + b"ID3" + bytes(range(256)) * 20))
+@pytest.mark.parametrize("tail", [b"ID3" + bytes(range(256)) * 20, b"id3 \0\0\1\0" + b"x" * 5000, bytes(4096)], ids=len)
+def test_a_tag_after_the_audio_is_not_audio(tail):
+    recording = Recording(io.BytesIO(encoded(1, format="WAV") + tail))
     assert len(recording.read()) == 16000 and not recording.warnings
 
 
@@ -58,3 +60,22 @@ def test_ogg_files_laid_end_to_end_may_differ_in_everything():
         encoded(1, format="OGG"),
     )
     assert len(Recording(io.BytesIO(b"".join(links))).read()) == pytest.approx(64000, abs=800)
+    cut_off = Recording(io.BytesIO(links[1] + links[2][:140]))
+    assert len(cut_off.read()) == pytest.approx(32000, abs=800) and "damaged" in cut_off.warnings[0]
+    assert len(Recording(io.BytesIO(encoded(1, 8000, format="WAV") + encoded(2, format="WAV"))).read()) == 48000
+
+
+def broadcast(starts, pid=256):
+    with av.open(content := io.BytesIO(), "w", "mpegts", options={"mpegts_start_pid": str(pid)}) as container:
+        stream = container.add_stream("mp2", 48000, layout="mono")
+        for start in starts:
+            for place in range(84):  # two seconds
+                frame = av.AudioFrame.from_ndarray(np.full((1, 1152), 3000, np.int16), "s16", "mono")
+                frame.sample_rate, frame.pts = 48000, 48000 * start + 1152 * place
+                container.mux(stream.encode(frame))
+    return content.getvalue()
+
+
+def test_a_dropout_keeps_its_time_and_joined_broadcasts_may_renumber_their_audio():
+    for content, seconds in ((broadcast([0, 20]), 22), (broadcast([0]) + broadcast([0], 300), 4)):
+        assert len(Recording(io.BytesIO(content)).read()) / 16000 == pytest.approx(seconds, abs=0.2)

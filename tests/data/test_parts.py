@@ -55,6 +55,8 @@ def test_each_utterance_gets_its_own_audio(real_data, tiny, name):
         {"begin_time": "61,5", "duration": "2.5"},
         {"startMs": 61500, "endMs": 64000},
         {"Start (s)": 61.5, "Stop (s)": 64, "start_date": "2020-01-31"},
+        {"startms": "61,500", "endms": "64,000"},
+        {"end": 64, "duration": 2.5},
         {"onset": 61.5, "offset": 64},
         {"from": "1:01.5", "to": "1:04"},
         {"offset": 61.5, "duration": 2.5, "to": "Ann", "timestamp": 1700000000},
@@ -72,6 +74,10 @@ def test_times_under_their_usual_names_select_the_part(folder, times):
     ("columns", "reason"),
     [
         ({"start_sample": 16000}, "may select a part"),
+        ({"In Point": "0:01"}, "may select a part"),
+        ({"segment": {"start": 1}}, "may select a part"),
+        ({"start": 1, "duration_frames": 9}, "no known unit"),
+        ({"file": "call.wav", "channel_tag": "agent"}, "must be left"),
         ({"timestamp": [1.5, 3]}, "may select a part"),
         ({"time": "0:01-0:04"}, "may select a part"),
         ({"start": "00:00:01:12"}, "number of seconds"),
@@ -86,7 +92,9 @@ def test_a_column_that_may_select_a_part_is_never_ignored(folder, columns, reaso
     assert not read_corpus(path, faults := []) and reason in faults[0] and faults[0].startswith(f"{path}:1: ")
 
 
-@pytest.mark.parametrize("sides", [("0", "1"), ("1", "2"), ("A", "b"), ("Left", "right")])
+@pytest.mark.parametrize(
+    "sides", [("0", "1"), ("1", "2"), ("A", "b"), ("Left channel", "right"), ("channel_0", "Channel 1")]
+)
 def test_channels_are_read_however_they_are_counted(folder, sides):
     utterances, faults = read(folder, "file,channel,text\n" + "".join(f"call.wav,{side},x\n" for side in sides))
     assert not faults and [round(float(each.recording().read().mean()), 2) for each in utterances] == [0.25, 0.5]
@@ -103,7 +111,9 @@ def test_a_workbook_with_a_title_notes_and_cells_that_are_times(folder):
     assert (each.id, each.start, each.seconds, each.text, each.origin[-2:]) == ("7", 61.5, 2.5, "1984", ":5")
 
 
-@pytest.mark.parametrize("row", ['a|"2 more"|"two more" words', 'a.wav|"two more" words', 'a|ann|"two more" words'])
+@pytest.mark.parametrize(
+    "row", ['a|"2 more"|"two more" words', 'a.wav|"two more" words', 'a|ann|"two more" words', 'a|"two more" words|0']
+)
 def test_a_list_without_a_header_gives_the_spoken_text(folder, row):
     assert [each.text for each in read(folder, f"\n{row}\n")[0]] == ['"two more" words']
 

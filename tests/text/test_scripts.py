@@ -100,4 +100,35 @@ def test_what_is_no_language_is_refused(tag):
 
 def test_a_changed_word_takes_the_marks_of_the_one_it_replaces():
     words, others = [" So", " Verloc", " Left", " C++"], [" So,", ' "Ver', ' lock,"', " left", " see."]
-    assert with_marks_of(words, others) == [" So,", ' "Verloc,"', " left", " C++"]
+    assert with_marks_of(words, others) == [" So,", ' "Verloc,"', " left", " C++."]
+    assert with_marks_of([" AT&T", " $5"], [" ATT,", " five."]) == [" AT&T,", " $5."]
+
+
+def cues(*texts):
+    return "".join(f"{n + 1}\n00:00:0{n},000 --> 00:00:0{n},900\n{text}\n\n" for n, text in enumerate(texts))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("We meet at\n10:30-11:00\nin the hall.", "We meet at 10:30-11:00 in the hall."),
+        ("Speaker 1  0:03\nOne.\n\nSpeaker\u00a02  0:10\nTwo.", "One. Two."),
+        ("0:00\none\n0:03\ntwo", "one two"),
+        ("00:00:03 **Lee, Ann (she/her):** One.\n00:00:07 **Bo:** Two.", "One. Two."),
+        ("host: one\nguest: two\nhost: three", "one two three"),
+        ("[ar:Someone]\n[00:01.00]one <00:01.50>two", "one two"),
+        ("Note: one\n" + "A day.\n" * 20 + "Note: two", "Note: one" + " A day." * 20 + " Note: two"),
+        (cues("one", "one two", "one two three", "four", "four five"), "one two three four five"),
+        (cues("<u>a</u> b c", "a <u>b</u> c", "a b <u>c</u>", "<u>d</u> e", "d <u>e</u>"), "a b c d e"),
+        (cues("la la", "la la", "the end"), "la la la la the end"),
+        (cues("one", "two").replace("1\n00", "1\n\u200f00"), "one two"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_other_programs_transcripts_give_the_spoken_words(text, expected):
+    assert spoken(text) == expected
+
+
+def test_a_first_cue_whose_times_cannot_be_read_is_not_dropped():
+    with pytest.raises(AsrError, match="line 2"):
+        written_words(cues("one", "two").replace(" --> ", " ", 1))

@@ -61,6 +61,11 @@ def test_a_bonus_does_not_cost_the_comma(tiny, real_data):
         ({"hotwords": ["iPhone", "New York"]}, '"Iphone\'s" new, in new york.', '"iPhone\'s" new, in New York.'),
         ({"hotwords": ["kubectl", "IT"]}, "Kubectl did it, as Kubectl does.", "Kubectl did it, as kubectl does."),
         ({"hotwords": ["Polish", "polish"]}, "I polish Polish shoes.", "I polish Polish shoes."),
+        (
+            {"hotwords": ["New York", "Will", "iPhone"]},
+            "It will be new. York 用iphone",
+            "It will be new. York 用iPhone",
+        ),
         ({"language": "zh-TW"}, "头发和发展，後來", "頭髮和發展，後來"),
         ({"language": "zh-CN"}, "頭髮和发展", "头发和发展"),
     ],
