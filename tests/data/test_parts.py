@@ -112,7 +112,8 @@ def test_a_workbook_with_a_title_notes_and_cells_that_are_times(folder):
 
 
 @pytest.mark.parametrize(
-    "row", ['a|"2 more"|"two more" words', 'a.wav|"two more" words', 'a|ann|"two more" words', 'a|"two more" words|0']
+    "row",
+    ['a|"2 more" words|"two more" words', 'a.wav|"two more" words', 'a|ann|"two more" words', 'a|"two more" words|0'],
 )
 def test_a_list_without_a_header_gives_the_spoken_text(folder, row):
     assert [each.text for each in read(folder, f"\n{row}\n")[0]] == ['"two more" words']

@@ -179,6 +179,8 @@ def test_speakers_are_found_renamed_and_moved(serve, visit, dialogue, speaker_mo
     page.keyboard.press("F4")
     selected = page.evaluate("String(getSelection())")
     assert selected and marked(page, "ls-doubtful")[0].startswith(selected)
+    stops = {(page.keyboard.press("F4"), page.evaluate("getSelection().anchorOffset")) for _ in range(3)}
+    assert len(stops) == 3
 
 
 def test_bad_files_are_refused_work_can_be_cancelled_and_settings_are_kept(serve, visit, monkeypatch):
@@ -215,10 +217,17 @@ def test_alignment_can_be_opened_first_files_can_record_and_two_tabs_agree(serve
     expect(part(page, "files", "name")).to_contain_text("sample.flac")
     press(page, "Record")
     expect(part(page, "files", "clock")).to_have_text(re.compile(r"0:0[5-9]"))
+    (other := page.context.new_page()).goto(url)
+    open_tab(other, "Files")
+    expect(job(other, "recording-")).to_contain_text("In use in another tab")
+    expect(job(other, "recording-").get_by_role("button", name="Delete")).to_be_hidden()
     press(page, "Stop and transcribe")
     expect(part(page, "files", "name")).to_contain_text("recording-")
     expect(part(page, "files", "sheet")).to_contain_text("late")
-    (other := page.context.new_page()).goto(url)
-    open_tab(other, "Files")
+    retype(page, "station", "depot")
+    expect(job(other, "recording-")).to_contain_text("Done")
+    job(other, "recording-").get_by_role("button").first.click()
+    expect(part(other, "files", "sheet")).to_contain_text("depot")
     retype(other, "train", "bus")
     expect(part(page, "files", "sheet")).to_contain_text("bus")
+    expect(part(page, "files", "undo")).to_have_attribute("aria-disabled", "true")

@@ -6,6 +6,7 @@ import { paint } from "./picture.js";
 import { decodedAudio } from "./player.js";
 import { addFiles, turnOf } from "./queue.js";
 import { runTask, sampleFile } from "./server.js";
+import { modelOf } from "./settings.js";
 import { stretchOf } from "./wav.js";
 import { endsSentence, following, textOf } from "./words.js";
 
@@ -85,7 +86,7 @@ async function draw() {
   const start = Math.max(words[0].start - MARGIN_SECONDS, sentences[index - 1]?.words.at(-1)?.end ?? 0);
   const end = Math.min(words[words.length - 1].end + MARGIN_SECONDS, sentences[index + 1]?.words[0].start ?? Infinity);
   const fields = {
-    model: job.settings.model,
+    model: modelOf(job),
     language: language ?? "",
     start: 0,
     end: end - start,

@@ -27,14 +27,13 @@ export function mountDownloads(node, status) {
   let job;
   const buttons = Object.entries(FORMATS).map(([name, text]) => {
     const button = make("button", { className: "ls-button", name }, text);
+    let running = new AbortController();
     button.onclick = async () => {
-      if (!job || button.ariaDisabled === "true") return;
-      button.ariaDisabled = "true";
-      await download(job, name).then(
-        () => say(status, ""),
-        (error) => say(status, reasonOf(error), true),
-      );
-      button.ariaDisabled = "false";
+      running.abort(); // one that hangs on a silent network
+      const { signal } = (running = new AbortController());
+      say(status, "Preparing the download…");
+      const problem = job && (await download(job, name, signal).catch(reasonOf));
+      if (!signal.aborted) say(status, problem ?? "", true);
     };
     return button;
   });
@@ -49,8 +48,8 @@ export function mountDownloads(node, status) {
   };
 }
 
-/** @param {Job} job @param {string} format */
-async function download(job, format) {
+/** @param {Job} job @param {string} format @param {AbortSignal} signal */
+async function download(job, format, signal) {
   const stem = job.name.replace(/(.)\.[^.]*$/, "$1");
   if (format === "audio") return save(await fileOf(job), job.name);
   const fields = {
@@ -62,7 +61,7 @@ async function download(job, format) {
   const plain = new Blob(
     job.paragraphs.map(({ speaker, words }) => `${speaker ? `${speaker}: ` : ""}${textOf(words)}\n`),
   );
-  const made = fetchFile("download", fields, format === "txt" ? AbortSignal.timeout(3000) : undefined);
+  const made = fetchFile("download", fields, format === "txt" ? AbortSignal.timeout(3000) : signal);
   // The text can be had with no server at all.
   save(
     await (format === "txt" ? made.catch(() => plain) : made),

@@ -65,7 +65,7 @@ export class Editor {
   nextDoubtful(isBackwards = false) {
     const [places, here] = [this.#paragraphs.flatMap(doubtfulIn), this.sheet.selected()];
     const order = (/** @type {Place} */ place) =>
-      here ? this.#indexOf(place) - this.#indexOf(here) || place.from - here.from || place.to - here.to : 1;
+      here ? this.#indexOf(place) - this.#indexOf(here) || place.from - here.from || Number(here.from === here.to) : 1;
     const next = isBackwards ? places.findLast((each) => order(each) < 0) : places.find((each) => order(each) > 0);
     const place = next ?? places.at(isBackwards ? -1 : 0);
     if (!place) return false;

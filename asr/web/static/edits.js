@@ -1,6 +1,6 @@
 // Changes to a job's paragraphs, and undoing them.
 
-import { update } from "./library.js";
+import { histories, update } from "./library.js";
 import { reworded } from "./rewording.js";
 import { extended, following, paragraphOf, placesOf, textOf } from "./words.js";
 
@@ -8,8 +8,7 @@ const MAX_STEPS = 500;
 const BURST_MILLISECONDS = 1500; // typing without so long a pause is undone as one
 
 /** @typedef {readonly Paragraph[]} Paragraphs */
-/** @type {WeakMap<Job, {undo: Paragraphs[], redo: Paragraphs[]}>} */
-const histories = new WeakMap();
+
 /** Each key is compared with the words from before the typing, so a word that is erased and typed anew keeps its time. */
 let typing = { id: "", text: "", at: 0, base: /** @type {readonly Word[]} */ ([]) };
 let heldId = "";
@@ -49,14 +48,9 @@ export const hold = (id) => (heldId = id);
 export function grow(job, segments) {
   const reached = segments.at(-1)?.words.at(-1)?.end;
   if (reached === undefined) return;
-  const { undo, redo } = historyOf(job);
-  const paragraphs = extended(
-    job.paragraphs,
-    segments,
-    !undo.length && !redo.length && job.paragraphs.at(-1)?.id !== heldId,
-  );
-  for (const steps of [undo, redo])
-    steps.forEach((step, index) => (steps[index] = [...step, ...paragraphs.slice(job.paragraphs.length)]));
+  const [{ undo, redo }, mayJoin] = [historyOf(job), job.paragraphs.at(-1)?.id !== heldId];
+  for (const steps of [undo, redo]) steps.forEach((step, index) => (steps[index] = extended(step, segments, mayJoin)));
+  const paragraphs = extended(job.paragraphs, segments, mayJoin);
   update(job, { paragraphs, reached });
 }
 

@@ -14,6 +14,7 @@ import { mountSearch } from "./search.js";
 import { sampleFile } from "./server.js";
 import { mountSpeakers } from "./speakers.js";
 import { recall, remember } from "./storage.js";
+import { isElsewhere } from "./tabs.js";
 import { languageOf } from "./words.js";
 
 const STEP_BACK_SECONDS = 3;
@@ -114,7 +115,16 @@ function mountTools(root, editor) {
     const name = `${event.ctrlKey || event.metaKey ? "ctrl+" : ""}${event.key?.toLowerCase()}`;
     const isFieldsOwn =
       /^ctrl\+[zy]$/.test(name) && event.target instanceof Element && event.target.matches("input, textarea");
-    if (!keys[name] || !root.offsetWidth || !library.open || event.altKey || event.isComposing || isFieldsOwn) return;
+    if (
+      !keys[name] ||
+      !root.offsetWidth ||
+      !library.open ||
+      ui.result.inert ||
+      event.altKey ||
+      event.isComposing ||
+      isFieldsOwn
+    )
+      return;
     event.preventDefault();
     keys[name](event.shiftKey);
   });
@@ -125,6 +135,7 @@ function draw(job) {
   say(ui.storage, library.problem, true);
   ui.result.hidden = !job || (job.state === "failed" && !job.rate && !job.paragraphs.length);
   if (!job) return;
+  ui.result.inert = isElsewhere(job);
   const language = languageOf(job.paragraphs);
   const facts = [
     job.duration && clock(job.duration),

@@ -3,6 +3,7 @@
 import { clock, make, say } from "./dom.js";
 import { library, openJob, removeJob, watch } from "./library.js";
 import { cancel, transcribe, turnOf } from "./queue.js";
+import { isElsewhere } from "./tabs.js";
 
 const STATES = {
   recording: "Recording",
@@ -45,15 +46,20 @@ function rowOf(job) {
 
   function draw() {
     const turn = turnOf(job);
-    const facts = [STATES[job.state], job.duration && clock(job.duration), job.settings.model, created];
+    const facts = [
+      isElsewhere(job) ? "In use in another tab" : STATES[job.state],
+      job.duration && clock(job.duration),
+      job.settings.model,
+      created,
+    ];
     say(state, turn ? `${turn.doing}…` : job.problem || facts.filter(Boolean).join(" · "), !turn && job.problem !== "");
     if (turn?.share === undefined) progress.removeAttribute("value");
     else progress.value = turn.share;
     progress.hidden = job.state !== "working";
     stop.hidden = !turn;
     say(resume, job.state === "failed" && !job.reached ? "Try again" : "Continue");
-    resume.hidden = !["stopped", "failed"].includes(job.state);
-    remove.hidden = job.state === "recording";
+    resume.hidden = isElsewhere(job) || !["stopped", "failed"].includes(job.state);
+    remove.hidden = isElsewhere(job) || job.state === "recording";
     name.ariaCurrent = String(job === library.open);
   }
   return { node, draw };

@@ -2,6 +2,7 @@
 
 import { Problem, newId } from "./dom.js";
 import { deleteJob, loadAudio, loadJob, loadJobs, recall, remember, saveAudio, saveJob } from "./storage.js";
+import { announce, awaitOwner, holdLock, onAnnounced } from "./tabs.js";
 import { wav } from "./wav.js";
 
 const SAVE_MILLISECONDS = 250; // between two saves of one job, since typing changes it many times a second
@@ -20,7 +21,8 @@ const listeners = new Set();
 const audio = new Map();
 /** @type {Set<Job>[]} */
 const [changed, saving, unstored] = [new Set(), new Set(), new Set()];
-const otherTabs = new BroadcastChannel("lockstep");
+/** @type {WeakMap<Job, {undo: (readonly Paragraph[])[], redo: (readonly Paragraph[])[]}>} */
+export const histories = new WeakMap();
 
 export const isBusy = (/** @type {Job} */ { state }) => ["recording", "waiting", "working"].includes(state);
 
@@ -34,9 +36,11 @@ export const loaded = loadJobs().then(
 );
 
 // Or a second tab would later store its old copy over the corrections.
-otherTabs.addEventListener("message", async ({ data: id }) => {
+onAnnounced(async (id) => {
   const [theirs, ours] = [await loadJob(id), library.jobs.find((job) => job.id === id)];
-  if (ours && theirs) Object.assign(ours, atRest(theirs), isBusy(ours) && { state: ours.state });
+  if (ours && isBusy(ours)) return;
+  if (ours) histories.delete(ours); // undoing here would take back their changes too
+  if (ours && theirs) Object.assign(ours, atRest(theirs));
   else if (theirs) library.jobs.unshift(atRest(theirs));
   else if (ours) forget(ours);
   notify();
@@ -63,6 +67,7 @@ export function addJob(fields) {
   const job = { version: 1, id: newId(), created: Date.now(), ...blank, ...fields };
   library.jobs.unshift(job);
   audio.set(job.id, []);
+  if (job.rate) navigator.storage?.persist?.(); // or a browser that is short of space may clear its only copy
   save(job);
   return job;
 }
@@ -70,7 +75,12 @@ export function addJob(fields) {
 /** The whole of a file, or the next samples of a recording. @param {Job} job @param {Blob} blob */
 export function addAudio(job, blob) {
   const part = (audio.get(job.id)?.push(blob) ?? 0) - 1;
-  if (part >= 0) saveAudio(job.id, part, blob).catch(() => failed(job));
+  // A file on disk may be moved, so the stored copy serves from then on.
+  if (part >= 0)
+    saveAudio(job.id, part, blob).then(
+      () => job.rate || audio.delete(job.id),
+      () => failed(job),
+    );
 }
 
 /** @param {Job} job */
@@ -99,7 +109,7 @@ export function openJob(job) {
 export function removeJob(job) {
   forget(job);
   deleteJob(job.id).then(
-    () => otherTabs.postMessage(job.id),
+    () => announce(job.id),
     () => {},
   );
   notify();
@@ -109,6 +119,7 @@ export function removeJob(job) {
 function forget(job) {
   library.jobs = library.jobs.filter((each) => each !== job);
   if (library.open === job) library.open = library.jobs[0];
+  holdLock(job.id, false);
   audio.delete(job.id);
   changed.delete(job);
   if (unstored.delete(job) && !unstored.size) library.problem = "";
@@ -117,12 +128,13 @@ function forget(job) {
 /** @param {Job} job */
 async function save(job) {
   if (!library.jobs.includes(job)) return;
+  holdLock(job.id, isBusy(job));
   changed.add(job);
   if (saving.has(job)) return;
   saving.add(job);
   while (changed.delete(job)) {
     await saveJob(job).then(
-      () => otherTabs.postMessage(job.id),
+      () => announce(job.id),
       () => failed(job),
     );
     await new Promise((resolve) => setTimeout(resolve, SAVE_MILLISECONDS));
@@ -139,5 +151,8 @@ function failed(job) {
 
 /** The work that a stored job was in the middle of is not going on in this page. @param {Job} job @returns {Job} */
 function atRest(job) {
-  return isBusy(job) ? { ...job, state: "stopped" } : job;
+  if (isBusy(job)) awaitOwner(job.id, notify);
+  // Leaving a page breaks its requests off, which is no fault to be shown later.
+  const isCutOff = isBusy(job) || (job.state === "failed" && job.reached > 0);
+  return isCutOff || job.state === "done" ? { ...job, state: isCutOff ? "stopped" : "done", problem: "" } : job;
 }

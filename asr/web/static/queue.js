@@ -4,7 +4,7 @@ import { reasonOf } from "./dom.js";
 import { change, grow } from "./edits.js";
 import { addAudio, addJob, fileOf, library, notify, openJob, update } from "./library.js";
 import { runTask } from "./server.js";
-import { pendingDownload, settings } from "./settings.js";
+import { modelOf, pendingDownload, settings } from "./settings.js";
 import { asJson, bySpeaker } from "./words.js";
 
 /** @typedef {{job: Job, transcribes: boolean, speakers: string, abort: AbortController, doing: string, share?: number}} Turn */
@@ -82,7 +82,7 @@ async function run(turn) {
     if (turn.speakers && job.paragraphs.length && library.jobs.includes(job)) {
       Object.assign(turn, { doing: "Finding the speakers", share: undefined });
       notify();
-      const fields = { model: job.settings.model, speakers: turn.speakers, transcript: asJson(job), file };
+      const fields = { model: modelOf(job), speakers: turn.speakers, transcript: asJson(job), file };
       const found = await runTask("speakers", fields, abort.signal);
       job.warnings = [...new Set([...job.warnings, ...found.warnings])];
       change(job, bySpeaker(job.paragraphs, found.turns));

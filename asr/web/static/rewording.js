@@ -38,7 +38,8 @@ export function reworded(old, text, room) {
     words.push(
       ...(same > i ? inPlaceOf(was.slice(i, same), texts) : between(words.at(-1), was[same] ?? old[last], texts, room)),
     );
-    if (was[same]) words.push({ ...was[same], word: typed[place] });
+    const isRetyped = was[same]?.word.trim() !== typed[place]?.trim();
+    if (was[same]) words.push({ ...was[same], word: typed[place], ...(isRetyped && { probability: 1 }) });
     [i, j] = [same + 1, place + 1];
   }
   return [...words, ...old.slice(last)];

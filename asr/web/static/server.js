@@ -4,6 +4,8 @@ import { Problem } from "./dom.js";
 
 /** @typedef {Record<string, string | number | Blob>} Fields */
 
+const SILENT_MILLISECONDS = 15_000; // a task reports four times a second, so its link is then gone
+
 export const address = (/** @type {string} */ path) => new URL(path, import.meta.url);
 
 export async function sampleFile() {
@@ -23,7 +25,15 @@ export const fetchFile = (route, fields, signal) => blobOf(post(route, fields, s
  */
 export async function runTask(route, fields, signal, onProgress) {
   const reader = (await post(route, fields, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
-  const read = async () => (await reader?.read().catch(() => null))?.value;
+  const read = async () => {
+    const timer = setTimeout(() => reader?.cancel(), SILENT_MILLISECONDS);
+    return (
+      await reader
+        ?.read()
+        .catch(() => null)
+        .finally(() => clearTimeout(timer))
+    )?.value;
+  };
   let held = "";
   for (let piece = await read(); piece !== undefined && !signal?.aborted; piece = await read()) {
     held += piece;

@@ -11,6 +11,10 @@ let models = [];
 
 export const settings = () => ({ ...chosen });
 
+/** That of a kept job, unless the server no longer offers it. @param {Job} job */
+export const modelOf = ({ settings: { model } }) =>
+  models.some(({ label }) => label === model) ? model : chosen.model;
+
 const size = (/** @type {Model} */ { megabytes }) => (megabytes < 1000 ? `${megabytes} MB` : `${megabytes / 1000} GB`);
 
 /** What to tell someone who waits for that model, if it had to be downloaded. @param {string} label */

@@ -15,6 +15,9 @@ const BREAKS = [
   { characters: 1400, pause: 0, inSentence: true },
 ];
 
+/** @type {WeakMap<Word, string>} */
+const ids = new WeakMap();
+
 export const textOf = (/** @type {readonly Word[]} */ words) => words.map(({ word }) => word).join("");
 export const endsSentence = (/** @type {Word} */ { word }) =>
   /[.!?…。！？।؟]["”’»)\]」』']*$/.test(word) && !/^\s*([A-Z]|[A-Z][bcdfghj-np-tv-xz]{1,2}|(\w\.)+\w)\.$/.test(word);
@@ -53,13 +56,18 @@ export function extended(paragraphs, segments, mayJoin) {
     for (const word of words) {
       const last = further.at(-1);
       if (last && last.language === language && !breaksBefore(last.words, word)) last.words.push(word);
-      else further.push({ id: newId(), start: word.start, speaker: null, language, words: [word] });
+      else further.push({ id: idOf(word), start: word.start, speaker: null, language, words: [word] });
     }
   }
   return [
     ...paragraphs.slice(0, joined ? -1 : undefined),
     ...further.map((each) => paragraphOf(each, each.words, each.id)),
   ];
+}
+
+/** The same in every step of the undo history. @param {Word} first */
+function idOf(first) {
+  return ids.get(first) ?? ids.set(first, newId()).get(first) ?? "";
 }
 
 /** @param {readonly Word[]} words @param {Word} next */

@@ -1,0 +1,35 @@
+// Keeps two tabs of one browser from undoing each other's work. The tab that works on a job holds its lock.
+
+const channel = new BroadcastChannel("lockstep");
+/** @type {Map<string, () => void>} */
+const releases = new Map();
+/** @type {Set<string>} */
+const elsewhere = new Set();
+
+export const announce = (/** @type {string} */ id) => channel.postMessage(id);
+export const isElsewhere = (/** @type {Job} */ { id }) => elsewhere.has(id);
+
+/** @param {(id: string) => void} listener for each job that another tab has stored or deleted */
+export function onAnnounced(listener) {
+  channel.addEventListener("message", ({ data }) => listener(data));
+}
+
+/** A page without HTTPS has no locks. @param {string} id @param {boolean} isHeld */
+export function holdLock(id, isHeld) {
+  if (isHeld && !releases.has(id)) {
+    const released = new Promise((resolve) => releases.set(id, () => resolve(null)));
+    navigator.locks?.request(id, () => released);
+  } else if (!isHeld) {
+    releases.get(id)?.();
+    releases.delete(id);
+  }
+}
+
+/** Until the tab that was working on it has finished, or is gone. @param {string} id @param {() => void} onFree */
+export async function awaitOwner(id, onFree) {
+  if (elsewhere.has(id)) return;
+  elsewhere.add(id);
+  await navigator.locks?.request(id, { mode: "shared" }, () => {});
+  elsewhere.delete(id);
+  onFree();
+}
