@@ -12,12 +12,13 @@ from asr.cli.console import say
 from asr.cli.process import limit_kernel_caches
 from asr.cli.shared import add_decoding_flags, decoding_options, whole_number
 from asr.errors import UsageError
+from asr.families import model_cards
 from asr.families.hub import locate
 from asr.serve.limits import Limits
 from asr.serve.listener import checked_tls, is_loopback, listen_on, page_address
 from asr.text.languages import chinese_script
 
-_DEFAULT_MODELS = ["base", "tiny", "small", "parakeet"]
+_DEFAULT_MODELS = list(model_cards())
 
 
 def register(commands: Any) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from asr.errors import AsrError
-from asr.families.base.family import Family
+from asr.families.base.family import Card, Family
 from asr.files import read_json
 
 if TYPE_CHECKING:
@@ -25,6 +25,11 @@ FAMILIES: list[Family] = [import_module(f"{__name__}.{folder}").FAMILY for folde
 def model_names() -> dict[str, str]:
     """The short names of published models, with their hub ids."""
     return {name: repository for family in FAMILIES for name, repository in family.names.items()}
+
+
+def model_cards() -> dict[str, Card]:
+    """Those of the names that the app offers, with its default first."""
+    return {name: card for family in FAMILIES for name, card in family.cards.items()}
 
 
 def family_of(folder: Path) -> Family:

@@ -63,7 +63,7 @@ def _check_layout(name: str, files: Collection[str]) -> None:
         return
     if "model.bin" in files:
         advice = "give the model that it was converted from, by its name (such as small), hub id or folder"
-        raise UsageError(f"{name}: is in CTranslate2's layout, as faster-whisper uses it; {advice}")
+        raise UsageError(f"{name}: is in CTranslate2's layout; {advice}")
     if any(file.startswith("pytorch_model") or file == "model.pt" for file in files):
         advice = "give a published model by its name, or save yours as safetensors with transformers' save_pretrained"
         raise UsageError(f"{name}: has only pickled weights, which are never loaded; {advice}")

@@ -81,7 +81,10 @@ CUE_OPTIONS = {
 
 def cue_limits_from(options: Mapping[str, Any]) -> CueLimits:
     given = {field: options[name] for name, field in CUE_OPTIONS.items() if options.get(name) is not None}
-    return parse(CueLimits, given)
+    try:
+        return parse(CueLimits, given)
+    except UsageError as error:
+        raise UsageError(str(error).replace("_", " ")) from error
 
 
 class Cue(NamedTuple):

@@ -68,11 +68,12 @@ class TransducerSearch:
         stops = self._scored(torch.zeros_like(self._head.step(self._current(), self._state)[0]))[:, self._head.blank]
         totals, places = (self._totals + stops).view(-1, self._size).sort(descending=True, stable=True)
         steps, results = torch.stack(history).cpu().numpy(), []  # [S, 5, N]
-        ranks = torch.stack([places + self._rows[:: self._size, None], totals[:, :1] - totals], 2)[:, : 1 + rivals]
-        for ((best, _), *others), frames in zip(ranks.tolist(), self._memory.frames.tolist(), strict=True):
-            paths = ((self._backtrace(steps, int(row)), behind) for row, behind in others if behind < np.inf)
+        rows, lengths = places + self._rows[:: self._size, None], self._memory.frames[:, None].expand_as(places)
+        ranks = torch.stack([rows, lengths, totals[:, :1] - totals], 2)[:, : 1 + rivals]  # one copy to the host
+        for (best, frames, _), *others in ranks.tolist():
+            paths = ((self._backtrace(steps, int(row)), behind) for row, _, behind in others if behind < np.inf)
             found = [([each.token for each in path], behind) for path, behind in paths]
-            results.append(replace(as_hypothesis(self._backtrace(steps, int(best)), frames), rivals=found))
+            results.append(replace(as_hypothesis(self._backtrace(steps, int(best)), int(frames)), rivals=found))
         return results
 
     def _is_open(self) -> Tensor:

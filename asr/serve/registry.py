@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from asr.errors import UsageError
-from asr.families import FAMILIES
+from asr.families import model_cards
 from asr.families.base.family import Card
 from asr.families.base.model import SpeechModel
 from asr.families.hub import is_here
@@ -38,7 +38,7 @@ class ModelRegistry:
 
     def menu(self) -> list[dict[str, Any]]:
         """For the page: what each model is good for, what is still to be downloaded, and its languages by name."""
-        cards, rows = {name: card for family in FAMILIES for name, card in family.cards.items()}, []
+        cards, rows = model_cards(), []
         for label, source in self._sources.items():
             card, model = cards.get(source, Card("", 0, LANGUAGE_NAMES)), self._loaded.get(label)
             codes = (model.tokenizer.languages or [model.tokenizer.language]) if model else card.languages

@@ -204,7 +204,7 @@ class Stream:
         if prefix and groups and not groups[0].first and not begins_word(self._words[-1].word, groups[0].text):
             groups = groups[1:]  # a comma or an ending for the last committed word comes too late
         words = timed_words(replace(result, times=times), groups, after=done)
-        words = self._task.respeller.words(words, before=self._words[-1].word if self._words else "")
+        words = self._task.respeller.words(words)
         floor = self._words[-1].end if self._words else 0.0
         return [
             _Decoded(

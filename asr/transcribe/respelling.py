@@ -9,7 +9,6 @@ from typing import Any
 
 from asr.text.languages import chinese_script
 from asr.text.normalise import UNSPACED
-from asr.text.punctuation import ends_sentence
 from asr.text.tokenizer import Tokenizer
 from asr.transcribe.options import Options
 from asr.transcribe.segments import with_words
@@ -17,7 +16,7 @@ from asr.transcribe.transcript import Segment, Word
 
 _LETTERS = re.compile(rf"(?:(?!{UNSPACED.pattern})[^\W_])+|[^\W_]")
 _MAX_EVERYDAY_LETTERS = 4  # with "IT" or "Will" on the list, "it" and "will" are still far likelier
-_MIN_CASELESS = 20  # a longer list that is all in one letter case says nothing about case
+_MIN_CASELESS = 20  # a longer list that is all in capitals says nothing about case
 
 
 class Respeller:
@@ -29,8 +28,7 @@ class Respeller:
             if key := tuple(_LETTERS.findall(phrase.lower())):
                 self._listed.setdefault(key, []).append(" ".join(phrase.split()))
         self._lengths = sorted({len(key) for key in self._listed}, reverse=True)
-        letters = "".join(options.hotwords)
-        self._has_cases = len(self._listed) <= _MIN_CASELESS or not (letters.islower() or letters.isupper())
+        self._has_cases = len(self._listed) <= _MIN_CASELESS or not "".join(options.hotwords).isupper()
 
     def has_hotword(self, text: str) -> bool:
         keys = _LETTERS.findall(text.lower()) if self._listed else []
@@ -41,30 +39,27 @@ class Respeller:
         words = self.words(segment.words)
         return segment if words == segment.words else with_words(segment, words, self._tokenizer)
 
-    def words(self, words: Sequence[Word], before: str = "") -> list[Word]:
-        """Letter for letter, so that each word keeps its times and its punctuation. They come after `before`."""
+    def words(self, words: Sequence[Word]) -> list[Word]:
+        """Letter for letter, so that each word keeps its times and its punctuation."""
         text = old = "".join(word.word for word in words)
         if self._script:
             convert = _converter(self._script).convert  # of the whole, since a character's form hangs on its phrase
             text = (
                 whole if len(whole := convert(old)) == len(old) else "".join(convert(each)[:1] or each for each in old)
             )
-        text = self._as_listed(text, before) if self._listed and self._has_cases else text
+        text = self._as_listed(text) if self._listed and self._has_cases else text
         ends = accumulate(len(word.word) for word in words)
         return [replace(word, word=text[end - len(word.word) : end]) for word, end in zip(words, ends, strict=True)]
 
-    def _as_listed(self, text: str, before: str) -> str:
+    def _as_listed(self, text: str) -> str:
         runs, letters, first = list(_LETTERS.finditer(text)), list(text), 0
         keys = [run[0].lower() for run in runs]
         while first < len(runs):
             size = next((n for n in self._lengths if tuple(keys[first : first + n]) in self._listed), 0)
             found = runs[first : first + size]
             if found:
-                start, written = found[0].start(), text[found[0].start() : found[-1].end()]
+                written = text[found[0].start() : found[-1].end()]
                 spelling = self._spelling(written, self._listed[tuple(keys[first : first + size])])
-                last = (before + text[:start]).rstrip(" \"'“‘(«¿¡").split()[-1:]
-                if spelling.islower() and written[0].isupper() and all(map(ends_sentence, last)):
-                    spelling = spelling[0].upper() + spelling[1:]
                 for run, listed in zip(found, _LETTERS.findall(spelling), strict=False):
                     letters[run.start() : run.end()] = listed if len(listed) == len(run[0]) else run[0]
             first += max(len(found), 1)
@@ -74,7 +69,8 @@ class Respeller:
         is_short = len(written) <= _MAX_EVERYDAY_LETTERS - listed[0].isupper() and written[1:].islower()
         is_everyday = is_short and len(self._tokenizer.encode(written.lower())) == 1
         ours, theirs = (re.sub(r"[\w\s'’-]", "", each) for each in (written, listed[0]))  # "new. York" is no city
-        return written if written in listed or is_everyday or ours != theirs else listed[0]
+        is_unstated = listed[0].islower()  # people type names so, and the model knows that they are names
+        return written if written in listed or is_everyday or is_unstated or ours != theirs else listed[0]
 
 
 @cache

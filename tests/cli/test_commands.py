@@ -54,7 +54,7 @@ def test_bad_files_get_a_line_each_and_do_not_stop_the_good_one(command, tmp_pat
         (["--output-format", "all"], "need --output-dir"),
         (["--output-dir", SAMPLE], "cannot be used as a folder"),
         (["--skip-existing"], "needs --output-dir"),
-        (["--max-line-count", "0"], "1 to 4 lines"),
+        (["--max-line-count", "0"], "1 to 10 lines"),
         (["--max-reading-speed", "nan"], "reading speed"),
         (["--min-cue-seconds", "9"], "no less than its shortest"),
         (["--lang", "en"], "unrecognized"),
@@ -143,7 +143,8 @@ def test_inputs_that_are_done_are_skipped_until_they_change(command, tmp_path):
     status, _, (line,) = command(*transcribe, "txt")
     assert status == 0 and "skipped 1 of 1" in line and (out / "sample.txt").read_text() == "corrected"
     os.utime(audio, (4e9, 4e9))
-    assert command(*transcribe, "txt,json") == (0, "", []) and "train" in (out / "sample.txt").read_text()
+    assert command(*transcribe, "txt,json")[:2] == (0, "") and "train" in (out / "sample.txt").read_text()
+    assert (out / "sample.kept-1.txt").read_text() == "corrected"
     assert "words" not in json.loads((out / "sample.json").read_text())["segments"][0]
 
 

@@ -117,8 +117,7 @@ def test_what_it_cannot_do_gets_one_line(folder, command, tmp_path):
     ):
         status, _, (line,) = command("transcribe", SAMPLE, "--model", folder, *flags)
         assert status == 2 and reason in line
-    status, _, (line,) = command("export", folder, "--out", tmp_path / "out")
-    assert status == 1 and "cannot be exported" in line
+    assert command("export", folder, "--out", tmp_path / "out") == (0, "", [])
     assert model_names()["parakeet"] == "nvidia/parakeet-tdt-0.6b-v3" and "parakeet-ctc" in model_names()
 
 

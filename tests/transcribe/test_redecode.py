@@ -30,7 +30,7 @@ class Words(Tokenizer):
     languages = {"en": 0, "de": 1}  # noqa: RUF012
 
     def encode(self, text, begins_word=True):
-        return [STEMS.index(word[:4]) for word in text.split()]
+        return [STEMS.index(word[:4]) for word in text.split() if word[:4] in STEMS]
 
     def piece(self, token):
         return f" {STEMS[token % 3]}{crc32(str(token).encode())}".encode()  # or the text would be taken for a loop

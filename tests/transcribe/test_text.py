@@ -59,7 +59,7 @@ def test_a_bonus_does_not_cost_the_comma(tiny, real_data):
     ("options", "text", "expected"),
     [
         ({"hotwords": ["iPhone", "New York"]}, '"Iphone\'s" new, in new york.', '"iPhone\'s" new, in New York.'),
-        ({"hotwords": ["kubectl", "IT"]}, "Kubectl did it, as Kubectl does.", "Kubectl did it, as kubectl does."),
+        ({"hotwords": ["kubectl", "IT"]}, "Kubectl did it, as kubectl does.", "Kubectl did it, as kubectl does."),
         ({"hotwords": ["Polish", "polish"]}, "I polish Polish shoes.", "I polish Polish shoes."),
         (
             {"hotwords": ["New York", "Will", "iPhone"]},

@@ -20,8 +20,8 @@ _NAMES |= {"large": _NAMES["large-v3"], "large-v2": "openai/whisper-large-v2", "
 _NAMES["turbo"] = _NAMES["large-v3-turbo"] = "openai/whisper-large-v3-turbo"
 _LANGUAGES = [code for code in LANGUAGE_NAMES if code != "yue"]  # which came with large-v3
 _CARDS = {
-    "tiny": Card("The fastest, and the least accurate. For live captions on a slow machine.", 150, _LANGUAGES),
     "base": Card("Fast enough for live captions on most machines. Good on clear speech.", 290, _LANGUAGES),
+    "tiny": Card("The fastest, and the least accurate. For live captions on a slow machine.", 150, _LANGUAGES),
     "small": Card("Slower. Much better than base on accents, noise and languages other than English.", 970, _LANGUAGES),
 }
 
