@@ -2,11 +2,14 @@
 
 run-1 is what `asr train` left after 60 steps of its recipe.toml, on the corpus of `toy_run`.
 conformer-1 is the model of 200 steps of that recipe, with Conformer blocks and the depthwise frontend.
+on-encoder-1 is the model of 200 steps of that recipe, on the frozen encoder of run-1.
 """
 
 import json
 import shutil
 from pathlib import Path
+
+import pytest
 
 import asr
 from tests.support import toy_run
@@ -28,8 +31,9 @@ def test_a_run_and_a_recipe_of_version_1_still_resume(command, tmp_path):
     assert json.loads((out / "results.json").read_text())["steps"] == 62
 
 
-def test_a_conformer_of_version_1_still_writes_what_it_did(tmp_path):
+@pytest.mark.parametrize("name", ["conformer-1", "on-encoder-1"])
+def test_other_shapes_of_version_1_still_write_what_they_did(tmp_path, name):
     toy_run(tmp_path)
-    recognizer = asr.load(RUN.with_name("conformer-1"), device="cpu", precision="fp32")
+    recognizer = asr.load(RUN.with_name(name), device="cpu", precision="fp32")
     for text in ("left the station", "nobody on board", "seven minutes late", "the morning train"):
         assert recognizer.transcribe(tmp_path / "train" / f"{text.replace(' ', '-')}.wav").text == text
