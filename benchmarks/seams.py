@@ -23,7 +23,7 @@ from asr.text.normalise import fold
 from asr.text.punctuation import ends_sentence
 from asr.transcribe.batching import BatchingConfig, BatchTranscriber
 from asr.transcribe.options import Options
-from asr.transcribe.seams import bridge_between
+from asr.transcribe.seams import bridge_between, meet
 from asr.transcribe.transcript import Transcript, Word
 from benchmarks.measure import describe_machine, print_header, print_row
 
@@ -66,8 +66,10 @@ def main() -> None:
     for name in flags.sets:
         files = (Recording(path).read() for path in find_files(flags.data / name) if is_audio(path))
         audio = list(chapters(flags.data / name) if name.startswith("librispeech") else files)
-        pairs = [(i, *pair) for i, each in enumerate(audio) for pair in pairwise(cut_windows([each], 30))]
-        seams = [(index, b.start) for index, a, b in pairs if b.start - a.start - a.seconds < 0.1]
+        pairs = [
+            (i, *pair) for i, each in enumerate(audio) for pair in pairwise(cut_windows([each], 30)) if meet(*pair)
+        ]
+        seams = [(index, b.start) for index, _, b in pairs]
         bridged = sum(len(each.samples) for _, a, b in pairs if (each := bridge_between(a, b))) / sum(map(len, audio))
         clips = [audio[i][round((at - BEFORE) * SAMPLE_RATE) : round((at + AFTER) * SAMPLE_RATE)] for i, at in seams]
         heard = judge.transcribe_many([(clip, SAMPLE_RATE) for clip in clips], language="en")

@@ -17,7 +17,7 @@ from asr.text.tokenizer import Tokenizer
 from asr.transcribe.alternatives import WindowAlternatives, best_alternatives
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.options import Options
-from asr.transcribe.seams import SEAMS, bridge_between, mended
+from asr.transcribe.seams import SEAMS, bridge_between, meet, mended
 from asr.transcribe.speakers import SpeakerLabeller
 from asr.transcribe.transcript import Segment, Transcript, Word
 
@@ -55,9 +55,13 @@ class Job:
                 blocks = self._call.without_bleed(blocks, channel) if self._call and channel else blocks
                 last = None
                 for window in (replace(each, channel=channel) for each in cut_windows(blocks, max_seconds)):
-                    bridge = bridge_between(last, window) if last and self.mends_seams else None
-                    self._undecoded += [each.start for each in (bridge, window) if each]
-                    yield from filter(None, (bridge, last := window))
+                    self._undecoded.append(window.start)
+                    if self.mends_seams and last and meet(last, window):
+                        self._bridges[window.start, channel] = []
+                        if bridge := bridge_between(last, window):
+                            self._undecoded.append(bridge.start)
+                            yield bridge
+                    yield (last := window)
         except AsrError as error:
             self.error = error
         self._is_read = True
@@ -75,7 +79,7 @@ class Job:
         """The further segments before which no other can come, in order and numbered."""
         frontier = min(self._undecoded, default=inf) if self.passes == 1 or self.is_done else -inf
         self._waiting.sort(key=lambda each: each.start)
-        for seam, channel in [key for key in self._bridges if key[0] + SEAMS.after < frontier]:
+        for seam, channel in [key for key in list(self._bridges) if key[0] + SEAMS.after < frontier]:
             self._mend(seam, channel, self._bridges.pop((seam, channel)))
         count = sum(each.start < frontier for each in self._waiting)
         count = max(0, count - (self.mends_seams and not self.is_done))  # the next window may go on with its sentence

@@ -6,6 +6,7 @@ a few seconds across it are decoded too, and that bridge says how the two words 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from asr.transcribe.transcript import Segment, Word
 class SeamConfig:
     """In seconds."""
 
-    max_pause: float = 0.6  # by the VAD; a longer one seldom falls in mid-phrase, and each bridge costs time
+    max_pause: float = 0.75  # by the VAD; a longer one seldom falls in mid-phrase, and each bridge costs time
     before: float = 4.0
     after: float = 3.0
     tolerance: float = 0.4  # between the times of one word in two decodings
@@ -31,9 +32,12 @@ class SeamConfig:
 SEAMS = SeamConfig()
 
 
+def meet(first: Window, second: Window) -> bool:
+    return abs(first.start + first.seconds - second.start) < FRAME_SECONDS / 2
+
+
 def bridge_between(first: Window, second: Window) -> Window | None:
-    if abs(first.start + first.seconds - second.start) > FRAME_SECONDS / 2:
-        return None
+    """Of two windows that meet."""
     tail, head = first.between(first.seconds - SEAMS.before, first.seconds), second.between(0, SEAMS.after)
     is_speech = [np.append(each > WINDOWS.duration_threshold, True) for each in (tail.speech[::-1], head.speech)]
     if sum(map(np.argmax, is_speech)) * FRAME_SECONDS > SEAMS.max_pause:
@@ -42,24 +46,33 @@ def bridge_between(first: Window, second: Window) -> Window | None:
 
 
 def mended(first: Segment, second: Segment, bridge: Sequence[Word], tokenizer: Tokenizer) -> list[Segment]:
-    """The last segment before a seam and the first after it, as one sentence if the bridge has them so."""
+    """The last segment before a seam and the first after it, as one sentence if they are one. `bridge` may be empty."""
     last, following = first.words[-1], second.words[0]
-    gaps = [
-        abs(word.start - following.start) + (_key(word) != _key(following)) * SEAMS.tolerance / 2 for word in bridge
-    ]
-    place = min(range(1, len(bridge)), key=gaps.__getitem__, default=0)
-    if not place or gaps[place] > SEAMS.tolerance or first.language != second.language:
+    own, next_parts = Parts.of(last.word), Parts.of(following.word)
+    pair = _across(last, following, bridge)
+    if first.language != second.language:
         return [first, second]
-    before, after = bridge[place - 1 : place + 1]
-    if ends_sentence(before.word) or (_key(before) != _key(last) and _key(after) != _key(following)):
+    if pair and not ends_sentence(pair[0].word):
+        marks, next_parts = Parts.of(pair[0].word).closing, next_parts.cased_as(Parts.of(pair[1].word))
+    elif own.closing == "." and next_parts.spelling.islower() and not pair:
+        marks = ","  # the second window heard that it began in mid-sentence
+    else:
         return [first, second]
-    own, marks = Parts.of(last.word), Parts.of(before.word).closing
     if own.spelling and (ends_sentence(last.word) or not own.closing):
         closing = "".join(c for c in own.closing if c not in MARKS) + "".join(c for c in marks if c in MARKS)
         last = replace(last, word="".join(own._replace(closing=closing)))
-    following = replace(following, word="".join(Parts.of(following.word).cased_as(Parts.of(after.word))))
-    words = [*first.words[:-1], last, following, *second.words[1:]]
+    words = [*first.words[:-1], last, replace(following, word="".join(next_parts)), *second.words[1:]]
     return [with_words(first if a < len(first.words) else second, words[a:b], tokenizer) for a, b in sentences(words)]
+
+
+def _across(last: Word, following: Word, bridge: Sequence[Word]) -> tuple[Word, Word] | None:
+    """The bridge's two words at the seam, if it heard either of them as the windows did."""
+
+    def distance(pair: tuple[Word, Word]) -> float:
+        return abs(pair[1].start - following.start) + (_key(pair[1]) != _key(following)) * SEAMS.tolerance / 2
+
+    alike = (pair for pair in pairwise(bridge) if _key(pair[0]) == _key(last) or _key(pair[1]) == _key(following))
+    return min((pair for pair in alike if distance(pair) <= SEAMS.tolerance), key=distance, default=None)
 
 
 def _key(word: Word) -> str:

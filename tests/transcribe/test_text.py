@@ -100,3 +100,8 @@ def test_a_missed_word_that_begins_a_sentence_is_timed_after_the_pause(tiny):
     audio = np.concatenate([sample_audio()[:58000], np.zeros(12 * 16000), sample_audio()[58000:]])
     words = words_of(tiny.align((audio, 16000), SAMPLE_TEXT.replace("Nobody", "And nobody"), language="en"))
     assert next(word for word in words if word.word == " And").start > 15
+
+
+def test_a_window_that_begins_in_lower_case_goes_on_with_the_sentence(tiny):
+    first, second = scored_segment(0, timed("We went.")), scored_segment(1, timed("and came back.", 2))
+    assert [each.text for each in mended(first, second, [], tiny._model.tokenizer)] == [" We went, and came back."]
