@@ -94,7 +94,7 @@ class SpeechModel(ABC):
     backend: Backend  # once it is prepared
     beam_size: int  # its default
     biased_beam_size = 1  # and its least by default with hotwords or a language model, which need rivals to win
-    lm_weight = 0.2  # a language model's by default; the better a model knows the language, the less that should count
+    lm_weight = 0.1  # a language model's by default; the better a model knows the language, the less that should count
     max_seconds: float  # of a window
     description: Mapping[str, Any]  # as JSON: its `model_type`, and whatever else its family's `build` takes
     frame_seconds: float  # of an encoder frame
