@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d
 
 from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.containers import Block
@@ -30,6 +29,8 @@ _CONFIG = CallConfig()
 class Call:
     def __init__(self, levels: NDArray, bleed: NDArray) -> None:
         """`levels` [2, frames] are in dB. `bleed` [2] is how far each lies under the other, while that one speaks."""
+        from scipy.ndimage import maximum_filter1d  # slow to import, and most recordings need none of it
+
         reach = 2 * round(_CONFIG.echo / _CONFIG.frame) + 1
         is_own = levels > maximum_filter1d(levels[::-1], reach) - bleed[:, None] + _CONFIG.margin
         self._levels, self._gates = levels, maximum_filter1d(is_own | (levels >= levels[::-1]), reach)

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import squareform
 
 from asr.speakers.phrases import Floats
 
@@ -43,6 +41,9 @@ def find_voices(embeddings: Floats, seconds: Floats, count: int | None, config: 
 
 def _clusters(similarity: Floats, seconds: Floats, count: int | None, config: ClusteringConfig) -> list[NDArray]:
     """Average linkage, undone from the top until each cluster is one voice, or `count` of them are large enough."""
+    from scipy.cluster.hierarchy import linkage  # slow to import
+    from scipy.spatial.distance import squareform
+
     size, ceiling = len(seconds), float(similarity.max())
     merges = linkage(squareform(ceiling - similarity, checks=False), "average") if size > 1 else np.zeros((0, 4))
     members, totals = [np.array([index]) for index in range(size)], list(seconds)
