@@ -23,7 +23,7 @@ from asr.transcribe.transcript import Segment, Word
 class SeamConfig:
     """In seconds."""
 
-    max_pause: float = 0.75  # by the VAD; a longer one seldom falls in mid-phrase, and each bridge costs time
+    max_pause: float = 0.6  # by the VAD; a longer one seldom falls in mid-phrase, and each bridge costs time
     before: float = 4.0
     after: float = 3.0
     tolerance: float = 0.4  # between the times of one word in two decodings

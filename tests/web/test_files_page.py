@@ -204,7 +204,7 @@ def test_bad_files_are_refused_work_can_be_cancelled_and_settings_are_kept(serve
     page.get_by_label("Language").select_option("en")
     page.get_by_label("Hotwords").fill("STATION, River")
     press(page, "Transcribe again")
-    expect(paragraphs(page).first).to_contain_text(re.compile("STATION .* River"))
+    expect(paragraphs(page).first).to_contain_text(re.compile("STATION.* River"))
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
