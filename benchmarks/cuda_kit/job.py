@@ -4,6 +4,7 @@ import faulthandler
 import json
 import logging
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Iterator
@@ -78,7 +79,10 @@ def main() -> None:
     job = Job(**fields | {name: Path(fields[name]) for name in ("kit", "scratch")})
     # So that the log shows where a crash or a hang was.
     faulthandler.enable()
-    faulthandler.dump_traceback_later(max(0.1, job.seconds_left - 0.5))
+    # `dump_traceback_later` reads the frames without the interpreter's lock, and can crash a stage that is running.
+    timer = threading.Timer(max(0.1, job.seconds_left - 0.5), faulthandler.dump_traceback)
+    timer.daemon = True
+    timer.start()
     tune_process()
     with job.going_on("stage"):
         import_module(module).run(job, **settings)
