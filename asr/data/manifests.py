@@ -31,15 +31,22 @@ def read_manifest(path: Path, faults: list[str]) -> Iterator[Utterance]:
 
 def _values(path: Path) -> Iterator[tuple[str, Any]]:
     """Each row, or else its error, after its file:line."""
-    text, decoder, line, place = read_text(path), json.JSONDecoder(), 1, 0
-    is_array = bool(re.match(r"\s*\[\s*[{\]]", text))
-    for number, row in enumerate(() if is_array else text.split("\n"), start=1):
+    text = read_text(path)
+    return _array_values(path, text) if re.match(r"\s*\[\s*[{\]]", text) else _line_values(path, text)
+
+
+def _line_values(path: Path, text: str) -> Iterator[tuple[str, Any]]:
+    for number, row in enumerate(text.split("\n"), start=1):
         try:
             if row := row.lstrip("\ufeff").strip():
                 yield f"{path}:{number}", json.loads(row)
         except (ValueError, RecursionError) as error:
             yield f"{path}:{number}", error
-    while is_array and (start := _BETWEEN_ROWS.match(text, place).end()) < len(text):  # type: ignore[union-attr]
+
+
+def _array_values(path: Path, text: str) -> Iterator[tuple[str, Any]]:
+    decoder, line, place = json.JSONDecoder(), 1, 0
+    while (start := _BETWEEN_ROWS.match(text, place).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", place, start)
         try:
             value, place = decoder.raw_decode(text, start)
@@ -48,7 +55,7 @@ def _values(path: Path) -> Iterator[tuple[str, Any]]:
             return
         yield f"{path}:{line}", value
         line += text.count("\n", start, place)
-    if is_array and not text.rstrip().endswith("]"):
+    if not text.rstrip().endswith("]"):
         yield f"{path}:{line}", json.JSONDecodeError("the array is cut short", "", 0)
 
 

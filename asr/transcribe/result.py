@@ -34,5 +34,7 @@ class DecodingResult:
     @cached_property
     def words(self) -> list[WordTokens]:
         words = group_words(self.pieces)
+        if not self.unbiased:
+            return words
         texts = with_marks_of([word.text for word in words], self.unbiased)
         return [word._replace(text=text) for word, text in zip(words, texts, strict=True)]

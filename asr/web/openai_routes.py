@@ -61,16 +61,15 @@ async def _answer(service: Service, job: str, request: Request) -> Response:
         task = Task(model, options, await service.upload(form), is_watched=is_streamed)
         service.submit(request, task)
         await _wait(request, task)
-        if is_streamed and task.segments:  # until then, a refusal can still have its own status
-            return StreamingResponse(_events(task, answer), media_type="text/event-stream")
-        transcript = task.result.result()
+        if not (is_streamed and task.segments):  # until its first text, a refusal can still have its own status
+            task.result.result()
     except (UsageError, OverLimit):
         raise
     except AsrError as error:
         raise BadField("file", str(error)) from error
     if is_streamed:
         return StreamingResponse(_events(task, answer), media_type="text/event-stream")
-    body = await asyncio.to_thread(answer.whole, transcript)
+    body = await asyncio.to_thread(answer.whole, task.result.result())
     return await asyncio.to_thread(PlainTextResponse if isinstance(body, str) else JSONResponse, body)
 
 
