@@ -112,9 +112,11 @@ def _open_container(file: IO[bytes]) -> Any:
 def _av_open(source: Any, options: dict[str, str]) -> Any:
     import av
 
+    # Older tags are often not UTF-8. PyAV 19 takes them as they are, and Python 3.11 gets only an earlier one.
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
     try:
         # With no protocol allowed, a playlist posing as audio cannot open other files or addresses.
-        container = av.open(source, "r", options=options | {"protocol_whitelist": "none"}, metadata_errors="ignore")
+        container = av.open(source, "r", options=options | {"protocol_whitelist": "none"}, **lenient)
     except (av.FFmpegError, OSError, ValueError) as error:
         raise AsrError("not audio or video, or too damaged to read") from error
     if not container.streams.audio:
@@ -134,6 +136,8 @@ def _track(container: Any, number: int | None, warn: Warn = lambda _: None) -> A
     if len(tracks) > 1:
         names = [
             " ".join(filter(None, [str(n), x.language, x.metadata.get("title", "")[:40]]))
+            .encode(errors="ignore")
+            .decode()
             for n, x in enumerate(tracks, 1)
         ]
         own = names.pop(tracks.index(chosen))

@@ -64,6 +64,19 @@ def test_an_excerpt_is_that_part_of_the_whole(tmp_path, name, codec, start):
     assert len(part) == 32000 and np.corrcoef(part, whole[int(start * 16000) :][:32000])[0, 1] > 0.95
 
 
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    with av.open(str(path := tmp_path / "a.mka"), "w", format="matroska") as container:
+        tracks = [container.add_stream("flac", rate=16000, layout="mono") for _ in range(2)]
+        container.metadata["title"] = tracks[1].metadata["title"] = "Caf?s"
+        for track in tracks:
+            frame = av.AudioFrame.from_ndarray(sample_audio()[None], "flt", "mono")
+            frame.sample_rate, frame.pts = 16000, 0
+            container.mux([*track.encode(frame), *track.encode()])
+    path.write_bytes(path.read_bytes().replace(b"Caf?s", "Cafés".encode("latin-1")))
+    recording = Recording(path)
+    assert likeness(recording.read(), sample_audio()) > 0.999 and recording.warnings[0].endswith("(2 Cafs)")
+
+
 @pytest.mark.parametrize("weights", [[1, -1], [0, 1], [0, -1, 0, 1]])
 def test_channels_do_not_cancel(weights):
     speech = sample_audio()
