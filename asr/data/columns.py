@@ -32,6 +32,7 @@ _SELECTING = re.compile(
 )
 _TIME = r"\d{1,8}(:\d+){0,3}([.,]\d+)? ?s?"
 _TIME_ALONE, _SPAN = re.compile(_TIME), re.compile(rf"[\[(]?{_TIME} ?([;–-]|, |-->|to) ?({_TIME}|None)[\])]?")
+_WHOLE_CLIP_SLACK = 0.1  # seconds, for a rounded duration and a lossy codec's padding
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:\.\d+)?)")
 
 
@@ -46,8 +47,6 @@ def excerpt(row: Row) -> tuple[float | None, float | None]:
     times, keys = dict[str, float](), dict[str, str]()
     for key, value in row.items():
         (role, scale), text = _meaning(key), str(value).strip()
-        if _may_select(key, value):
-            raise BadRow(f"its {key} may select a part of the recording; give seconds as start and end, or rename it")
         # "From" and "to" may hold people, and "length" may count anything.
         is_loose = key in ("from", "to", "length", "len", "dur") and not _TIME_ALONE.fullmatch(text)
         value = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text) if scale < 1 and value is not None else value  # thousands
@@ -76,8 +75,23 @@ def excerpt(row: Row) -> tuple[float | None, float | None]:
     return start or 0.0, times["end"] - (start or 0.0)
 
 
+def check_unread_columns(row: Row, audio: str, seconds: float | None) -> None:
+    """Refuses a column that may select a part of the audio in a way that is not understood.
+
+    A row whose `seconds` are all of its audio selects no part. Such a column then says where the clip was cut from.
+    """
+    key = next((key for key, value in row.items() if _may_select(key, value)), None)
+    if key is None:
+        return
+    try:
+        is_whole = seconds is not None and abs(Recording(audio).seconds() - seconds) <= _WHOLE_CLIP_SLACK
+    except AsrError as error:
+        raise BadRow(str(error)) from error
+    if not is_whole:
+        raise BadRow(f"its {key} may select a part of the recording; give seconds as start and end, or rename it")
+
+
 def _may_select(key: str, value: Any) -> bool:
-    """In a way that is not understood."""
     is_suspect = _meaning(key)[0] == "unknown"
     if not (is_suspect or key in ("segment", "clip", "part")):
         return False

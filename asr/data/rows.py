@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from asr.data.columns import Channels, Row, channel_name, excerpt
+from asr.data.columns import Channels, Row, channel_name, check_unread_columns, excerpt
 from asr.data.utterance import BadRow, Utterance
 
 # Each field's spellings, in order of preference.
@@ -47,6 +47,7 @@ def _utterance(origin: str, row: Row, folders: Sequence[str], channels: Channels
         raise BadRow("has no text")
     start, seconds = excerpt(row)
     audio = find_audio(name := name.strip(), folders)
+    check_unread_columns(row, audio, seconds)
     channel = channels.of(channel_name(row), audio)
     default_id = name + f"#{channel}" * bool(channel) + ("" if start is None else f"@{start:.3f}")
     return Utterance(

@@ -74,6 +74,7 @@ def test_times_under_their_usual_names_select_the_part(folder, times):
     ("columns", "reason"),
     [
         ({"start_sample": 16000}, "may select a part"),
+        ({"recording_offset": 12.5, "duration": 2.5}, "may select a part"),
         ({"In Point": "0:01"}, "may select a part"),
         ({"segment": {"start": 1}}, "may select a part"),
         ({"start": 1, "duration_frames": 9}, "no known unit"),
@@ -90,6 +91,13 @@ def test_times_under_their_usual_names_select_the_part(folder, times):
 def test_a_column_that_may_select_a_part_is_never_ignored(folder, columns, reason):
     path = write_manifest(folder / "a.jsonl", [{"file": "a.wav", "text": "one"} | columns])
     assert not read_corpus(path, faults := []) and reason in faults[0] and faults[0].startswith(f"{path}:1: ")
+
+
+@pytest.mark.parametrize("columns", [{"recording_offset": 312.5}, {"source_start": "5:12", "source_end": "6:22"}])
+def test_a_whole_clip_may_say_where_it_was_cut_from(folder, columns):
+    path = write_manifest(folder / "a.jsonl", [{"file": "a.wav", "text": "one", "duration": 70.0} | columns])
+    (utterance,) = read_corpus(path, faults := [])
+    assert not faults and len(utterance.recording().read()) == 70 * 16000
 
 
 @pytest.mark.parametrize(

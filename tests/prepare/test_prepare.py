@@ -98,7 +98,9 @@ def test_recordings_become_a_corpus_of_what_matches(command, tiny, tmp_path, mon
     )
     rows = [json.loads(line) for name in ("train", "dev") for line in (out / f"{name}.jsonl").read_text().splitlines()]
     assert {row["recording"]: row.get("model_labelled") for row in rows[:2]} == {"talk #1": None, "untold": "tiny"}
-    for each in (*read_corpus(out / "train.jsonl", []), *read_corpus(out / "dev.jsonl", [])):
+    utterances = [each for name in ("train", "dev") for each in read_corpus(out / f"{name}.jsonl", [])]
+    assert len(utterances) == 3
+    for each in utterances:
         assert word_errors(each.text, tiny.transcribe(each.audio, language="en").text) == 0
     report = (out / "report.html").read_text()
     assert "elephants &lt;b&gt;" in report and 'src="clips/talk%20%231/left-out-00001.flac"' in report
