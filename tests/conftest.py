@@ -11,9 +11,11 @@ import torch
 from huggingface_hub.constants import HF_HOME
 
 import asr
+from asr.backends.cpu import compiler
 from asr.backends.cpu.autotune import KernelChoice, record_path
 from asr.cli.main import main
 from asr.files import write_text
+from tests.support import require
 
 with suppress(ModuleNotFoundError):  # an offline node may lack it, and the CUDA tests do not use it
     from hypothesis import settings
@@ -24,9 +26,9 @@ with suppress(ModuleNotFoundError):  # an offline node may lack it, and the CUDA
 
 @pytest.fixture(scope="session", autouse=True)
 def fixed_kernels(tmp_path_factory):
-    """`auto` is fp32 here and in every child process, or a result would depend on the processor and on a timing.
+    """`auto` is fp32 here and in every child process, or an exact text would depend on the processor and on a timing.
 
-    The faster kernels have tests that name them.
+    The faster kernels have tests that name them, and `default_path` gives what a user gets.
     """
     choice = KernelChoice("fp32", "fp32-fused", "fp32-plain", "fp32-plain")
     torch.set_num_threads(1)  # the tests run side by side, and torch's threads spin while they wait for each other
@@ -44,6 +46,17 @@ def fixed_kernels(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session")
+def users_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("users-cache")
+
+
+@pytest.fixture
+def default_path(compiled, users_cache, monkeypatch):
+    """`auto` is whatever this processor's timing picks."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(users_cache))
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     threads = torch.get_num_threads()
@@ -55,9 +68,15 @@ def seeded():
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("ASR_TEST_DATA")
-    if not folder or not Path(folder).is_dir():
-        pytest.skip("needs real speech: set ASR_TEST_DATA")
+    require(folder and Path(folder).is_dir(), "real speech: set ASR_TEST_DATA")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def compiled():
+    """Where the kernels could be built, it is a fault if they are not."""
+    require(compiler.instruction_flags() and compiler.find_compiler(), "AVX2 or ARM's dot product, and a C compiler")
+    assert compiler.library() is not None
 
 
 @pytest.fixture(scope="session")
@@ -82,7 +101,8 @@ def command(capsys):
 def speaker_model():
     from benchmarks.speakers import speaker_weights
 
-    return speaker_weights() or pytest.skip("needs CAM++'s weights, which `make test` installs")
+    require(path := speaker_weights(), "CAM++'s weights, which `make test` installs")
+    return path
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,13 @@
 """Builders for test models and corpora."""
 
 import json
+import os
+import shutil
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pytest
 import soundfile
 import torch
 
@@ -70,6 +73,16 @@ NO_CHANCE = [
     "augment.frequency_masks=0",
     "augment.time_masks_per_second=0",
 ]
+
+
+def require(is_there, what):
+    """CI has everything, so a test that it would skip fails."""
+    if not is_there:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def require_programs(*names):
+    require(all(map(shutil.which, names)), " and ".join(dict.fromkeys(names)))
 
 
 def sample_audio():

@@ -28,6 +28,7 @@ class Kernels:
     decoder_attention: MakeAttention
     cross_attention: MakeAttention  # for softmax attention over the audio
     is_fp32: bool  # the linear layers are, so the embedding can stay as it is
+    relative_attention: Callable[[], nn.Module] | None = None  # in place of a Conformer's, which uses the encoder's
 
 
 class CastLinear(nn.Module):

@@ -24,7 +24,7 @@ def test_a_linear_kernel_is_close_to_fp32_and_treats_each_row_alone(name):
 
 
 def test_int8_does_not_saturate_on_the_largest_values():
-    assert_close(LINEARS["int8-packed"](torch.ones(32, 256), None)(torch.ones(3, 256)), torch.full((3, 32), 256.0))
+    assert_close(LINEARS["int8-fbgemm"](torch.ones(32, 256), None)(torch.ones(3, 256)), torch.full((3, 32), 256.0))
 
 
 @pytest.mark.parametrize("name", ATTENTIONS)

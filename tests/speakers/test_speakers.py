@@ -45,8 +45,9 @@ def test_embeddings_match_the_reference_in_every_precision(speaker_model, monkey
         embedded(load_speaker_encoder(speaker_model), samples),
     )
     assert torch.cosine_similarity(ours.relu(), expected.relu(), 0) > 0.9999  # that copy ends in a ReLU
+    own = torch.cpu.get_capabilities()
     for has_bf16 in (False, True):
-        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda has=has_bf16: has)
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda has=has_bf16: {**own, "avx512_bf16": has})
         CpuBackend().prepare_convolutional((fast := load_speaker_encoder(speaker_model)).trunk())
         assert embedded(fast, samples) @ ours > 0.98
 

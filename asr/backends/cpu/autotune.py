@@ -5,6 +5,7 @@ So each candidate is timed and checked once, and the choice is kept.
 """
 
 import json
+import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -16,20 +17,28 @@ import torch
 from torch import Tensor
 
 from asr.backends.cpu.attention import BagAttention, UnfusedAttention
-from asr.backends.cpu.compiled_attention import AncestorAttention, Int16Attention, StreamedAttention
+from asr.backends.cpu.compiled_attention import (
+    AncestorAttention,
+    Int16Attention,
+    Int16RelativeAttention,
+    StreamedAttention,
+)
 from asr.backends.cpu.compiler import library, machine_key
-from asr.backends.cpu.int8 import PackedInt8Linear, PlainInt8Linear
+from asr.backends.cpu.int8 import FbgemmInt8Linear, PlainInt8Linear
+from asr.backends.cpu.linear import Bf16Linear
 from asr.backends.cpu.threads import one_thread
 from asr.backends.cpu.tiled import TiledLinear
 from asr.backends.kernels import DTYPES, CastAttention, CastLinear, Kernels, MakeAttention, MakeLinear
 from asr.errors import AsrError, UsageError
 from asr.files import cache_folder, read_json, write_text
+from asr.model.conformer import RelativeAttentionKernel
 from asr.model.memory import as_bias
 
 LINEARS: dict[str, MakeLinear] = {
-    **{name: partial(CastLinear, dtype=dtype) for name, dtype in DTYPES.items()},
+    **{name: partial(CastLinear, dtype=DTYPES[name]) for name in ("fp32", "fp16")},
+    "bf16": Bf16Linear,
     "int8-tiled": TiledLinear,
-    "int8-packed": PackedInt8Linear,
+    "int8-fbgemm": FbgemmInt8Linear,
     "int8-plain": PlainInt8Linear,
 }
 ATTENTIONS: dict[str, MakeAttention] = {
@@ -41,8 +50,8 @@ ATTENTIONS: dict[str, MakeAttention] = {
     "int16": Int16Attention,
 }
 _CANDIDATES = {
-    "auto": ["fp32", "int8-tiled", "int8-packed", "int8-plain", "bf16"],
-    "int8": ["int8-tiled", "int8-packed", "int8-plain"],
+    "auto": ["fp32", "int8-tiled", "int8-fbgemm", "int8-plain", "bf16"],
+    "int8": ["int8-tiled", "int8-fbgemm", "int8-plain"],
     "bf16": ["bf16"],
 }
 
@@ -52,7 +61,7 @@ class AutotuneConfig:
     max_error: float = 0.05  # relative to fp32; rounding stays below it, and a kernel that saturates does not
     rounds: int = 8  # the best time of so many counts, since a busy moment only ever adds time
     hopeless: float = 3.0  # times as slow as the best; such a candidate gets no more rounds, to keep the start short
-    head_start: float = 1.25  # times as slow as the tiled layers may be: they alone can be mapped from the disk
+    head_start: float = 1.25  # times as slow as other int8 layers that the tiled may be: they are finer and smaller
 
 
 _CONFIG = AutotuneConfig()
@@ -66,12 +75,14 @@ class KernelChoice:
     encoder_product: str  # keys of ATTENTIONS
     decoder_product: str
     cross_product: str
+    is_relative_int16: bool = False  # a Conformer's attention; otherwise it is built on the `encoder_product`
 
     def kernels(self) -> Kernels:
         encoder, decoder, cross = (
             ATTENTIONS[name] for name in (self.encoder_product, self.decoder_product, self.cross_product)
         )
-        return Kernels(LINEARS[self.linear], encoder, decoder, cross, self.linear == "fp32")
+        relative = Int16RelativeAttention if self.is_relative_int16 else None
+        return Kernels(LINEARS[self.linear], encoder, decoder, cross, self.linear == "fp32", relative)
 
 
 def choose_kernels(precision: str) -> KernelChoice:
@@ -122,11 +133,19 @@ def _time_candidates(linears: list[str]) -> KernelChoice:
         names = ["fp32-fused", "fp32-plain", *more, *(["bf16-fused", "bf16-plain"] if _computes_in_bf16() else [])]
         return _fastest(names, trial, trial(names[0])())
 
+    encoder, relative_inputs = fastest_attention(1, 800, 800, "int16"), (*draw(4, 1, 4, 200, 128), draw(4, 399, 128))
+
+    def relative_trial(name: str) -> Callable[[], Tensor]:
+        kernel = Int16RelativeAttention() if name == "int16" else RelativeAttentionKernel()
+        kernel.kernel = ATTENTIONS[encoder]()
+        return partial(kernel, *relative_inputs, None)
+
     return KernelChoice(
         _fastest(linears, linear_trial, many_rows @ weight.T),
-        fastest_attention(1, 800, 800, "int16"),
+        encoder,
         fastest_attention(16, 4, 100, "fp16-ancestors", seen=0.5),
         fastest_attention(16, 4, 800, "fp16-bags", "fp16-streamed"),
+        _fastest(["torch", "int16"], relative_trial, relative_trial("torch")()) == "int16",
     )
 
 
@@ -143,11 +162,13 @@ def _fastest(names: Iterable[str], trial: Callable[[str], Callable[[], Tensor]],
                 runs[name] = run
     if not runs:
         raise UsageError("this precision does not work on this processor; use auto")
-    best = dict.fromkeys(runs, float("inf"))
+    best = dict.fromkeys(runs, math.inf)
     for round_number in range(_CONFIG.rounds):  # in turns, so that a busy moment slows all alike
         for name, run in runs.items():
             if round_number < 2 or best[name] < _CONFIG.hopeless * min(best.values()):
                 began = time.perf_counter()
                 run()
                 best[name] = min(best[name], time.perf_counter() - began)
-    return min(best, key=lambda name: best[name] / (_CONFIG.head_start if name == "int8-tiled" else 1))
+    fastest = min(best, key=best.__getitem__)
+    is_tiled_near = fastest.startswith("int8") and best.get("int8-tiled", math.inf) < _CONFIG.head_start * best[fastest]
+    return "int8-tiled" if is_tiled_near else fastest

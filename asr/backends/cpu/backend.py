@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from asr.backends.base import Backend, BatchLimits, R, T
 from asr.backends.cpu.autotune import choose_kernels
-from asr.backends.cpu.compiled_attention import Int16RelativeAttention
 from asr.backends.cpu.dropout import FastDropoutAdd
+from asr.backends.cpu.linear import PackedLinear
 from asr.backends.cpu.packed import PackedDecoder
 from asr.backends.cpu.subsampling import PiecewiseConvolutions
 from asr.backends.cpu.threads import Governor, map_on_workers, start_on_spare_worker, whole_rounds
@@ -47,15 +47,15 @@ class CpuBackend(Backend):
         return "fp32"
 
     def prepare_inference(self, module: nn.Module, kernels: Kernels, sources: Sequence[Path] = ()) -> None:
-        if kernels.linear is TiledLinear:
+        if isinstance(kernels.linear, type) and issubclass(kernels.linear, PackedLinear):
             detach_small_weights(module)
-            install_packed(module, sources)
+            install_packed(module, kernels.linear, sources)
         super().prepare_inference(module, kernels)
         for name, part in list(module.named_modules()):
             if isinstance(part, SeparableConvolutions):
                 module.set_submodule(name, PiecewiseConvolutions(part))
-            elif isinstance(part, RelativeAttentionKernel) and kernels.linear is TiledLinear:
-                module.set_submodule(name, Int16RelativeAttention())
+            elif isinstance(part, RelativeAttentionKernel) and kernels.relative_attention:
+                module.set_submodule(name, kernels.relative_attention())
             elif (
                 isinstance(part, FeedForward)
                 and isinstance(part.expand, TiledLinear)
@@ -64,7 +64,7 @@ class CpuBackend(Backend):
                 part.expand.activation, part.activation = ACTIVATIONS[part.activation], nn.Identity()
 
     def prepare_convolutional(self, module: nn.Module) -> None:
-        if torch.cpu._is_avx512_bf16_supported():  # elsewhere bf16 is emulated, and slower than fp32
+        if torch.cpu.get_capabilities().get("avx512_bf16"):  # elsewhere bf16 is emulated, and slower than fp32
             module.to(torch.bfloat16)
         else:
             self.prepare_inference(module, self.kernels("auto"))

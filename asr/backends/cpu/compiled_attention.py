@@ -87,9 +87,9 @@ def _is_covered(inputs: list[Tensor], bias: Tensor | None) -> bool:
 
 def _attend(inputs: list[Tensor], bias: Tensor | None) -> Tensor:
     inputs = [each.float() if each.stride(2) == 1 else each.float().contiguous() for each in inputs]
-    table = torch.tensor([[each.data_ptr(), *each.stride()[:2]] for each in inputs] + [[0, 0, 0]] * (5 - len(inputs)))
+    strides, absent = torch.tensor([each.stride()[:2] for each in inputs]), [None] * (5 - len(inputs))
     heads, frames, channels = inputs[0].shape
     output = inputs[0].new_empty(1, frames, heads, channels)
     bias = None if bias is None else bias.float().contiguous()
-    call("attend", table, bias, output, heads, frames, channels, torch.get_num_threads())
+    call("attend", *inputs, *absent, strides, bias, output, heads, frames, channels, torch.get_num_threads())
     return output.transpose(1, 2)

@@ -4,10 +4,12 @@ import ctypes
 import hashlib
 import logging
 import os
-import platform
 import shlex
+import shutil
 import subprocess
-from contextlib import suppress
+import sys
+import tempfile
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -16,48 +18,103 @@ import torch
 from asr.errors import AsrError, cause
 from asr.files import cache_folder, replacing
 
-_SOURCES = Path(__file__).with_name("c")
-_FLAGS = "-O2 -march=native -fopenmp -fno-strict-aliasing -fno-math-errno -ffp-contract=fast -shared -fPIC"
+SOURCES = Path(__file__).with_name("c")
+FLAGS = ("-O2", "-fno-strict-aliasing", "-fno-math-errno", "-ffp-contract=fast", "-fPIC")
+ARM_FLAGS = ("-march=armv8.2-a+dotprod",)  # not every compiler knows what "native" is there
 _INSTRUCTION_CAPS = ("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "FBGEMM_ENABLE_INSTRUCTIONS")
-_TIMEOUT_SECONDS = 120
+_TIMEOUT_SECONDS = 300
 
 
 @cache
 def machine_key() -> str:
     """Changes with the processor, with torch and with the kernels' source, so a cache can outlive them."""
-    processor = platform.machine()
-    with suppress(OSError), open("/proc/cpuinfo") as lines:
-        processor += next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    processor = sorted(name for name, value in torch.cpu.get_capabilities().items() if value is True)
     caps = [os.environ.get(name) for name in _INSTRUCTION_CAPS]
-    sources = [path.read_bytes() for path in sorted(_SOURCES.iterdir())]
-    return hashlib.sha256(repr((processor, caps, torch.__version__, sources, _FLAGS)).encode()).hexdigest()[:16]
+    sources = [path.read_bytes() for path in sorted(SOURCES.iterdir())]
+    return _digest(repr((sys.platform, processor, caps, torch.__version__, sources, FLAGS)).encode())
+
+
+def instruction_flags() -> Sequence[str] | None:
+    """None for a processor that has neither AVX2 nor ARM's dot product."""
+    if torch.cpu.get_capabilities().get("dot"):
+        return ARM_FLAGS
+    flags = {"AVX2": ("-march=native", "-mno-avx512f"), "AVX512": ("-march=native",)}
+    return flags.get(torch.backends.cpu.get_cpu_capability())
+
+
+def find_compiler() -> list[str] | None:
+    if named := os.environ.get("CC"):
+        return shlex.split(named, posix=os.name == "posix")
+    # Without Apple's developer tools, `cc` only opens a window that offers them.
+    if sys.platform == "darwin" and subprocess.run(["xcode-select", "-p"], capture_output=True).returncode:
+        return None
+    # GCC for Windows does not align its stack for these vectors.
+    names = ["clang"] if os.name == "nt" else ["cc", "gcc", "clang"]
+    return next(([name] for name in names if shutil.which(name)), None)
+
+
+def build(command: Sequence[str], out: Path) -> None:
+    """`command` is a compiler with the flags for its instructions, and for the kind of file."""
+    arguments = [*command, *FLAGS, *map(str, sorted(SOURCES.glob("*.c"))), "-o", str(out), "-lm"]
+    result = subprocess.run(arguments, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_SECONDS)
+    if result.returncode:
+        raise AsrError(next((line for line in result.stderr.splitlines() if "error" in line), f"{command[0]} failed"))
+
+
+def load(path: Path) -> ctypes.CDLL:
+    kernels = ctypes.CDLL(str(path))
+    torch_library = next(Path(torch.__file__).with_name("lib").glob("torch_cpu.dll"), torch._C.__file__)
+    kernels.lend_threads(ctypes.CDLL(str(torch_library)).torch_parallel_for)
+    return kernels
 
 
 @cache
 def library() -> ctypes.CDLL | None:
-    """None without AVX2, a C compiler with OpenMP, or a cache that can be written."""
-    capability, path = torch.backends.cpu.get_cpu_capability(), cache_folder() / f"kernels-{machine_key()}.so"
-    if capability not in ("AVX2", "AVX512"):
-        return None
+    """None without the instructions, a C compiler, or a cache that can be written."""
     try:
-        if not path.exists():
-            flags = [*_FLAGS.split(), *(["-mno-avx512f"] if capability == "AVX2" else [])]
-            with replacing(path) as scratch:
-                command = [*shlex.split(os.environ.get("CC") or "cc"), *flags, *map(str, _SOURCES.glob("*.c"))]
-                subprocess.run([*command, "-o", scratch], check=True, capture_output=True, timeout=_TIMEOUT_SECONDS)
-        return ctypes.CDLL(str(path))  # after torch, so that both use one pool of OpenMP's threads
-    except (OSError, subprocess.SubprocessError, AsrError) as error:
-        logging.getLogger(__name__).debug("no compiled kernels: %s", cause(error))
+        path = _cached() or _compiled()
+        return path and load(path)
+    except (OSError, AttributeError, subprocess.SubprocessError, AsrError) as error:
+        logging.getLogger("asr").info("the C kernels cannot be built, so torch's slower ones serve: %s", cause(error))
         return None
 
 
 def call(name: str, *arguments: torch.Tensor | int | None) -> int:
-    """Tensors go as pointers and numbers as `long`, which is also what every kernel returns."""
+    """Tensors go as pointers and numbers as `Size`, which is also what every kernel returns."""
     if (compiled := library()) is None:
         raise RuntimeError("the C kernels are not compiled")
     function = getattr(compiled, name)
-    function.restype = ctypes.c_long
-    result = function(*(ctypes.c_long(x.data_ptr() if isinstance(x, torch.Tensor) else x or 0) for x in arguments))
+    function.restype = ctypes.c_ssize_t
+    result = function(*(ctypes.c_ssize_t(x.data_ptr() if isinstance(x, torch.Tensor) else x or 0) for x in arguments))
     if result < 0:
         raise torch.OutOfMemoryError("out of memory")
     return result
+
+
+def _cached() -> Path | None:
+    """Loading a damaged library would crash the process, so each is named by its content."""
+    for path in cache_folder().glob(f"kernels-{machine_key()}-*.so"):
+        if path == _path_for(path.read_bytes()):
+            return path
+        path.unlink(missing_ok=True)
+    return None
+
+
+def _compiled() -> Path | None:
+    if (flags := instruction_flags()) is None or (command := find_compiler()) is None:
+        return None
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:  # there, so that a read-only home fails at once
+        build([*command, *flags, "-shared"], built := Path(folder, "kernels.so"))
+        content = built.read_bytes()
+    with replacing(path := _path_for(content)) as scratch:
+        scratch.write_bytes(content)
+    return path
+
+
+def _path_for(content: bytes) -> Path:
+    return cache_folder() / f"kernels-{machine_key()}-{_digest(content)}.so"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -1,33 +1,25 @@
 """The compiled int8 replacement for `nn.Linear`. `c/linear.c` explains it."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from asr.backends.cpu.compiler import call
+from asr.backends.cpu.linear import PackedLinear
 
 ACTIVATIONS = {functional.silu: 1, functional.gelu: 2}  # as the kernel numbers them
 
 
-def packed_bytes(weight: Tensor) -> int:
-    return call("packed_bytes", *weight.shape)
-
-
-def pack(weight: Tensor, packed: Tensor) -> Tensor:
-    """Into so many zero bytes."""
-    call("pack", weight.float().contiguous(), *weight.shape, packed)
-    return packed
-
-
-class TiledLinear(nn.Module):
+class TiledLinear(PackedLinear):
     activation = 0  # of `ACTIVATIONS`, applied to its output while that is still in registers
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, packed: Tensor | None = None) -> None:
-        """Given its `packed` bytes, it reads only the shape of the weight."""
-        super().__init__()
-        self.outputs, self.inputs = weight.shape
-        self.packed = pack(weight, torch.zeros(packed_bytes(weight), dtype=torch.uint8)) if packed is None else packed
-        self.offset = None if bias is None else bias.to(torch.float32, copy=True)
+    @classmethod
+    def packed_bytes(cls, weight: Tensor) -> int:
+        return call("packed_bytes", *weight.shape)
+
+    @classmethod
+    def pack(cls, weight: Tensor, packed: Tensor) -> None:
+        call("pack", weight.float().contiguous(), *weight.shape, packed)
 
     def forward(self, x: Tensor) -> Tensor:
         assert x.shape[-1] == self.inputs

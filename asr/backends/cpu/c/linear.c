@@ -1,25 +1,23 @@
-/* y = x Wᵀ + b in int8, for x86. Shapes: M rows, K inputs, N outputs.
+/* y = x Wᵀ + b in int8. Shapes: M rows, K inputs, N outputs.
  *
  * Each row of x and of W has a scale for each block of 128 inputs, so an outlier costs only its own block.
  *
- * Without VNNI, the usual int8 product spends a second multiplication on widening every pair of products to 32 bits.
+ * On x86 without VNNI, the usual int8 product spends a second multiplication on widening every pair of products to 32 bits.
  * Here they are added in 16 bits for a whole block, which doubles the speed. A 16-bit lane sums 64 products, and the
  * scales hold the Euclidean norm of both its factors to 181. By Cauchy-Schwarz the sum is then within 181² < 2¹⁵.
  */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "threads.h"
 #include "vectors.h"
 
-enum { BLOCK = 128, STEPS = BLOCK / 4, TILES_AT_ONCE = 288 / ROWS, LINE = 64 };
+enum { BLOCK = 128, STEPS = BLOCK / 4, TILES_AT_ONCE = 288 / ROWS };
 enum { NONE, SILU, GELU };
-static const float MAX_NORM = 177; /* rounding 64 values adds at most 4 */
-static const float MAX_PAIR = 127; /* of two neighbours' magnitudes, so that their products with 255 cannot saturate */
 
 typedef struct {
     int8_t values[STEPS][COLUMNS][4];
-    int32_t start[COLUMNS]; /* of the sums: it takes away the 128 that makes x unsigned */
+    int32_t start[COLUMNS]; /* of the sums: it takes away the `OFFSET` of x */
     float scales[COLUMNS];
 } WeightBlock;
 
@@ -28,6 +26,41 @@ typedef struct {
     float scales[16];
 } InputBlock;
 
+#ifdef NEON
+enum { OFFSET = 0 }; /* both factors of its dot product are signed, and its sums have 32 bits */
+#define WIDENED(sums) (sums)
+#define START(even, odd) 0
+
+INLINE void add_block(int rows, const InputBlock *x, const WeightBlock *w, Ints sums[ROWS][2]) {
+    for (int step = 0; step < STEPS; step += LANES) {
+        int8x16_t inputs[ROWS];
+        EACH(row, rows) inputs[row] = vld1q_s8((const int8_t *)x->values[row] + 4 * step);
+#define ADD_STEP(lane)                                                                                    \
+    EACH(half, 2) {                                                                                       \
+        int8x16_t weights = vld1q_s8(w->values[step + lane][half * LANES]);                               \
+        EACH(row, rows) sums[row][half] = vdotq_laneq_s32(sums[row][half], weights, inputs[row], lane);   \
+    }
+        EACH_LANE(ADD_STEP)
+    }
+}
+
+/* Returns the scale. NaN stays NaN. */
+INLINE float quantise_block(const float *x, int8_t *out, uint8_t offset) {
+    const Floats *in = (const Floats *)x;
+    Floats peak = {};
+    EACH(i, BLOCK / LANES) peak = MAXIMA(peak, vabsq_f32(in[i]));
+    float scale = largest(peak) / 127 + 1e-15f, inverse = 1 / scale;
+    EACH(i, BLOCK / 8) {
+        int16x8_t eight = vcombine_s16(vmovn_s32(ROUNDED(in[2 * i] * inverse)), vmovn_s32(ROUNDED(in[2 * i + 1] * inverse)));
+        vst1_s8(out + 8 * i, vmovn_s16(eight));
+    }
+    return scale;
+}
+#else
+enum { OFFSET = 128 }; /* makes x unsigned */
+static const float MAX_NORM = 177; /* rounding 64 values adds at most 4 */
+static const float MAX_PAIR = 127; /* of two neighbours' magnitudes, so that their products with 255 cannot saturate */
+
 #if defined(__AVX512VNNI__) || (defined(__AVXVNNI__) && LANES == 8)
 #if LANES == 16
 #define ADD_PRODUCTS(sums, x, w) sums = (Ints)_mm512_dpbusd_epi32((Register)sums, (Register)x, (Register)w)
@@ -35,11 +68,11 @@ typedef struct {
 #define ADD_PRODUCTS(sums, x, w) sums = (Ints)_mm256_dpbusd_avx_epi32((Register)sums, (Register)x, (Register)w)
 #endif
 #define WIDENED(sums) (sums)
-#define START(even, odd) (-128 * ((even) + (odd)))
+#define START(even, odd) (-OFFSET * ((even) + (odd)))
 #else
 #define ADD_PRODUCTS(sums, x, w) IN_ORDER("vpmaddubsw", "vpaddw", sums, x, w) /* they wrap, which does no harm */
 #define WIDENED(sums) ((Ints)WIDE(madd_epi16)((Register)(sums), WIDE(set1_epi16)(1)))
-#define START(even, odd) (int32_t)((uint16_t)(-128 * (even)) | (uint32_t)(uint16_t)(-128 * (odd)) << 16)
+#define START(even, odd) (int32_t)((uint16_t)(-OFFSET * (even)) | (uint32_t)(uint16_t)(-OFFSET * (odd)) << 16)
 #endif
 
 #if LANES == 16 && !defined(__AVX512VNNI__)
@@ -49,10 +82,19 @@ typedef struct {
 #define EACH_STEP(step) EACH(step, STEPS)
 #endif
 
-/* Up to a block of `count` values, padded with zeros. Returns the scale. */
-static inline float quantise(const float *x, long count, int8_t *out, uint8_t offset) {
-    float padded[BLOCK];
-    if (count < BLOCK) x = memcpy(memset(padded, 0, sizeof padded), x, count * sizeof(float));
+INLINE void add_block(int rows, const InputBlock *x, const WeightBlock *w, Ints sums[ROWS][2]) {
+    EACH_STEP(step) {
+        Ints left = ((const Ints *)w->values[step])[0], right = ((const Ints *)w->values[step])[1];
+        EACH(row, rows) {
+            Ints four = (Ints){} + ((const int32_t *)x->values[row])[step];
+            ADD_PRODUCTS(sums[row][0], four, left);
+            ADD_PRODUCTS(sums[row][1], four, right);
+        }
+    }
+}
+
+/* Returns the scale. */
+INLINE float quantise_block(const float *x, int8_t *out, uint8_t offset) {
     __m256 squares[2] = {}, peak = {};
     for (int i = 0; i < BLOCK / 8; i++) {
         __m256 size = _mm256_andnot_ps(_mm256_set1_ps(-0.0f), _mm256_loadu_ps(x + 8 * i));
@@ -73,14 +115,22 @@ static inline float quantise(const float *x, long count, int8_t *out, uint8_t of
     }
     return scale;
 }
+#endif
 
-long packed_bytes(long n, long k) { return CEIL(n, COLUMNS) * CEIL(k, BLOCK) * sizeof(WeightBlock); }
+/* Up to a block of `count` values, padded with zeros. Returns the scale. */
+static inline float quantise(const float *x, Size count, int8_t *out, uint8_t offset) {
+    float padded[BLOCK];
+    if (count < BLOCK) x = memcpy(memset(padded, 0, sizeof padded), x, count * sizeof(float));
+    return quantise_block(x, out, offset);
+}
+
+Size packed_bytes(Size n, Size k) { return CEIL(n, COLUMNS) * CEIL(k, BLOCK) * sizeof(WeightBlock); }
 
 /* W [N, K] into zeroed memory, as panels of `COLUMNS` outputs. */
-long pack(const float *weight, long n, long k, WeightBlock *packed) {
-    long blocks = CEIL(k, BLOCK);
-    for (long row = 0; row < n; row++)
-        for (long block = 0; block < blocks; block++) {
+Size pack(const float *weight, Size n, Size k, WeightBlock *packed) {
+    Size blocks = CEIL(k, BLOCK);
+    for (Size row = 0; row < n; row++)
+        for (Size block = 0; block < blocks; block++) {
             WeightBlock *to = packed + row / COLUMNS * blocks + block;
             int8_t values[STEPS][4];
             int column = row % COLUMNS, even = 0, odd = 0;
@@ -95,20 +145,13 @@ long pack(const float *weight, long n, long k, WeightBlock *packed) {
 }
 
 /* Adds `rows` by `COLUMNS` outputs to `totals`. Meanwhile it fetches some `lines` of each block that comes `ahead`. */
-INLINE void tile(int rows, const InputBlock *x, const WeightBlock *w, long blocks, Floats totals[ROWS][2],
+INLINE void tile(int rows, const InputBlock *x, const WeightBlock *w, Size blocks, Floats totals[ROWS][2],
                  const char *ahead, int lines) {
     for (; blocks--; x++, w++, ahead += sizeof *w) {
         for (int line = 0; line < lines; line++) __builtin_prefetch(ahead + line * LINE, 0, 2);
         Ints sums[ROWS][2];
         EACH(row, rows) EACH(half, 2) sums[row][half] = ((const Ints *)w->start)[half];
-        EACH_STEP(step) {
-            Ints left = ((const Ints *)w->values[step])[0], right = ((const Ints *)w->values[step])[1];
-            EACH(row, rows) {
-                Ints four = (Ints){} + ((const int32_t *)x->values[row])[step];
-                ADD_PRODUCTS(sums[row][0], four, left);
-                ADD_PRODUCTS(sums[row][1], four, right);
-            }
-        }
+        add_block(rows, x, w, sums);
         EACH(row, rows) EACH(half, 2) {
             Floats scaled = FLOATS(WIDENED(sums[row][half])) * ((const Floats *)w->scales)[half];
             totals[row][half] += scaled * x->scales[row];
@@ -118,52 +161,71 @@ INLINE void tile(int rows, const InputBlock *x, const WeightBlock *w, long block
 }
 
 /* SiLU is x σ(x). GELU is within 5 parts in 10⁴ of x σ(1.596 x + 0.071 x³), far closer than int8 comes. */
-INLINE Floats activated(Floats x, long activation) {
+INLINE Floats activated(Floats x, Size activation) {
     Floats gate = activation == GELU ? x * (1.5957691f + 0.0713548f * x * x) : x;
     return x / (1 + exponential(-MAXIMA((Floats){} - 60, gate)));
 }
 
-/* `bias` has N values or is NULL. Returns -1 if memory runs out. */
-long linear(const float *x, const WeightBlock *packed, const float *bias, float *y, long m, long n, long k,
-            long activation, long threads) {
-    long blocks = CEIL(k, BLOCK), tiles = CEIL(m, ROWS), panels = CEIL(n, COLUMNS);
-    long groups = CEIL(tiles, TILES_AT_ONCE); /* of rows, each small enough to stay in the cache */
-    InputBlock *inputs = aligned_alloc(LINE, (tiles * blocks + 1) * sizeof *inputs);
-    if (!inputs) return -1;
-#pragma omp parallel num_threads(threads)
-    {
-#pragma omp for schedule(static)
-        for (long row = 0; row < m; row++)
-            for (long block = 0; block < blocks; block++) {
-                InputBlock *to = inputs + row / ROWS * blocks + block;
-                int8_t *values = (int8_t *)to->values[row % ROWS];
-                to->scales[row % ROWS] = quantise(x + row * k + block * BLOCK, k - block * BLOCK, values, 128);
-            }
-#pragma omp for schedule(guided, 2) nowait
-        for (long job = 0; job < groups * panels; job++) {
-            long group = job / panels, column = job % panels * COLUMNS, width = SMALLER(COLUMNS, n - column);
-            long first = tiles * group / groups, last = tiles * (group + 1) / groups;
-            const WeightBlock *w = packed + job % panels * blocks;
-            Floats offsets[2] = {}, totals[ROWS][2];
-            if (bias) memcpy(offsets, bias + column, width * sizeof(float));
-            /* Weights come from main memory, so the first tiles share out the fetching of the next panel. */
-            int all_lines = sizeof *w / LINE, share = CEIL(all_lines, last - first);
-            for (long index = first; index < last; index++) {
-                int rows = SMALLER(ROWS, m - index * ROWS), fetched = (index - first) * share;
-                int lines = SMALLER(share, all_lines - fetched);
-                const char *ahead = (const char *)(w + blocks) + fetched * LINE;
-                float *out = y + index * ROWS * n + column;
-                EACH(row, ROWS) EACH(half, 2) totals[row][half] = offsets[half];
-                for (int row = 0; row < rows; row++) __builtin_prefetch(out + row * n, 1);
-                EACH(count, ROWS) if (rows == count + 1) tile(count + 1, inputs + index * blocks, w, blocks, totals, ahead, lines);
-                for (int row = 0; activation != NONE && row < rows; row++)
-                    EACH(half, 2) totals[row][half] = activated(totals[row][half], activation);
-                for (int row = 0; row < rows; row++)
-                    if (width == COLUMNS) memcpy(out + row * n, totals[row], sizeof totals[row]);
-                    else memcpy(out + row * n, totals[row], width * sizeof(float));
-            }
+typedef struct {
+    const float *x, *bias;
+    const WeightBlock *packed;
+    InputBlock *inputs;
+    float *y;
+    Size m, n, k, activation;
+    Size groups; /* of rows, each small enough to stay in the cache */
+} Product;
+
+/* A job is a row of x. */
+static void quantise_rows(const void *task, Size thread, Size first, Size end) {
+    const Product p = *(const Product *)task;
+    Size blocks = CEIL(p.k, BLOCK);
+    for (Size row = first; row < end; row++)
+        for (Size block = 0; block < blocks; block++) {
+            InputBlock *to = p.inputs + row / ROWS * blocks + block;
+            int8_t *values = (int8_t *)to->values[row % ROWS];
+            to->scales[row % ROWS] = quantise(p.x + row * p.k + block * BLOCK, p.k - block * BLOCK, values, OFFSET);
+        }
+}
+
+/* A job is a group of rows by a panel of outputs. */
+static void multiply_panels(const void *task, Size thread, Size first_job, Size end) {
+    const Product p = *(const Product *)task;
+    Size blocks = CEIL(p.k, BLOCK), tiles = CEIL(p.m, ROWS), panels = CEIL(p.n, COLUMNS);
+    for (Size job = first_job; job < end; job++) {
+        Size group = job / panels, column = job % panels * COLUMNS, width = SMALLER(COLUMNS, p.n - column);
+        Size first = tiles * group / p.groups, last = tiles * (group + 1) / p.groups;
+        const WeightBlock *w = p.packed + job % panels * blocks;
+        Floats offsets[2] = {}, totals[ROWS][2];
+        if (p.bias) memcpy(offsets, p.bias + column, width * sizeof(float));
+        /* Weights come from main memory, so the first tiles share out the fetching of the next panel. */
+        int all_lines = CEIL(sizeof *w, LINE), share = CEIL(all_lines, last - first);
+        for (Size index = first; index < last; index++) {
+            int rows = SMALLER(ROWS, p.m - index * ROWS), fetched = (index - first) * share;
+            int lines = SMALLER(share, all_lines - fetched);
+            const char *ahead = (const char *)(w + blocks) + fetched * LINE;
+            float *out = p.y + index * ROWS * p.n + column;
+            EACH(row, ROWS) EACH(half, 2) totals[row][half] = offsets[half];
+            for (int row = 0; row < rows; row++) __builtin_prefetch(out + row * p.n, 1);
+            EACH(count, ROWS) if (rows == count + 1) tile(count + 1, p.inputs + index * blocks, w, blocks, totals, ahead, lines);
+            for (int row = 0; p.activation != NONE && row < rows; row++)
+                EACH(half, 2) totals[row][half] = activated(totals[row][half], p.activation);
+            for (int row = 0; row < rows; row++)
+                if (width == COLUMNS) memcpy(out + row * p.n, totals[row], sizeof totals[row]);
+                else memcpy(out + row * p.n, totals[row], width * sizeof(float));
         }
     }
-    free(inputs);
+}
+
+/* `bias` has N values or is NULL. Returns -1 if memory runs out. */
+Size linear(const float *x, const WeightBlock *packed, const float *bias, float *y, Size m, Size n, Size k,
+            Size activation, Size threads) {
+    void *scratch;
+    Size tiles = CEIL(m, ROWS);
+    InputBlock *inputs = allocate(tiles * CEIL(k, BLOCK) * sizeof *inputs, &scratch);
+    if (!inputs) return -1;
+    Product product = {x, bias, packed, inputs, y, m, n, k, activation, CEIL(tiles, TILES_AT_ONCE)};
+    share_out(quantise_rows, &product, m, 2 * ROWS, threads);
+    share_out(multiply_panels, &product, product.groups * CEIL(n, COLUMNS), 2, threads);
+    free(scratch);
     return 0;
 }
