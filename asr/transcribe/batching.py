@@ -56,6 +56,7 @@ class BatchTranscriber:
         self._labeller = SpeakerLabeller(model, options, callbacks.on_step) if options.speakers else None
         self._options, self._progress, self._language = options, callbacks.on_progress, task.language
         self._max_seconds, self._tokenizer = model.max_seconds, model.tokenizer
+        self._is_padded = options.full_window or model.pads_every_window
         # Alternatives are whole windows' texts, and a translation's words have no places in the audio.
         is_plain = options.task == "transcribe" and not (options.n_best or options.temperature or options.full_window)
         self._mends_seams = config.mends_seams and is_plain and task.writes_marks
@@ -168,7 +169,7 @@ class BatchTranscriber:
         """Longest first. So a recording's first language is detected from a long window."""
         rest = sorted((each for each in pool if each[0].error is None), key=lambda each: -each[1].seconds)
         while rest:
-            cost = self._max_seconds if self._options.full_window else rest[0][1].seconds
+            cost = self._max_seconds if self._is_padded else rest[0][1].seconds
             max_size = max(1, min(self._batch_windows, int(self._batch_seconds / cost)))
             size = ceil(len(rest) / ceil(len(rest) / max_size))  # even, since a small batch takes as many steps
             yield rest[:size]

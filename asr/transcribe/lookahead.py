@@ -43,5 +43,5 @@ class Lookahead:
         return {place: self._started.pop(key)[1] for place, key in enumerate(keys) if key in self._started}
 
     def _held_seconds(self) -> float:
-        least = self._model.max_seconds if self._full_window else 0.0  # it may then be padded to that
+        least = self._model.max_seconds if self._full_window or self._model.pads_every_window else 0.0
         return sum(max(window.seconds, least) for window, _ in self._started.values())

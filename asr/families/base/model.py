@@ -98,6 +98,7 @@ class SpeechModel(ABC):
     max_seconds: float  # of a window
     description: Mapping[str, Any]  # as JSON: its `model_type`, and whatever else its family's `build` takes
     frame_seconds: float  # of an encoder frame
+    pads_every_window = False  # to `max_seconds`, even without `full_window`
     attention_lead = 0.0  # seconds by which its attention reaches a word before it is spoken
     lengths = LengthConfig()
     weight_files: Sequence[Path] = ()  # if it is never changed after loading, so that a back end may keep a packed copy

@@ -10,14 +10,13 @@ from torch import Tensor
 
 from asr.errors import AsrError
 from asr.families.whisper.features import WhisperFilterbank
-from asr.families.whisper.subsampling import WhisperSubsampling
+from asr.families.whisper.subsampling import ThinningConfig, WhisperSubsampling
 from asr.files import read_json
 from asr.model.config import ModelConfig
 from asr.model.transformer import Transformer
 from asr.schema import Count, parse
 
 OWN_KEY, OWN_VERSION = "lockstep", 1  # in the config of a checkpoint that was written here
-_BEAM_SIZE = 5  # its authors' default
 Settings = Mapping[str, Any]
 
 
@@ -32,17 +31,19 @@ def read_settings(folder: Path) -> Settings:
     settings = read_json(folder / "config.json")
     if (folder / "generation_config.json").exists():
         settings |= {k: v for k, v in read_json(folder / "generation_config.json").items() if v is not None}
-    own = settings.get(OWN_KEY) or {"version": OWN_VERSION, "beam_size": _BEAM_SIZE}
-    if not isinstance(own, dict) or own.get("version") != OWN_VERSION:
+    own = settings.get(OWN_KEY)
+    if own is not None and (not isinstance(own, dict) or own.get("version") != OWN_VERSION):
         raise AsrError(f"{folder}: its format version needs a newer Lockstep")
-    return settings | {OWN_KEY: own}
+    return settings
 
 
 def build_transformer(settings: Settings) -> Transformer:
-    config = model_config(settings)
+    """From a model's description. In one that the first releases stored, the thinning is the default."""
+    config, thinning = model_config(settings), settings[OWN_KEY].get("thinning", {})
     mels, frames = astuple(parse(_Window, {field.name: settings[field.name] for field in fields(_Window)}))
     filterbank = WhisperFilterbank(mels, frames * WhisperSubsampling.stride)
-    return Transformer(config, filterbank, WhisperSubsampling(mels, frames, config.width))
+    thinning = None if thinning is None else parse(ThinningConfig, thinning)
+    return Transformer(config, filterbank, WhisperSubsampling(mels, frames, config.width, thinning))
 
 
 def key_map(config: ModelConfig) -> dict[str, list[str]]:

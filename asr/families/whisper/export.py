@@ -11,7 +11,8 @@ from torch import Tensor
 from asr.audio import SAMPLE_RATE
 from asr.audio.filterbank import FFT_SAMPLES, HOP_SAMPLES
 from asr.families.base.family import MODEL_FILE
-from asr.families.whisper.checkpoint import OWN_KEY, OWN_VERSION, key_map, model_config
+from asr.families.whisper.checkpoint import OWN_KEY, key_map, model_config
+from asr.families.whisper.shortcuts import fingerprint
 from asr.families.whisper.subsampling import WhisperSubsampling
 from asr.files import read_json, replacing, write_text
 from asr.model.config import ModelConfig
@@ -26,7 +27,7 @@ _TOKENIZER_SETTINGS = {"tokenizer_class": "WhisperTokenizer", "processor_class":
 )
 
 
-def save_checkpoint(out: Path, source: Path, weights: Mapping[str, Tensor], beam_size: int) -> None:
+def save_checkpoint(out: Path, source: Path, weights: Mapping[str, Tensor], own: Mapping[str, Any]) -> None:
     """`weights` have our names. The vocabulary and the settings are those of the checkpoint in `source`."""
     settings = read_json(source / "config.json") | {"tie_word_embeddings": "decoder.output.weight" not in weights}
     config = model_config(settings)
@@ -39,7 +40,7 @@ def save_checkpoint(out: Path, source: Path, weights: Mapping[str, Tensor], beam
     dtype = str(next(iter(weights.values())).dtype).removeprefix("torch.")
     settings = {key: value for key, value in settings.items() if key not in ("_name_or_path", "dtype")}
     # Last, since this file is what makes the folder a model.
-    own = {"version": OWN_VERSION, "beam_size": beam_size}
+    own = {**own, "weights": fingerprint(weights)}
     _write_json(out / "config.json", settings | {"torch_dtype": dtype, OWN_KEY: own})
 
 

@@ -17,10 +17,6 @@ from asr.model.memory import Memory, join_padded, length_mask
 
 @dataclass(frozen=True)
 class MergingConfig:
-    # Shares of the slots: half way up the encoder, and at the top. More soon changes the text. So does merging lower
-    # down, where the frames of a fast or distant voice still look alike: it loses short words in conversation.
-    shares: tuple[float, float] = (0.2, 0.3)
-    min_layers: int = 6  # a shallower encoder merges only at the top: inside tiny's four it costs words in hard speech
     # Padding carries no words, so a slot of it counts as so many of audio:
     padding_count: float = 1.5  # in how many slots are merged
     padding_weight: float = 0.3  # in what an error there costs
@@ -51,12 +47,6 @@ class MergedMemory(Memory):
     def join(cls, parts: Sequence[Memory]) -> Memory:
         slots = [part.slots for part in parts if isinstance(part, MergedMemory)]
         return cls(**vars(Memory.join(parts)), slots=join_padded(slots))
-
-
-def merge_schedule(layers: int) -> dict[int, float]:
-    """After so many layers, that share of the slots is merged."""
-    middle, top = _CONFIG.shares
-    return {layers // 2: middle, layers: top} if layers >= _CONFIG.min_layers else {layers: top}
 
 
 def merge_frames(memory: Memory, share: float) -> MergedMemory:

@@ -1,6 +1,6 @@
 """Whisper as a `SpeechModel`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from torch import Tensor
@@ -14,6 +14,7 @@ from asr.families.base.weights import assemble, read_weights
 from asr.families.whisper.calibration import measure_attention_lead
 from asr.families.whisper.checkpoint import (
     OWN_KEY,
+    OWN_VERSION,
     Settings,
     build_transformer,
     is_tied,
@@ -23,12 +24,15 @@ from asr.families.whisper.checkpoint import (
 )
 from asr.families.whisper.export import save_checkpoint
 from asr.families.whisper.language import detect_language
-from asr.families.whisper.merging import merge_frames, merge_schedule
+from asr.families.whisper.merging import merge_frames
+from asr.families.whisper.shortcuts import Shortcuts, shortcuts_for
 from asr.families.whisper.subsampling import WhisperSubsampling
 from asr.families.whisper.tokenizer import WhisperTokenizer
 from asr.model.memory import Memory
 from asr.model.transformer import Transformer
 from asr.schema import Count, Natural, parse
+
+_BEAM_SIZE = 5  # its authors' default
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,19 @@ class WhisperModel(EncoderDecoderModel):
     tokenizer: WhisperTokenizer
 
     def __init__(
-        self, folder: Path, settings: Settings, module: Transformer, tokenizer: WhisperTokenizer, decoding: _Decoding
+        self,
+        folder: Path,
+        settings: Settings,
+        module: Transformer,
+        tokenizer: WhisperTokenizer,
+        decoding: _Decoding,
+        shortcuts: Shortcuts,
     ) -> None:
         super().__init__(module, tokenizer, decoding.alignment_heads)
         assert isinstance(module.encoder.stem, WhisperSubsampling)
         self._folder, self._subsampling = folder, module.encoder.stem
         self.beam_size, self.max_seconds = decoding.beam_size, self._subsampling.max_seconds
-        self.description = settings
+        self.description, self.shortcuts, self.pads_every_window = settings, shortcuts, shortcuts.thinning is None
         layers = [layer for layer, _ in decoding.alignment_heads]
         # Turbo and its like lost most of their decoder, and were then trained on transcribed speech alone.
         self._is_pruned = module.config.encoder.layers >= 4 * module.config.decoder.layers
@@ -72,12 +82,13 @@ class WhisperModel(EncoderDecoderModel):
             config, tokenizer = model_config(settings), WhisperTokenizer(folder, settings)
             weights = our_weights(stored, config)
             del stored  # or the parts that were stacked would stay mapped
-            decoding = {
-                "beam_size": settings[OWN_KEY]["beam_size"],
-                "alignment_heads": settings.get("alignment_heads", ()),
-            }
+            shortcuts = shortcuts_for(weights, settings.get(OWN_KEY))
+            beam_size = (settings.get(OWN_KEY) or {}).get("beam_size", _BEAM_SIZE)
+            thinning = shortcuts.thinning and asdict(shortcuts.thinning)
+            settings[OWN_KEY] = {"version": OWN_VERSION, "beam_size": beam_size, "thinning": thinning}
+            decoding = {"beam_size": beam_size, "alignment_heads": settings.get("alignment_heads", ())}
             module = assemble(lambda: build_transformer(settings), weights, folder)
-            return cls(folder, settings, module, tokenizer, parse(_Decoding, decoding))
+            return cls(folder, settings, module, tokenizer, parse(_Decoding, decoding), shortcuts)
         except KeyError as error:
             raise AsrError(f"{folder}: not a complete Whisper checkpoint: it lacks {error}") from error
         except UsageError as error:
@@ -92,7 +103,7 @@ class WhisperModel(EncoderDecoderModel):
         memory = self._subsampling(*self.module.filterbank(samples, lengths), full_window=full_window)
         if full_window or self.backend.encoder_batch > 1:  # merging gives each clip a length of its own
             return encoder.run_layers(memory)
-        shares = merge_schedule(len(encoder.blocks))
+        shares = {round(depth * len(encoder.blocks)): share for depth, share in self.shortcuts.merges}
         return encoder.run_layers(memory, lambda depth, x: merge_frames(x, shares[depth]) if depth in shares else x)
 
     def detect_language(self, encoded: Encoded, find_changes: bool) -> list[LanguageGuess]:
@@ -101,4 +112,5 @@ class WhisperModel(EncoderDecoderModel):
         return [replace(guess, no_speech=None) for guess in guesses] if self._is_pruned else guesses
 
     def export(self, out: Path) -> None:
-        save_checkpoint(out, self._folder, self.module.state_dict(), self.beam_size)
+        own = self.description[OWN_KEY] | {"beam_size": self.beam_size}
+        save_checkpoint(out, self._folder, self.module.state_dict(), own)

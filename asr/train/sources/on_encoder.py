@@ -65,7 +65,8 @@ class OnPretrainedEncoder(FromScratch):
 
     def cached(self, clips: Sequence[Played]) -> FeatureCache:
         """The cache, once it holds the frozen layers' output for these clips."""
-        identity = [file_identity(path) for path in weight_files(self._folder)], self._stem.frozen_layers
+        files = [file_identity(path) for path in weight_files(self._folder)]
+        identity = files, self.pretrained, self._stem.frozen_layers
         cache = FeatureCache(cache_folder() / "features", repr(identity), self._stem.stride * HOP_SAMPLES)
         clips = list({cache.path(*each): each for each in clips}.values())  # a clip may be in two splits
         reserve(cache, clips, self._stem.channels, self._recipe.data.feature_gigabytes)
