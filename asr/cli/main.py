@@ -6,12 +6,14 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from asr.cli import align, app, compare, convert, evaluate, export, live, prepare, recipes, train, transcribe
+from asr.cli import align, app, compare, convert, download, evaluate, export, live, prepare, recipes, train, transcribe
 from asr.cli.console import OutputLost, say, show
 from asr.cli.migration import translated
 from asr.cli.process import tune_process
 from asr.cluster import Cluster
 from asr.errors import AsrError, UsageError, cause
+
+_COMMANDS = transcribe, align, convert, live, app, download, evaluate, train, export, prepare, recipes, compare
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,7 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="asr", description="Lockstep speech recognition.")
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (transcribe, align, convert, live, app, evaluate, train, export, prepare, recipes, compare):
+    for command in _COMMANDS:
         command.register(commands)
     return parser
 

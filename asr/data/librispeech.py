@@ -5,10 +5,10 @@ import logging
 import re
 import shutil
 import tarfile
-import urllib.request
+import tempfile
 from pathlib import Path
 
-from asr.download import NETWORK_ERRORS, TIMEOUT_SECONDS, download
+from asr.download import download
 from asr.errors import AsrError, UsageError, cause, suggestion
 
 # Each subset's resource number at openslr.org. Resource 31 is Mini LibriSpeech.
@@ -48,11 +48,9 @@ def fetch_subset(name: str, data: Path, mirror: str) -> Path:
 
 def _published_checksum(base: str, file_name: str) -> str:
     url = f"{base}/md5sum.txt"
-    try:
-        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
-            listing = response.read(2**20).decode(errors="replace")
-    except NETWORK_ERRORS as error:
-        raise AsrError(f"{file_name} is needed, but {url} cannot be reached: {cause(error)}") from error
+    with tempfile.TemporaryDirectory() as folder:
+        download(url, path := Path(folder, "listing"))
+        listing = path.read_text(errors="replace")
     if not (match := re.search(rf"^([0-9a-f]{{32}})\s+\*?{re.escape(file_name)}\s*$", listing, re.MULTILINE)):
         raise AsrError(f"{url}: lists no checksum for {file_name}")
     return match[1]

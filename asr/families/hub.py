@@ -4,12 +4,12 @@ import logging
 import os
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from asr.errors import AsrError, UsageError, cause, suggestion
+from asr.errors import AsrError, UsageError, suggestion
 from asr.families import family_for, family_of, model_names
 from asr.families.base.family import INDEX_FILE, MODEL_FILE
+from asr.families.hub_client import Repository
 
 _CONFIG_FILE, _SHARDS = "config.json", "model-*-of-*.safetensors"
 _PICKLES = (".pt", ".pth", ".bin", ".ckpt")
@@ -33,28 +33,28 @@ def locate(model: str | os.PathLike[str]) -> Path:
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository) or (name not in names and os.path.isdir(path.parent)):
         hint = suggestion(name, names)
         raise UsageError(f"unknown model {name!r}{hint}: give a folder, a hub id, or one of {', '.join(names)}")
-    _clear_partial_downloads(repository)
-    return _cached(repository) or _download(name, repository)
+    source = Repository(repository, f"model {name}")
+    source.clear_partial_downloads()
+    return _cached(source) or _download(name, source)
 
 
 def is_here(name: str) -> bool:
     """Whether a published model needs no download."""
-    return _cached(model_names().get(name, name)) is not None
+    return _cached(Repository(model_names().get(name, name), name)) is not None
 
 
 def borrow(file: str, repositories: Sequence[str], borrower: Path) -> Path:
     """A file that all those repositories have: from one that is on this machine, or else downloaded."""
-    from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
-
-    for repository in repositories:
-        if isinstance(path := try_to_load_from_cache(repository, file), str):
-            return Path(path)
+    lenders = [Repository(each, each) for each in repositories]
+    for path in (folder / file for lender in lenders for folder in lender.snapshots()):
+        if path.is_file():
+            return path
     logging.getLogger("asr").info("%s has no %s; downloading that of %s, once", borrower, file, repositories[0])
     try:
-        model_info(repositories[0], revision="main", timeout=20)
-        return Path(hf_hub_download(repositories[0], file))
-    except Exception as error:
-        raise AsrError(f"{borrower}: has no {file}; copy that of {repositories[0]} into it ({cause(error)})") from error
+        lenders[0].file_names()
+        return lenders[0].download([file]) / file
+    except AsrError as error:
+        raise AsrError(f"{borrower}: has no {file}; copy that of {repositories[0]} into it ({error})") from error
 
 
 def _check_layout(name: str, files: Collection[str]) -> None:
@@ -69,63 +69,23 @@ def _check_layout(name: str, files: Collection[str]) -> None:
         raise UsageError(f"{name}: has only pickled weights, which are never loaded; {advice}")
 
 
-def _clear_partial_downloads(repository: str) -> None:
-    """A download that was killed leaves its file for good. One that is still running holds the file's lock."""
-    from filelock import FileLock
-    from huggingface_hub.constants import HF_HUB_CACHE
+def _cached(repository: Repository) -> Path | None:
+    """The folder of a whole download. Another program may have begun a later revision, or asked for one by name."""
 
-    cache, folder = Path(HF_HUB_CACHE), f"models--{repository.replace('/', '--')}"
-    with suppress(OSError):
-        for path in (cache / folder / "blobs").glob("*.incomplete"):
-            lock = cache / ".locks" / folder / f"{path.name.partition('.')[0]}.lock"
-            with suppress(OSError), FileLock(lock, timeout=0):
-                path.unlink()
+    def is_whole(folder: Path) -> bool:
+        shards = [each for each in folder.glob(_SHARDS) if each.is_file()]
+        has_shards = shards and (folder / INDEX_FILE).is_file() and shards[0].stem.endswith(f"-{len(shards):05}")
+        if not (((folder / MODEL_FILE).is_file() or has_shards) and repository.is_settled(folder, _CONFIG_FILE)):
+            return False
+        return all(repository.is_settled(folder, file) for file in family_of(folder).files)
 
-
-def _cached(repository: str) -> Path | None:
-    """The folder of a whole download."""
-    from huggingface_hub import errors, try_to_load_from_cache
-
-    def look_up(file: str) -> object:
-        """A path, a marker for a file that the repository is known to lack, or None."""
-        with suppress(errors.HFValidationError, OSError):
-            return try_to_load_from_cache(repository, file)
-        return None
-
-    weights = [Path(path) for path in map(look_up, (MODEL_FILE, INDEX_FILE)) if isinstance(path, str)]
-    if not weights or look_up(_CONFIG_FILE) is None:
-        return None
-    folder, shards = weights[0].parent, list(weights[0].parent.glob(_SHARDS))
-    has_weights = weights[0].name == MODEL_FILE or (shards and len(shards) == int(shards[0].stem.split("-")[-1]))
-    return folder if has_weights and None not in map(look_up, family_of(folder).files) else None
+    return next(filter(is_whole, repository.snapshots()), None)
 
 
-def _download(name: str, repository: str) -> Path:
-    from huggingface_hub import errors, hf_hub_download, model_info, snapshot_download
-
-    def fetch(file: str) -> Path | None:
-        """By itself, so that the cache notes a file that the repository lacks."""
-        with suppress(errors.RemoteEntryNotFoundError):
-            return Path(hf_hub_download(repository, file))
-        return None
-
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # its retries would bury our one line
-    try:
-        card = model_info(repository, revision="main", timeout=20)  # fails at once, where a download would retry
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise UsageError(f"unknown model {name!r}: no such folder, and no public model on the hub") from error
-    except Exception as error:  # each transport under the client has exceptions of its own
-        reason = f"it is not on this machine yet, and the hub cannot be reached ({cause(error)})"
-        raise AsrError(f"model {name}: {reason}; connect once, or give --model a folder") from error
-    _check_layout(name, [each.rfilename for each in card.siblings or ()])
-    logging.getLogger("asr").info("downloading %s, once", repository)
-    try:
-        family = family_for(fetch(_CONFIG_FILE), name)
-        for file in family.files:
-            fetch(file)
-        rest = [*family.optional_files, MODEL_FILE, INDEX_FILE, _SHARDS]
-        return Path(snapshot_download(repository, allow_patterns=rest))
-    except AsrError:
-        raise
-    except Exception as error:
-        raise AsrError(f"model {name}: the download failed: {cause(error)}") from error
+def _download(name: str, repository: Repository) -> Path:
+    _check_layout(name, repository.file_names())
+    logging.getLogger("asr").info("downloading %s, once", repository.id)
+    family = family_for(repository.download_file(_CONFIG_FILE), name)
+    for file in family.files:
+        repository.download_file(file)
+    return repository.download([*family.optional_files, MODEL_FILE, INDEX_FILE, _SHARDS])

@@ -44,7 +44,7 @@ class Mirror(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def mirror(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("asr.download._ATTEMPTS", 2)
+    monkeypatch.setattr("asr.download.ATTEMPTS", 2)
     with http.server.HTTPServer(("127.0.0.1", 0), Mirror) as server:
         server.archive = archive_of(
             {f"{CHAPTER}/1-2-0.flac": SAMPLE.read_bytes(), f"{CHAPTER}/1-2.trans.txt": b"1-2-0 THE TRAIN\n"}

@@ -32,6 +32,21 @@ def test_the_network_is_used_only_if_the_cached_download_is_not_whole(tmp_path, 
     assert hub.locate("some/model") == (root / "snapshots" / commit if is_whole else "downloaded")
 
 
+@pytest.mark.parametrize("main", [None, "b" * 40])
+def test_a_whole_copy_is_found_wherever_the_main_branch_points(tmp_path, monkeypatch, main):
+    root = tmp_path / "models--some--model"
+    for commit, names in (("a" * 40, [*SETTINGS, "model.safetensors"]), ("b" * 40, SETTINGS[:1])):
+        (root / "snapshots" / commit).mkdir(parents=True)
+        for name in names:
+            (root / "snapshots" / commit / name).write_text('{"model_type": "whisper"}')
+    if main:
+        (root / "refs").mkdir()
+        (root / "refs/main").write_text(main)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(hub, "_download", lambda *_: "downloaded")
+    assert hub.locate("some/model") == root / "snapshots" / ("a" * 40)
+
+
 @pytest.mark.parametrize(
     ("weights", "advice"), [("model.bin", "CTranslate2"), ("pytorch_model.bin", "save_pretrained")]
 )
