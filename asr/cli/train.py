@@ -2,14 +2,12 @@
 
 import argparse
 import json
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from asr.cli.console import show
 from asr.cli.shared import add_machine_flags, whole_number
 from asr.cluster import Cluster
-from asr.errors import AsrError, cause
 from asr.train.recipe_files import is_on_pretrained_encoder, load_recipe
 from asr.train.run_folder import RunFolder
 from asr.transcribe.options import PRECISIONS
@@ -35,11 +33,6 @@ def run(flags: argparse.Namespace) -> int:
     own = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in keys.items() if value]
     recipe = load_recipe(flags.recipe, [*flags.set, *own])
     RunFolder(flags.out).check(recipe)
-
-    try:
-        import_module("torchaudio")
-    except (ImportError, OSError, RuntimeError) as error:
-        raise AsrError(f"training needs a torchaudio that was built for this torch: {cause(error)}") from error
 
     from asr.backends.select import use_threads
     from asr.evaluate.scoring import describe

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
-from torchaudio.transforms import Resample
 
 from asr.audio.filterbank import FRAME_RATE
 from asr.data.augment_config import AugmentConfig
 from asr.data.batch import Batch, on_device
+from asr.data.resampler import Resampler
 from asr.model.memory import length_mask
 
 
@@ -28,7 +28,7 @@ class Augmenter(nn.Module):
         super().__init__()
         self.config = config
         # To play audio faster is to take it for a higher rate, and resample from there.
-        self.resamplers = nn.ModuleList(Resample(round(100 * speed), 100) for speed in config.speeds)
+        self.resamplers = nn.ModuleList(Resampler(round(100 * speed), 100) for speed in config.speeds)
 
     def waveforms(self, batch: Batch) -> Batch:
         device = batch.samples.device
@@ -39,7 +39,7 @@ class Augmenter(nn.Module):
             if rows := [row for row, wanted in enumerate(batch.speeds) if wanted == speed]:
                 index = on_device(rows, device)
                 with torch.autocast(device.type, enabled=False):  # 16 bits would drown quiet sounds in rounding
-                    perturbed = _resampled(batch.samples[index], resample)[:, : samples.shape[1]]
+                    perturbed = resample(batch.samples[index])[:, : samples.shape[1]]
                 samples[index, : perturbed.shape[1]] = perturbed
         decibels = self.config.gain_db * (2 * torch.rand(len(counts), 1, device=device) - 1)
         samples *= 10 ** (decibels / 20) * length_mask(on_device(counts, device), samples.shape[1])
@@ -59,15 +59,6 @@ class Augmenter(nn.Module):
         # A frontend may let its last frame stand for all the padding, so padding is never masked.
         is_masked = (in_bins[:, :, None] | in_frames[:, None]) & length_mask(frames, count)[:, None]
         return features.masked_fill(is_masked, 0.0), frames
-
-
-def _resampled(samples: Tensor, resample: Resample) -> Tensor:
-    """The polyphase filter as a matrix product: as a convolution, cuDNN would plan each new shape, and use TF32."""
-    if resample.orig_freq == resample.new_freq:
-        return samples
-    filters, stride = resample.kernel[:, 0], int(resample.orig_freq) // resample.gcd  # [phases, taps]
-    padded = nn.functional.pad(samples, (resample.width, resample.width + stride))
-    return (padded.unfold(1, filters.shape[1], stride) @ filters.T).flatten(1)
 
 
 def _random_spans(rows: Tensor, size: int, spans: int, max_width: int) -> Tensor:

@@ -4,9 +4,9 @@ from base64 import b64encode
 from typing import Any
 
 import numpy as np
+import torch
 
-from asr.audio import SAMPLE_RATE
-from asr.audio.filterbank import FFT_SAMPLES, HOP_SAMPLES
+from asr.audio.filterbank import FFT_SAMPLES, Filterbank
 from asr.audio.recording import normalise_level
 from asr.audio.windows import Window
 from asr.errors import UsageError
@@ -15,15 +15,13 @@ from asr.serve.upload import Upload
 from asr.transcribe.options import Callbacks, Options
 from asr.transcribe.task import DecodingTask
 
-_RANGE_DECIBELS = 70
+_MELS, _RANGE_DECIBELS = 96, 70
 
 
 def alignment_picture(
     model: SpeechModel, options: Options, upload: Upload, callbacks: Callbacks, *, start: float, end: float, text: str
 ) -> dict[str, Any]:
     """Of `text` in that stretch of the recording. Times are on the recording's clock."""
-    import librosa  # slow to import, and needed nowhere else
-
     if not 0 <= start < end <= 1e6:
         raise UsageError("a stretch must end after it starts")
     samples = normalise_level(upload.recording(start, min(end - start, model.max_seconds)).read())
@@ -33,12 +31,12 @@ def alignment_picture(
         raise UsageError("that stretch has too little audio for its text")
     attention = task.force_align(window, tokens, task.language).hypothesis.attention
     lead, frame_seconds = model.attention_lead, model.frame_seconds
-    power = librosa.feature.melspectrogram(y=samples, sr=SAMPLE_RATE, n_fft=512, hop_length=HOP_SAMPLES, n_mels=96)
+    power = Filterbank(_MELS).power(torch.from_numpy(samples), "constant").clamp(min=1e-10).numpy()
     rows = attention[:-1].numpy()
     return {
         "start": start,
         "seconds": window.seconds,
-        "spectrogram": _image(1 + librosa.power_to_db(power, ref=np.max, top_db=_RANGE_DECIBELS) / _RANGE_DECIBELS),
+        "spectrogram": _image(1 + 10 * np.log10(power / power.max()) / _RANGE_DECIBELS),
         "attention": _image(rows / (rows.max(1, keepdims=True) + 1e-9)),
         "attention_span": [start + lead, start + lead + rows.shape[1] * frame_seconds],
         "path": [start + time for time in model.attention_times(attention).starts],

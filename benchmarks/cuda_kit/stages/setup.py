@@ -11,7 +11,7 @@ from benchmarks.cuda_kit import speech
 from benchmarks.cuda_kit.job import Job
 from benchmarks.measure import describe_machine
 
-_PACKAGES = {"torch", "torchaudio", "triton", "transformers", "numpy"}
+_PACKAGES = {"torch", "triton", "transformers", "numpy"}
 
 
 def run(job: Job) -> None:

@@ -10,7 +10,7 @@ from benchmarks.cuda_kit.random_whisper import TOY, write_checkpoint
 from benchmarks.cuda_kit.wheels import PACKAGES
 from tests.support import SAMPLE
 
-ON_THE_NODE = "filelock huggingface_hub numpy safetensors sentencepiece tensorboard tokenizers torch torchaudio tqdm"
+ON_THE_NODE = "filelock huggingface_hub numpy safetensors sentencepiece tensorboard tokenizers torch tqdm"
 # A module that is None cannot be imported.
 SCRIPT = """
 import sys
@@ -35,7 +35,7 @@ print(stream.finish())
 def test_training_and_decoding_import_none_of_the_apps_packages(toy, tmp_path):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     absent = {re.match(r"[\w-]+", each)[0] for each in declared} - {*ON_THE_NODE.split(), *PACKAGES}
-    assert {"av", "fastapi", "gradio", "librosa", "starlette", "uvicorn"} <= absent
+    assert {"av", "fastapi", "gradio", "starlette", "uvicorn"} <= absent
     whisper = write_checkpoint(tmp_path / "whisper", TOY)
     arguments = [" ".join(absent).replace("-", "_"), tmp_path / "out", whisper, SAMPLE, *toy]
     done = subprocess.run([sys.executable, "-c", SCRIPT, *arguments], cwd=ROOT, capture_output=True, text=True)
