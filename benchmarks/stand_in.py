@@ -1,9 +1,11 @@
 """A stand-in for a CUDA device, which runs the CUDA branches on a CPU and counts what they would cost.
 
 A tensor that is "on the device" lies in host memory, with a mark on its storage. The stand-in serves the thread that
-enters it. It cannot show that a real graph captures, or how fast anything is.
+enters it, and any that enters `joining_stand_in` meanwhile. It cannot show that a real graph captures, or how fast
+anything is.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -23,6 +25,7 @@ _WAITING = {"_local_scalar_dense", "nonzero", "masked_select", "equal", "_unique
 _WAITING |= {"_ctc_loss", "_ctc_loss_backward"}
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
 _ALLOCATING = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+_thread = threading.local()  # with its `operators`
 
 
 @dataclass
@@ -70,8 +73,11 @@ class _Operators(TorchDispatchMode):
         self.is_on_device = False  # whether the call that is under way makes its new tensors there
         self.skips_attention_gradients = False
         self.tape: list | None = None  # while a graph is captured
+        self.refuses_waits = False
 
     def wait(self, cause: str) -> None:
+        if self.refuses_waits:
+            raise RuntimeError(f"{cause} makes the host wait")
         if self.tape is not None:
             raise RuntimeError(f"{cause} is not permitted while a graph is captured")
         self.counts.waits.append(cause)
@@ -194,6 +200,13 @@ class _Graph:
 
 
 @contextmanager
+def joining_stand_in() -> Iterator[_Operators]:
+    _thread.operators = operators = _Operators(Counts())
+    with operators, _Devices(operators):
+        yield operators
+
+
+@contextmanager
 def stand_in_cuda(
     capability: tuple[int, int] = (9, 0), free_bytes: int = 16 << 30, only_counts: bool = False
 ) -> Iterator[Counts]:
@@ -201,10 +214,8 @@ def stand_in_cuda(
 
     With `only_counts`, attention's backward pass is counted but gives zeros: in half precision a CPU is slow at it.
     """
-    counts = Counts()
-    operators, autocast = _Operators(counts), torch.autocast.__init__
-    operators.skips_attention_gradients = only_counts
-    stream = SimpleNamespace(wait_stream=lambda _: None, synchronize=lambda: operators.wait("synchronize"))
+    autocast = torch.autocast.__init__
+    stream = SimpleNamespace(wait_stream=lambda _: None, synchronize=lambda: _thread.operators.wait("synchronize"))
     answers = {
         "is_available": True,
         "device_count": 1,
@@ -224,7 +235,8 @@ def stand_in_cuda(
         "stream": nullcontext(),
     }
     patches = {name: lambda *_, answer=answer, **__: answer for name, answer in answers.items()}
-    patches |= {"CUDAGraph": lambda: _Graph(operators), "synchronize": lambda *_: stream.synchronize()}
+    patches |= {"CUDAGraph": lambda: _Graph(_thread.operators), "synchronize": lambda *_: stream.synchronize()}
+    patches["set_sync_debug_mode"] = lambda mode: setattr(_thread.operators, "refuses_waits", mode == "error")
 
     def cpu_autocast(self: torch.autocast, device_type: str, *args: object, **kwargs: object) -> None:
         autocast(self, "cpu", *args, **kwargs)
@@ -234,5 +246,6 @@ def stand_in_cuda(
         stack.enter_context(mock.patch.object(torch.autocast, "__init__", cpu_autocast))
         stack.enter_context(mock.patch.object(Tensor, "pin_memory", _pinned))  # on any thread
         stack.enter_context(mock.patch("torch.accelerator.is_available", lambda: False))
-        with operators, _Devices(operators):
-            yield counts
+        with joining_stand_in() as operators:
+            operators.skips_attention_gradients = only_counts
+            yield operators.counts

@@ -1,19 +1,28 @@
-"""The tests here run on a GPU and skip without one. With ASR_TEST_DEVICE=cpu they run on the CPU instead."""
+"""The tests here run on a GPU, or without one on the stand-in device. With ASR_TEST_DEVICE=cpu they run on the CPU."""
 
 import os
+from contextlib import nullcontext
 
 import pytest
 import torch
 
+from benchmarks.stand_in import joining_stand_in, stand_in_cuda
 from tests.train.conftest import make_train_step, toy  # noqa: F401
 
+_NAMED = os.environ.get("ASR_TEST_DEVICE")
+_IS_REAL = bool(_NAMED) or torch.cuda.is_available()
 
-@pytest.fixture(scope="session")
+
+@pytest.fixture
 def device():
-    named = os.environ.get("ASR_TEST_DEVICE")
-    if not named and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device, or ASR_TEST_DEVICE=cpu")
-    return named or "cuda"
+    with nullcontext() if _IS_REAL else stand_in_cuda():
+        yield _NAMED or "cuda"
+
+
+@pytest.fixture
+def in_thread():
+    """Makes the context in which a further thread can use the device."""
+    return nullcontext if _IS_REAL else joining_stand_in
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from asr.text.trie import Trie
 from benchmarks.cuda_kit.random_whisper import TOY, force_lengths, forced_length, write_checkpoint
 from tests.support import SAMPLE, SAMPLE_TEXT, assert_well_timed, sample_audio, toy_run, word_errors, words_of
 
-pytestmark = pytest.mark.usefixtures("device", "exact_fp32")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("device", "exact_fp32")]
 
 RUN = Path(__file__).parents[1] / "promises" / "run-1"
 LEARNED = ["nobody on board", "over the river", "seven minutes late", "was rising"]
@@ -24,7 +24,7 @@ BEAM = SearchOptions(5, prune=True, guard=True)
 
 
 @pytest.fixture(scope="module")
-def load_random(device, tmp_path_factory):
+def load_random(tmp_path_factory):
     folder = write_checkpoint(tmp_path_factory.mktemp("whisper"), TOY)
 
     def load(device, precision="fp32"):
@@ -107,10 +107,14 @@ def test_most_steps_are_replayed_as_graphs(load_random, cuda, windows, precision
     assert len(replays) > len(longest.tokens) / 2
 
 
-def test_threads_can_share_a_model(load_random, device, windows):
+def test_threads_can_share_a_model(load_random, device, windows, in_thread):
+    def tokens_in_thread(batch):
+        with in_thread():
+            return tokens_of(search(model, batch))
+
     model, batches = load_random(device), [windows[1:3], windows[2:4], windows[3:], windows[1:2]]
     with ThreadPoolExecutor(2) as pool:
-        together = list(pool.map(lambda batch: tokens_of(search(model, batch)), batches))
+        together = list(pool.map(tokens_in_thread, batches))
     assert together == [tokens_of(search(model, batch)) for batch in batches]
 
 

@@ -5,6 +5,8 @@ import torch
 
 from tests.support import NO_CHANCE, settings, take_step
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("precision", ["auto", "fp16"])
 def test_a_tiny_model_learns_its_corpus(device, toy, command, tmp_path, precision):

@@ -1,0 +1,51 @@
+"""Published weights on real speech, with the kernels and the shortcuts that a user gets."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import asr
+from asr.data.corpus import read_corpus
+from asr.text.error_rates import Errors, count_errors
+from asr.text.normalise import normalise_english
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("default_path")]
+
+
+@pytest.fixture(scope="module")
+def hard_speech(real_data):
+    """Half of dev-other, as recordings of three utterances each: their samples and their text."""
+    utterances = read_corpus(real_data / "librispeech/dev-other", [])
+    groups = [utterances[first : first + 3] for first in range(0, len(utterances), 6)]
+    return [
+        (np.concatenate([each.recording().read() for each in group]), " ".join(each.text for each in group))
+        for group in groups
+    ]
+
+
+def word_error_rate(recognizer, speech, least_words, **options):
+    transcripts = recognizer.transcribe_many([(samples, 16000) for samples, _ in speech], **options)
+    texts = ((text, transcript.text) for (_, text), transcript in zip(speech, transcripts, strict=True))
+    counts = [count_errors(*map(normalise_english, pair)) for pair in texts]
+    total = sum(counts, Errors())
+    print(f"WER {total.wer:.2%} in {total.words} words")
+    assert total.words >= least_words
+    return 100 * total.wer
+
+
+def test_base_makes_about_as_few_errors_as_on_the_exact_path(hard_speech):
+    default, exact = asr.load("base", device="cpu"), asr.load("base", device="cpu", precision="fp32")
+    exact._model.capabilities = replace(exact._model.capabilities, prunes_beam=False)
+    found = word_error_rate(default, hard_speech, 1200)
+    # Rounding alone moves the difference by about 0.4 points.
+    assert found < 11 and found < word_error_rate(exact, hard_speech, 1200, full_window=True) + 1.2
+
+
+def test_parakeet_is_accurate_and_its_second_start_maps_the_same_weights(hard_speech, real_data, users_cache):
+    asr.load("parakeet", device="cpu")
+    packed = {path: path.stat().st_ino for path in users_cache.rglob("weights-*.bin")}
+    recognizer = asr.load("parakeet", device="cpu")
+    assert packed == {path: path.stat().st_ino for path in users_cache.rglob("weights-*.bin")}
+    assert word_error_rate(recognizer, hard_speech[::2], 500) < 5.5
+    assert recognizer.transcribe(real_data / "fleurs/fleurs-de-000.ogg").language == "de"
