@@ -18,7 +18,8 @@ RUN python install.py .
 USER 1000
 WORKDIR /home/lockstep
 ARG MODELS="base speakers"
-RUN asr download $MODELS
+# Packed weights hold only for the processor and the files that they were made from.
+RUN asr download $MODELS && rm -f .cache/lockstep/weights-*
 
 EXPOSE 7860
 # In a container the server must listen on every address, so it does not start without a password.

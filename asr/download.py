@@ -46,17 +46,24 @@ def download(url: str, partial: Path) -> None:
 
 def wait_to_retry(name: str, status: int, headers: Any, failures: int) -> None:
     """After a server's refusal. Raises `AsrError` if asking again will not help, or not soon."""
-    answer = f"{name}: the server answers {status} {http.client.responses.get(status, '')}".rstrip()
     if status not in _PASSING_STATUSES:
-        raise AsrError(answer)
-    seconds = _asked_seconds(headers)
-    if seconds is not None and seconds > _MAX_WAIT_SECONDS:
-        raise AsrError(f"{answer}, and asks to wait {seconds / 60:.0f} minutes; try again then")
+        raise AsrError(_answer(name, status))
     if failures >= ATTEMPTS:
-        raise AsrError(f"{answer}, {failures} times in a row; try again later")
-    seconds = failures**2 if seconds is None else seconds
-    logging.getLogger("asr").info("%s; trying again in %.0f s", answer, seconds)
+        raise AsrError(f"{_answer(name, status)}, {failures} times in a row; try again later")
+    seconds = failures**2 if (asked := _asked_seconds(headers)) is None else asked
+    announce_wait(name, status, seconds)
     time.sleep(seconds)
+
+
+def announce_wait(name: str, status: int, seconds: float) -> None:
+    """Raises `AsrError` if it is too long."""
+    if seconds > _MAX_WAIT_SECONDS:
+        raise AsrError(f"{_answer(name, status)}, and asks to wait {seconds / 60:.0f} minutes; try again then")
+    logging.getLogger("asr").info("%s; trying again in %.0f s", _answer(name, status), seconds)
+
+
+def _answer(name: str, status: int) -> str:
+    return f"{name}: the server answers {status} {http.client.responses.get(status, '')}".rstrip()
 
 
 def is_disk_error(error: BaseException) -> bool:

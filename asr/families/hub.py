@@ -1,5 +1,6 @@
 """Finds the folder of a model, downloading it the first time. Imports no torch."""
 
+import fnmatch
 import logging
 import os
 import re
@@ -51,8 +52,9 @@ def borrow(file: str, repositories: Sequence[str], borrower: Path) -> Path:
             return path
     logging.getLogger("asr").info("%s has no %s; downloading that of %s, once", borrower, file, repositories[0])
     try:
-        lenders[0].file_names()
-        return lenders[0].download([file]) / file
+        if file in lenders[0].file_names() and (downloaded := lenders[0].download(file)):
+            return downloaded
+        raise AsrError("the hub lacks it too")
     except AsrError as error:
         raise AsrError(f"{borrower}: has no {file}; copy that of {repositories[0]} into it ({error})") from error
 
@@ -83,9 +85,12 @@ def _cached(repository: Repository) -> Path | None:
 
 
 def _download(name: str, repository: Repository) -> Path:
-    _check_layout(name, repository.file_names())
+    _check_layout(name, files := repository.file_names())
     logging.getLogger("asr").info("downloading %s, once", repository.id)
-    family = family_for(repository.download_file(_CONFIG_FILE), name)
-    for file in family.files:
-        repository.download_file(file)
-    return repository.download([*family.optional_files, MODEL_FILE, INDEX_FILE, _SHARDS])
+    family = family_for(repository.download(_CONFIG_FILE), name)
+    weights = [MODEL_FILE] if MODEL_FILE in files else [INDEX_FILE, *fnmatch.filter(files, _SHARDS)]
+    for file in (*family.files, *(each for each in family.optional_files if each in files), *weights):
+        repository.download(file)
+    if (folder := _cached(repository)) is None:
+        raise AsrError(f"model {name}: has no {MODEL_FILE} on the hub, and no whole set of shards")
+    return folder

@@ -1,12 +1,14 @@
 """A repository on Hugging Face's hub, with its copy in the cache. Each failure is one line with its true cause."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from asr.download import announce_wait, is_disk_error, wait_to_retry
 from asr.errors import AsrError, UsageError, cause
 
 T = TypeVar("T")
@@ -49,8 +51,11 @@ class Repository:
         card = self._ask(lambda: model_info(self.id, revision="main", timeout=_TIMEOUT_SECONDS))
         return [each.rfilename for each in card.siblings or ()]
 
-    def download_file(self, file: str) -> Path | None:
-        """None if the repository lacks it, which the cache then notes."""
+    def download(self, file: str) -> Path | None:
+        """None if the repository lacks it, which the cache then notes.
+
+        A file at a time, since after a failure the client's `snapshot_download` can return a folder that is not whole.
+        """
         from huggingface_hub import errors, hf_hub_download
 
         def request() -> Path | None:
@@ -60,12 +65,6 @@ class Repository:
 
         return self._ask(request)
 
-    def download(self, patterns: Sequence[str]) -> Path:
-        """Returns the snapshot."""
-        from huggingface_hub import snapshot_download
-
-        return Path(self._ask(lambda: snapshot_download(self.id, allow_patterns=list(patterns))))
-
     @property
     def _folder(self) -> Path:
         from huggingface_hub import constants
@@ -73,19 +72,26 @@ class Repository:
         return Path(constants.HF_HUB_CACHE, f"models--{self.id.replace('/', '--')}")
 
     def _ask(self, request: Callable[[], T]) -> T:
-        # Its retries would bury our one line. But a long wait of its own must not look like a hang.
-        logging.getLogger("huggingface_hub.utils._http").addFilter(_is_long_wait)
-        failures = 0
+        retries, failures = logging.getLogger("huggingface_hub.utils._http"), 0
         while True:
+            retries.addFilter(self._on_retry)
             try:
                 return request()
+            except AsrError:
+                raise
             except Exception as error:  # each transport under the client has exceptions of its own
                 self._wait_or_raise(error, failures := failures + 1)
+            finally:
+                retries.removeFilter(self._on_retry)
+
+    def _on_retry(self, record: logging.LogRecord) -> bool:
+        """The client tries some requests again by itself. Its lines would bury ours, and it waits without limit."""
+        if found := re.match(r"Rate limited\. Waiting ([\d.]+)s", record.getMessage()):
+            announce_wait(self.title, 429, float(found[1]))
+        return False
 
     def _wait_or_raise(self, error: Exception, failures: int) -> None:
         from huggingface_hub import constants, errors
-
-        from asr.download import is_disk_error, wait_to_retry
 
         chain = list(_causes(error))
         refusal = next((each for each in chain if isinstance(each, errors.HfHubHTTPError)), None)
@@ -98,11 +104,13 @@ class Repository:
             reason = f"the hub refuses your token; {log_in} anew. A public model needs none."
         elif refusal:
             return wait_to_retry(self.title, refusal.response.status_code, refusal.response.headers, failures)
+        elif constants.HF_HUB_OFFLINE or any(map(_is_transport_error, chain)):
+            why = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else cause(chain[-1])
+            reason = f"is not on this machine, and the hub cannot be reached ({why}); use asr download with a network"
         elif full := next(filter(is_disk_error, chain), None):
             reason = f"{constants.HF_HUB_CACHE} cannot be written: {cause(full)}; HF_HOME chooses another folder"
         else:
-            why = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else cause(chain[-1])
-            reason = f"is not on this machine, and the hub cannot be reached ({why}); use asr download with a network"
+            reason = f"the download failed: {cause(chain[-1])}"
         raise AsrError(f"{self.title}: {reason}") from error
 
 
@@ -113,5 +121,6 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _is_long_wait(record: logging.LogRecord) -> bool:
-    return record.getMessage().startswith("Rate limited")
+def _is_transport_error(error: BaseException) -> bool:
+    """By name, since the client's releases use different HTTP libraries."""
+    return any(kind.__name__ == "TransportError" for kind in type(error).__mro__)

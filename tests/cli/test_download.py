@@ -40,9 +40,6 @@ class Hub(http.server.BaseHTTPRequestHandler):
         self.server.requests.append(self.path)
         if self.server.refusals and self.server.refusals[0][0] in self.path:
             return *self.server.refusals.pop(0)[1:], b""
-        if "/tree/" in self.path:
-            file = {"type": "file", "path": "model.safetensors", "size": len(WEIGHTS), "oid": DIGEST}
-            return 200, {}, json.dumps([file]).encode()
         if self.path.startswith("/api/models/some/model"):
             card = {"id": "some/model", "sha": COMMIT, "siblings": [{"rfilename": "model.safetensors"}]}
             return 200, {}, json.dumps(card).encode()
@@ -95,6 +92,7 @@ def test_after_it_nothing_asks_the_network(hub, command, monkeypatch, speaker_mo
         ("/api/", 401, {"X-Error-Message": "Invalid credentials in Authorization header"}, "refuses your token"),
         ("/resolve/", 403, {}, "answers 403 Forbidden"),
         ("/api/", 429, {"Retry-After": "3600"}, "429 Too Many Requests, and asks to wait 60 minutes"),
+        ("model.safetensors", 429, {"Retry-After": "3600"}, "asks to wait 60 minutes"),
         ("/api/", 503, {}, "503 Service Unavailable, 5 times in a row"),
         ("model.safetensors", 500, {}, "500 Internal Server Error"),
     ],
@@ -103,21 +101,23 @@ def test_a_refusal_is_named(hub, command, where, status, headers, reason):
     hub.refusals = [(where, status, headers)] * 200
     status, printed, lines = command("download", "some/model")
     assert (status, printed) == (1, "") and reason in lines[-1] and lines[-1].startswith("asr: model some/model: ")
+    assert sum(hub.waits) < 300
 
 
-@pytest.mark.parametrize("where", ["/api/", "/tree/", "config.json", "model.safetensors"])
+@pytest.mark.parametrize("where", ["/api/", "config.json", "model.safetensors"])
 @pytest.mark.parametrize("headers", [{"Retry-After": "42"}, {"RateLimit": '"api";r=0;t=42'}])
 def test_it_waits_as_long_as_it_is_told_to(hub, command, monkeypatch, where, headers):
     hub.refusals = [(where, 429, headers)] * 100
     monkeypatch.setattr(time, "sleep", lambda seconds: (hub.waits.append(seconds), hub.refusals.clear()))
-    assert command("download", "some/model")[0] == 0 and hub.waits == [pytest.approx(42, abs=1)]
+    status, _, lines = command("download", "some/model")
+    assert status == 0 and hub.waits == [pytest.approx(42, abs=1)] and any("trying again in 4" in x for x in lines)
 
 
 def test_no_network_and_a_full_disk_are_told_apart(hub, command, monkeypatch):
     def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", full)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", full)
     assert "hub cannot be written: No space left" in command("download", "some/model")[2][-1]
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
