@@ -61,7 +61,7 @@ def encode(path: Path, codec: str, has_video: bool = False) -> None:
 
 
 def check_kernels() -> None:
-    if compiler.instruction_flags() and compiler.find_compiler():
+    if compiler.instruction_flags() is not None and compiler.find_compiler():
         assert compiler.library(), "there is a compiler, but the kernels were not built"
     command("download", MODEL)
 

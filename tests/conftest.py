@@ -75,7 +75,8 @@ def real_data():
 @pytest.fixture(scope="session")
 def compiled():
     """Where the kernels could be built, it is a fault if they are not."""
-    require(compiler.instruction_flags() and compiler.find_compiler(), "AVX2 or ARM's dot product, and a C compiler")
+    is_possible = compiler.instruction_flags() is not None and compiler.find_compiler()
+    require(is_possible, "AVX2 or ARM's dot product, and a C compiler")
     assert compiler.library() is not None
 
 

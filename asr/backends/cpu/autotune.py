@@ -87,7 +87,8 @@ class KernelChoice:
 
 def choose_kernels(precision: str) -> KernelChoice:
     if precision not in _CANDIDATES:
-        return KernelChoice(precision, *[f"{precision}-fused"] * 3)
+        fused = f"{precision}-fused"
+        return KernelChoice(precision, fused, fused, fused)
     record = record_path(precision)
     with suppress(AsrError, TypeError, KeyError):
         kept = KernelChoice(**read_json(record))

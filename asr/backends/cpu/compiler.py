@@ -37,20 +37,20 @@ def machine_key() -> str:
 def instruction_flags() -> Sequence[str] | None:
     """None for a processor that has neither AVX2 nor ARM's dot product."""
     if torch.cpu.get_capabilities().get("dot"):
-        return ARM_FLAGS
+        return () if sys.platform == "darwin" else ARM_FLAGS  # there every compiler assumes it
     flags = {"AVX2": ("-march=native", "-mno-avx512f"), "AVX512": ("-march=native",)}
     return flags.get(torch.backends.cpu.get_cpu_capability())
 
 
 def find_compiler() -> list[str] | None:
+    if os.name != "posix":  # on Windows, GCC does not align its stack for these vectors, and others take other flags
+        return None
     if named := os.environ.get("CC"):
-        return shlex.split(named, posix=os.name == "posix")
+        return shlex.split(named)
     # Without Apple's developer tools, `cc` only opens a window that offers them.
     if sys.platform == "darwin" and subprocess.run(["xcode-select", "-p"], capture_output=True).returncode:
         return None
-    # GCC for Windows does not align its stack for these vectors.
-    names = ["clang"] if os.name == "nt" else ["cc", "gcc", "clang"]
-    return next(([name] for name in names if shutil.which(name)), None)
+    return next(([name] for name in ("cc", "gcc", "clang") if shutil.which(name)), None)
 
 
 def build(command: Sequence[str], out: Path) -> None:
@@ -63,8 +63,7 @@ def build(command: Sequence[str], out: Path) -> None:
 
 def load(path: Path) -> ctypes.CDLL:
     kernels = ctypes.CDLL(str(path))
-    torch_library = next(Path(torch.__file__).with_name("lib").glob("torch_cpu.dll"), torch._C.__file__)
-    kernels.lend_threads(ctypes.CDLL(str(torch_library)).torch_parallel_for)
+    kernels.lend_threads(ctypes.CDLL(torch._C.__file__).torch_parallel_for)  # found in a library that it links
     return kernels
 
 
@@ -73,7 +72,7 @@ def library() -> ctypes.CDLL | None:
     """None without the instructions, a C compiler, or a cache that can be written."""
     try:
         path = _cached() or _compiled()
-        return path and load(path)
+        return load(path) if path else None
     except (OSError, AttributeError, subprocess.SubprocessError, AsrError) as error:
         logging.getLogger("asr").info("the C kernels cannot be built, so torch's slower ones serve: %s", cause(error))
         return None

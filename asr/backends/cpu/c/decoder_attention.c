@@ -58,20 +58,20 @@ typedef struct {
     Size heads, d, width; /* of a thread's scores */
 } Step;
 
-typedef struct { Step step; const int64_t *owners; float *weights; Size count, frames; } CrossStep;
+typedef struct { Step step; const int64_t *owners; const Size *firsts; float *weights; Size frames; } CrossStep;
 
-/* A job is a query's head. That of a clip's first query also does the clip's other queries. */
+/* A job is a head, for one clip's run of queries. */
 static void cross_attend_heads(const void *task, Size thread, Size first_job, Size end) {
     const CrossStep c = *(const CrossStep *)task;
     const Step s = c.step;
     float *scores = s.scratch + thread * s.width;
     for (Size job = first_job; job < end; job++) {
-        Size first = job / s.heads, head = job % s.heads, clip = c.owners[first], used = c.frames;
-        if (first && c.owners[first - 1] == clip) continue;
+        Size run = job / s.heads, head = job % s.heads, clip = c.owners[c.firsts[run]], used = c.frames;
         const float *bias = s.bias + clip * c.frames;
         while (used > 1 && bias[used - 1] == -INFINITY) used--;
         Size cache = (clip * s.heads + head) * c.frames * s.d, padded = CEIL(used, LANES) * LANES;
-        for (Size row = job; row < c.count * s.heads && c.owners[row / s.heads] == clip; row += s.heads) {
+        for (Size query = c.firsts[run]; query < c.firsts[run + 1]; query++) {
+            Size row = query * s.heads + head;
             memcpy(scores, bias, used * sizeof(float));
             for (Size key = used; key < padded; key++) scores[key] = -INFINITY;
             add_scores(s.queries + row * s.d, s.keys + cache, c.frames, used, s.d, scores);
@@ -91,8 +91,12 @@ Size cross_attend(const float *queries, const int64_t *owners, const Half *keys,
     Size width = CEIL(frames, 16) * 16 + 16;
     float *scores = allocate(threads * width * sizeof(float), &scratch);
     if (!scores) return -1;
-    CrossStep step = {{queries, keys, values, bias, context, scores, heads, d, width}, owners, weights, count, frames};
-    share_out(cross_attend_heads, &step, count * heads, 2, threads);
+    Size firsts[count + 1], runs = 0;
+    for (Size query = 0; query < count; query++)
+        if (!query || owners[query] != owners[query - 1]) firsts[runs++] = query;
+    firsts[runs] = count;
+    CrossStep step = {{queries, keys, values, bias, context, scores, heads, d, width}, owners, firsts, weights, frames};
+    share_out(cross_attend_heads, &step, runs * heads, 1, threads);
     free(scratch);
     return 0;
 }
