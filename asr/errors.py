@@ -1,5 +1,8 @@
 """Failures that the user can mend. Each message is one line that names the input and the cause."""
 
+import os
+import shlex
+import subprocess
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -50,3 +53,8 @@ def cause(error: BaseException) -> str:
     """A library's exception as one line, without its error number and file name."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return text.strip().splitlines()[0]
+
+
+def quoted(path: object) -> str:
+    """As it is typed into this system's shell, for a message that gives a command."""
+    return subprocess.list2cmdline([str(path)]) if os.name == "nt" else shlex.quote(str(path))

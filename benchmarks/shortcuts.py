@@ -21,7 +21,6 @@ from asr.data.corpus import read_corpus
 from asr.data.utterance import Utterance
 from asr.families.whisper import shortcuts
 from asr.families.whisper.model import WhisperModel
-from asr.families.whisper.subsampling import WhisperSubsampling
 from asr.model.memory import Memory
 from asr.text.error_rates import bootstrap_interval, count_errors
 from asr.text.normalise import fold, normalise_english
@@ -94,13 +93,6 @@ class TimedEncoder:
         return self.known[key]
 
 
-def use(model: WhisperModel, chosen: shortcuts.Shortcuts) -> None:
-    stem = model.module.encoder.stem
-    thinned = WhisperSubsampling(1, stem.positions.limit, 1, chosen.thinning)
-    thinned.convolutions, thinned.positions = stem.convolutions, stem.positions
-    model._subsampling, model.shortcuts = thinned, chosen
-
-
 def errors(clips: Sequence[Clip], transcripts: Sequence[asr.Transcript]) -> np.ndarray:
     """The errors and the words [2, clips]. In Mandarin a character counts as a word."""
     counts = []
@@ -144,7 +136,7 @@ def compare(name: str, sets: dict[str, list[Clip]], candidates: Sequence[str], w
         exact, exact_seconds = transcribe(clips, True)
         expected, words = errors(clips, exact)
         for candidate in candidates:
-            use(model, CANDIDATES.get(candidate, default))
+            model.use_shortcuts(CANDIDATES.get(candidate, default))
             transcripts, seconds = transcribe(clips, False)
             found, _ = errors(clips, transcripts)
             excess = 100 * (found - expected)

@@ -24,6 +24,7 @@ class AsrDataset:
     tokenizer: Tokenizer
     prefix: Sequence[int] = ()  # between the start token and each example's text
     features: FeatureCache | None = None  # whose frames then take the place of the samples
+    least_seconds: float = 0.0  # to which the model pads every clip
 
     def label_count(self, examples: Sequence[Example]) -> int:
         return sum(len(self._transcript(example)) + 1 for example in examples)

@@ -69,10 +69,10 @@ def batch_by_duration(examples: Sequence[Example], limit_seconds: float) -> list
     return batches
 
 
-def split_evenly(examples: Sequence[Example], limit_seconds: float) -> list[Sequence[Example]]:
+def split_evenly(examples: Sequence[Example], limit_seconds: float, least: float = 0.0) -> list[Sequence[Example]]:
     """The fewest equal runs within the limit when padded: a nearly empty pass launches as much as a full one."""
     if not examples:
         return []
-    most = max(1, int(limit_seconds / max(example.seconds for example in examples)))
+    most = max(1, int(limit_seconds / max(least, *(example.seconds for example in examples))))
     runs = math.ceil(len(examples) / most)
     return [examples[run * len(examples) // runs : (run + 1) * len(examples) // runs] for run in range(runs)]

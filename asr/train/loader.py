@@ -43,7 +43,7 @@ class _ShardDataset(Dataset):
     def __getitem__(self, batch: list[Example]) -> Shard | AsrError:
         examples = self.cluster.shard(batch)
         try:
-            parts = split_evenly(examples, self.recipe.train.device_seconds)
+            parts = split_evenly(examples, self.recipe.train.device_seconds, self.data.least_seconds)
             passes = [micro_batch for part in parts for micro_batch in self._read(part)]
             for micro_batch in passes if get_worker_info() else ():
                 micro_batch.samples.share_memory_()  # if the DataLoader does this, a failure is lost and hangs the run

@@ -79,11 +79,12 @@ def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster, dev
     fingerprint = splits.fingerprint()
     cluster.on_rank_zero(lambda: folder.check(recipe, fingerprint))
     given = recipe, splits, cluster.on_rank_zero(lambda: folder.derived(recipe)), cluster
+    shortcuts = cluster.on_rank_zero(folder.shortcuts)
     torch.manual_seed(recipe.train.seed)  # so every process starts from the same weights
     if recipe.finetune.model:
-        source: ModelSource = Pretrained(*given, device)
+        source: ModelSource = Pretrained(*given, device, shortcuts)
     elif isinstance(recipe.model.frontend, PretrainedFrontend):
-        source = OnPretrainedEncoder(*given, select_backend(device))
+        source = OnPretrainedEncoder(*given, select_backend(device), shortcuts)
     else:
         source = FromScratch(*given)
     model, tokenizer = source.model, source.tokenizer
@@ -96,7 +97,7 @@ def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster, dev
     sizes = len(train.clips), sum(clip.seconds for clip in train.clips) / 3600, len(dev.clips), model.config.vocabulary
     logger.info("%d utterances (%.1f h) to train on, %d to validate with, %d pieces", *sizes)
     train, dev = source.adapt(train, dev)
-    cluster.on_rank_zero(lambda: folder.begin(recipe, fingerprint, source.derived))
+    cluster.on_rank_zero(lambda: folder.begin(recipe, fingerprint, source.derived, source.shortcuts))
     return Prepared(splits, source, model, train, dev, _sampler(recipe, train, source))
 
 

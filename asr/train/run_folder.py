@@ -68,8 +68,12 @@ class RunFolder:
         except OSError as error:
             raise AsrError(f"{self._derived(recipe)}: {cause(error)}") from error
 
-    def begin(self, recipe: Recipe, fingerprint: str, derived: bytes) -> None:
-        description = {"version": _RUN_VERSION, "recipe": asdict(recipe), "data": fingerprint}
+    def shortcuts(self) -> dict[str, Any] | None:
+        """Those that the run's starting model took, if the run has taken a step."""
+        return read_json(self.description).get("shortcuts", {}) if self.checkpoint.exists() else None
+
+    def begin(self, recipe: Recipe, fingerprint: str, derived: bytes, shortcuts: Mapping[str, Any]) -> None:
+        description = {"version": _RUN_VERSION, "recipe": asdict(recipe), "data": fingerprint, "shortcuts": shortcuts}
         write_text(self.description, json.dumps(description, indent=2) + "\n")
         with replacing(self._derived(recipe)) as scratch:
             scratch.write_bytes(derived)

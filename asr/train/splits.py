@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import math
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,7 +16,7 @@ from asr.data.hold_out import hold_out
 from asr.data.librispeech import fetch_subset
 from asr.data.long_recordings import needs_preparing
 from asr.data.utterance import Utterance, refuse
-from asr.errors import AsrError, UsageError
+from asr.errors import AsrError, UsageError, quoted
 from asr.model.network import Network
 from asr.text.tokenizer import Tokenizer
 from asr.train.recipe import DataConfig, Recipe
@@ -52,7 +51,7 @@ def read_splits(config: DataConfig, data: Path, faults: list[str]) -> Splits:
     if not data.exists():
         raise AsrError(f"{data}: no such file or folder")
     if data.is_dir() and needs_preparing(data, config.max_seconds):
-        command = f"asr prepare {shlex.quote(str(data))} --out corpus"
+        command = f"asr prepare {quoted(data)} --out corpus"
         raise UsageError(f"{data}: its recordings must first be cut into clips; run {command}, then use --data corpus")
     paths = {name: find_split(data, name) for name in (*config.train, *config.dev, *config.test)}
     missing = [name for name, path in paths.items() if path is None]

@@ -83,6 +83,11 @@ def test_a_bucket_holds_its_pass_with_little_to_spare(pass_seconds, rows, sample
     assert rows > 1 or bucket.rows == 1  # or halving could not get down to one clip
 
 
+def test_a_pass_counts_the_padding_that_the_model_adds():
+    examples = [Example((index,), 1.0, 4.0) for index in range(12)]
+    assert [len(split_evenly(examples, 60, least)) for least in (0, 30)] == [1, 6]
+
+
 @pytest.mark.parametrize("speed", [0.9, 0.97, 1.1])
 def test_speed_perturbation_equals_torchaudios(tones, speed):
     batch = tones.batch([Example((0,), speed, 0)])

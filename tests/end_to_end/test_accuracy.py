@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import asr
+from asr.backends.cpu.autotune import choose_kernels
 from asr.data.corpus import read_corpus
 from asr.text.error_rates import Errors, count_errors
 from asr.text.normalise import normalise_english
@@ -46,6 +47,7 @@ def test_parakeet_is_accurate_and_its_second_start_maps_the_same_weights(hard_sp
     asr.load("parakeet", device="cpu")
     packed = {path: path.stat().st_ino for path in users_cache.rglob("weights-*.bin")}
     recognizer = asr.load("parakeet", device="cpu")
+    assert packed or choose_kernels("auto").linear == "fp32"  # which is used just as it is stored
     assert packed == {path: path.stat().st_ino for path in users_cache.rglob("weights-*.bin")}
     assert word_error_rate(recognizer, hard_speech[::2], 500) < 5.5
     assert recognizer.transcribe(real_data / "fleurs/fleurs-de-000.ogg").language == "de"

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest import mock
 
 import pytest
 import torch
@@ -9,12 +10,18 @@ from safetensors.torch import load_file, save_file
 
 import asr
 from asr.audio.windows import cut_windows
+from asr.cluster import Cluster
 from asr.families import family_of, load_model
 from asr.families.hub import locate
 from asr.families.whisper import shortcuts
 from asr.families.whisper.shortcuts import Shortcuts
 from asr.families.whisper.subsampling import ThinningConfig
-from tests.support import sample_audio
+from asr.model.pretrained import PretrainedSubsampling
+from asr.train.pipeline import prepare
+from asr.train.recipe_files import load_recipe
+from asr.train.run_folder import RunFolder
+from asr.train.sources.pretrained import Pretrained
+from tests.support import sample_audio, toy_run
 
 TINY = Shortcuts(ThinningConfig(), ((1.0, 0.3),))
 
@@ -22,7 +29,7 @@ TINY = Shortcuts(ThinningConfig(), ((1.0, 0.3),))
 def train_elsewhere(folder):
     """As an adapter on one of the decoder's matrices would."""
     weights = {name: each.clone() for name, each in load_file(folder / "model.safetensors").items()}
-    weights["model.decoder.layers.2.encoder_attn.q_proj.weight"] += 1e-3
+    weights["model.decoder.layers.2.self_attn.v_proj.weight"] += 1e-3
     save_file(weights, folder / "model.safetensors")
 
 
@@ -69,3 +76,30 @@ def test_what_the_first_releases_stored_thins_as_it_did_in_their_training(copy):
     model, trained = load_model(copy), ThinningConfig(margin=12, tail=4, max_group=16)
     assert (model.shortcuts, model.beam_size) == (Shortcuts(trained), 3)
     assert family_of(copy).build(config).encoder.stem.thinning == trained  # as the encoder of a model trained here
+
+
+@pytest.mark.parametrize("kind", ["finetune", "encoder"])
+def test_a_run_keeps_the_thinning_that_it_began_with(copy, tmp_path, kind):
+    train_elsewhere(copy)
+    toy_run(tmp_path / "data")
+    out = RunFolder(tmp_path / "run")
+    start = ["finetune/tiny", f'finetune.model="{copy}"', "finetune.language=en", "finetune.restyle=false"]
+    if kind == "encoder":
+        start = [
+            "custom/pretrained",
+            f'model.frontend.model="{copy}"',
+            "data.feature_gigabytes=0",
+            "model.vocabulary=40",
+        ]
+    recipe = load_recipe(start[0], [*start[1:], "data.dev=[train]", "data.test=[]"])
+
+    def thinning():
+        with mock.patch.object(Pretrained, "_score"), mock.patch.object(PretrainedSubsampling, "fit"):
+            stem = prepare(recipe, tmp_path / "data", out, Cluster()).model.encoder.stem
+        out.checkpoint.touch()
+        return (stem.source.stem if kind == "encoder" else stem).thinning
+
+    assert [thinning(), thinning()] == [None, None]
+    first_release = {key: value for key, value in json.loads(out.description.read_text()).items() if key != "shortcuts"}
+    out.description.write_text(json.dumps(first_release))
+    assert [thinning(), thinning()] == [ThinningConfig(margin=12, tail=4, max_group=16)] * 2

@@ -172,6 +172,13 @@ class SpeechModel(ABC):
         """Those that fine-tuning must leave alone, beside its frontend's."""
         return ()
 
+    def training_shortcuts(self) -> dict[str, Any]:
+        """As JSON: whatever its encoder leaves out in training. A run stores it, since defaults may change."""
+        return {}
+
+    def restore_training_shortcuts(self, stored: Mapping[str, Any]) -> None:  # noqa: B027
+        """For a run that resumes. It is empty for one of the first releases."""
+
     def save(self, out: Path) -> None:
         """As a folder that its family loads. Fine-tuning ends with this."""
         self.export(out)

@@ -37,12 +37,16 @@ def read_settings(folder: Path) -> Settings:
     return settings
 
 
+def stored_thinning(stored: Mapping[str, Any]) -> ThinningConfig | None:
+    """The first releases did not store it, and always had the default."""
+    return None if (table := stored.get("thinning", {})) is None else parse(ThinningConfig, table)
+
+
 def build_transformer(settings: Settings) -> Transformer:
-    """From a model's description. In one that the first releases stored, the thinning is the default."""
-    config, thinning = model_config(settings), settings[OWN_KEY].get("thinning", {})
+    """From a model's description."""
+    config, thinning = model_config(settings), stored_thinning(settings.get(OWN_KEY) or {})
     mels, frames = astuple(parse(_Window, {field.name: settings[field.name] for field in fields(_Window)}))
     filterbank = WhisperFilterbank(mels, frames * WhisperSubsampling.stride)
-    thinning = None if thinning is None else parse(ThinningConfig, thinning)
     return Transformer(config, filterbank, WhisperSubsampling(mels, frames, config.width, thinning))
 
 

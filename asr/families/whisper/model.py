@@ -1,7 +1,9 @@
 """Whisper as a `SpeechModel`."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
@@ -21,6 +23,7 @@ from asr.families.whisper.checkpoint import (
     model_config,
     our_weights,
     read_settings,
+    stored_thinning,
 )
 from asr.families.whisper.export import save_checkpoint
 from asr.families.whisper.language import detect_language
@@ -57,7 +60,8 @@ class WhisperModel(EncoderDecoderModel):
         assert isinstance(module.encoder.stem, WhisperSubsampling)
         self._folder, self._subsampling = folder, module.encoder.stem
         self.beam_size, self.max_seconds = decoding.beam_size, self._subsampling.max_seconds
-        self.description, self.shortcuts, self.pads_every_window = settings, shortcuts, shortcuts.thinning is None
+        self.description = {**settings, OWN_KEY: {"version": OWN_VERSION, "beam_size": decoding.beam_size}}
+        self.use_shortcuts(shortcuts)
         layers = [layer for layer, _ in decoding.alignment_heads]
         # Turbo and its like lost most of their decoder, and were then trained on transcribed speech alone.
         self._is_pruned = module.config.encoder.layers >= 4 * module.config.decoder.layers
@@ -84,8 +88,6 @@ class WhisperModel(EncoderDecoderModel):
             del stored  # or the parts that were stacked would stay mapped
             shortcuts = shortcuts_for(weights, settings.get(OWN_KEY))
             beam_size = (settings.get(OWN_KEY) or {}).get("beam_size", _BEAM_SIZE)
-            thinning = shortcuts.thinning and asdict(shortcuts.thinning)
-            settings[OWN_KEY] = {"version": OWN_VERSION, "beam_size": beam_size, "thinning": thinning}
             decoding = {"beam_size": beam_size, "alignment_heads": settings.get("alignment_heads", ())}
             module = assemble(lambda: build_transformer(settings), weights, folder)
             return cls(folder, settings, module, tokenizer, parse(_Decoding, decoding), shortcuts)
@@ -93,6 +95,17 @@ class WhisperModel(EncoderDecoderModel):
             raise AsrError(f"{folder}: not a complete Whisper checkpoint: it lacks {error}") from error
         except UsageError as error:
             raise AsrError(f"{folder}: its config cannot be used: {error}") from error
+
+    def use_shortcuts(self, shortcuts: Shortcuts) -> None:
+        self._subsampling.set_thinning(shortcuts.thinning)
+        self.shortcuts, self.pads_every_window = shortcuts, shortcuts.thinning is None
+        self.description[OWN_KEY].update(self.training_shortcuts())
+
+    def training_shortcuts(self) -> dict[str, Any]:
+        return {"thinning": self.shortcuts.thinning and asdict(self.shortcuts.thinning)}
+
+    def restore_training_shortcuts(self, stored: Mapping[str, Any]) -> None:
+        self.use_shortcuts(Shortcuts(stored_thinning(stored)))
 
     def prepare(self, backend: Backend, kernels: Kernels) -> None:
         super().prepare(backend, kernels)

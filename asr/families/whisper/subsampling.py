@@ -40,9 +40,13 @@ class WhisperSubsampling(Subsampling):
         super().__init__()
         self.max_seconds = window_frames * self.stride / FRAME_RATE
         self.convolutions = nn.ModuleList([nn.Conv1d(mels, width, 3, 1, 1), nn.Conv1d(width, width, 3, 2, 1)])
-        self.positions, self.thinning = PositionTable(window_frames, width), thinning
+        self.positions = PositionTable(window_frames, width)
+        self.set_thinning(thinning)
+
+    def set_thinning(self, thinning: ThinningConfig | None) -> None:
+        self.thinning = thinning
         if thinning:
-            growing = [min(2 + index // 2, thinning.max_group) for index in range(window_frames)]
+            growing = [min(2 + index // 2, thinning.max_group) for index in range(self.positions.limit)]
             self._starts = list(accumulate([1] * thinning.margin + growing, initial=0))  # from the end of the audio
             self.register_buffer("group_starts", torch.tensor(self._starts), persistent=False)
 

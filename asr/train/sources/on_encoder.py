@@ -1,10 +1,11 @@
 """A new decoder and vocabulary on another model's encoder."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 from torch import Tensor, from_numpy
 
@@ -14,7 +15,7 @@ from asr.cluster import Cluster
 from asr.data.dataset import AsrDataset
 from asr.data.feature_cache import FeatureCache
 from asr.errors import AsrError, UsageError
-from asr.families import family_of, load_model
+from asr.families import family_of
 from asr.families.base.weights import weight_files
 from asr.families.hub import locate
 from asr.families.native.model import on_pretrained
@@ -33,11 +34,18 @@ _CLIPS_FOR_STATISTICS = 32  # thousands of frames
 
 class OnPretrainedEncoder(FromScratch):
     def __init__(
-        self, recipe: Recipe, splits: Splits, derived: bytes | None, cluster: Cluster, backend: Backend
+        self,
+        recipe: Recipe,
+        splits: Splits,
+        derived: bytes | None,
+        cluster: Cluster,
+        backend: Backend,
+        shortcuts: Mapping[str, Any] | None,
     ) -> None:
         frontend = recipe.model.frontend
         assert isinstance(frontend, PretrainedFrontend)
         self._folder, self._backend = cluster.on_rank_zero(lambda: locate(frontend.model)), backend
+        self._stored_shortcuts = shortcuts
         super().__init__(recipe, splits, derived, cluster)
         assert isinstance(self.model.encoder.stem, PretrainedSubsampling)
         self._stem, self.max_seconds = self.model.encoder.stem, self.model.encoder.stem.max_seconds
@@ -48,7 +56,7 @@ class OnPretrainedEncoder(FromScratch):
                 parameter.data = parameter.data.clone()
 
     def build(self, config: ModelConfig) -> Transformer:
-        source = load_model(self._folder)
+        source = self.load_start(self._folder, self._stored_shortcuts)
         if not (family_of(self._folder).build and isinstance(source.module, Network)):
             raise UsageError(f"{self._folder}: is {family_of(self._folder).title}, whose encoder cannot be used alone")
         self.pretrained = source.description
@@ -66,7 +74,7 @@ class OnPretrainedEncoder(FromScratch):
     def cached(self, clips: Sequence[Played]) -> FeatureCache:
         """The cache, once it holds the frozen layers' output for these clips."""
         files = [file_identity(path) for path in weight_files(self._folder)]
-        identity = files, self.pretrained, self._stem.frozen_layers
+        identity = files, self.shortcuts, self._stem.frozen_layers
         cache = FeatureCache(cache_folder() / "features", repr(identity), self._stem.stride * HOP_SAMPLES)
         clips = list({cache.path(*each): each for each in clips}.values())  # a clip may be in two splits
         reserve(cache, clips, self._stem.channels, self._recipe.data.feature_gigabytes)

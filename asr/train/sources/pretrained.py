@@ -4,7 +4,7 @@ import json
 import logging
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -47,11 +47,19 @@ logger = logging.getLogger(__name__)
 
 
 class Pretrained(ModelSource):
-    def __init__(self, recipe: Recipe, splits: Splits, derived: bytes | None, cluster: Cluster, device: str) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        splits: Splits,
+        derived: bytes | None,
+        cluster: Cluster,
+        device: str,
+        shortcuts: Mapping[str, Any] | None,
+    ) -> None:
         self._recipe, self._splits, self._cluster, self._device = recipe, splits, cluster, device
         self.derived, config = derived or b"", recipe.finetune
         self._source = cluster.on_rank_zero(lambda: locate(config.model))
-        tuned = load_model(self._source)
+        tuned = self.load_start(self._source, shortcuts)
         if not (tuned.capabilities.fine_tunes and isinstance(tuned.module, Network)):
             raise UsageError(f"{config.model}: is {family_of(self._source).title}, which cannot be fine-tuned")
         self._tuned, self.model = tuned, tuned.module.float()
@@ -106,7 +114,9 @@ class Pretrained(ModelSource):
                 for clip in data.clips
             )
             tokens = [new if 0 < len(new) <= room else old for new, old in zip(styled, data.tokens, strict=True)]
-            return replace(data, tokens=tokens, prefix=prefix)
+            return replace(
+                data, tokens=tokens, prefix=prefix, least_seconds=self.max_seconds * self._tuned.pads_every_window
+            )
 
         return relabelled(train), relabelled(dev)
 

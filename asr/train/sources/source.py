@@ -2,11 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from asr.data.dataset import AsrDataset
 from asr.data.sampler import BucketingSampler
+from asr.families import load_model
+from asr.families.base.model import SpeechModel
 from asr.model.network import Network
 from asr.text.tokenizer import Tokenizer
 from asr.train.validation import Validator
@@ -18,6 +21,15 @@ class ModelSource(ABC):
     derived: bytes  # whatever it worked out from the data, which a resumed run gets back
     language: str | None = None  # to score in
     max_seconds = math.inf  # of audio that the model can take at once
+    shortcuts: Mapping[str, Any] = {}  # that its starting model takes, if it has one
+
+    def load_start(self, folder: Path, shortcuts: Mapping[str, Any] | None) -> SpeechModel:
+        """A run that resumes keeps the `shortcuts` that it began with."""
+        model = load_model(folder)
+        if shortcuts is not None:
+            model.restore_training_shortcuts(shortcuts)
+        self.shortcuts = model.training_shortcuts()
+        return model
 
     @abstractmethod
     def text(self, transcript: str) -> str:
