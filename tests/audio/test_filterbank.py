@@ -1,7 +1,6 @@
 import librosa
 import pytest
 import torch
-import torchaudio
 from torch.testing import assert_close
 
 from asr.audio.filterbank import mel_filters
@@ -15,12 +14,10 @@ def test_the_filters_are_librosas(bins):
     assert_close(mel_filters(bins), torch.from_numpy(librosa.filters.mel(sr=16000, n_fft=400, n_mels=bins)))
 
 
-def test_features_are_torchaudios_normalised_by_the_training_set():
+def test_features_are_librosas_normalised_by_the_training_set():
     audio, filterbank = torch.from_numpy(sample_audio()[5000:50000]), NormalisedFilterbank(80)
-    theirs = torchaudio.transforms.MelSpectrogram(
-        hop_length=160, n_mels=80, pad_mode="constant", norm="slaney", mel_scale="slaney"
-    )
-    expected = (theirs(audio) + 1e-9).log()
+    theirs = librosa.feature.melspectrogram(y=audio.numpy(), sr=16000, n_fft=400, hop_length=160, n_mels=80)
+    expected = (torch.from_numpy(theirs) + 1e-9).log()
     filterbank.fit([audio])
     features, frames = filterbank(audio[None], torch.tensor([len(audio)]))
     assert frames.item() == expected.shape[1]

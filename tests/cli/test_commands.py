@@ -106,7 +106,7 @@ def test_a_wheel_transcribes_a_pipe_offline_and_finds_its_recipes(tiny, no_netwo
         "import sys, asr; from asr.cli.main import main; from asr.train.recipe_files import load_recipe\n"
         "assert asr.__file__.startswith(sys.argv[1]); load_recipe('librispeech/960h')\n"
         "assert main(['transcribe', '-', '--model', 'tiny']) == 0\n"
-        "assert not {'transformers', 'torchaudio', 'librosa', 'silero_vad'} & sys.modules.keys()"
+        "assert not {'transformers', 'librosa', 'silero_vad'} & sys.modules.keys()"
     )
     with (tmp_path / "site/asr/sample.flac").open("rb") as audio:
         result = run_alone("-c", script, tmp_path, cwd=tmp_path / "site", env=no_network, stdin=audio)

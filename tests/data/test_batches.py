@@ -1,16 +1,17 @@
+import math
 from itertools import islice
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torchaudio.functional import resample
 
 from asr.data.augment import Augmenter
 from asr.data.augment_config import AugmentConfig
 from asr.data.buckets import Buckets
 from asr.data.clips import Clip
 from asr.data.dataset import AsrDataset
+from asr.data.resampler import Resampler
 from asr.data.sampler import BucketingSampler, Example, split_evenly
 from asr.families.native.tokenizer import PieceTokenizer
 
@@ -89,7 +90,15 @@ def test_a_pass_counts_the_padding_that_the_model_adds():
 
 
 @pytest.mark.parametrize("speed", [0.9, 0.97, 1.1])
-def test_speed_perturbation_equals_torchaudios(tones, speed):
+def test_speed_perturbation_plays_a_tone_at_that_speed(tones, speed):
     batch = tones.batch([Example((0,), speed, 0)])
-    played = Augmenter(AugmentConfig(speeds=(speed,), gain_db=0)).waveforms(batch)
-    torch.testing.assert_close(played.samples, resample(batch.samples, round(100 * speed), 100), atol=1e-4, rtol=0)
+    (played,) = Augmenter(AugmentConfig(speeds=(speed,), gain_db=0)).waveforms(batch).samples
+    expected = (torch.arange(math.ceil(16000 / speed)) * speed * 2 * torch.pi * 400 / 16000).sin()
+    torch.testing.assert_close(played[20:-20], expected[20:-20], atol=2e-3, rtol=0)
+
+
+def test_speeding_up_filters_out_what_would_be_aliased():
+    def level(hertz):
+        return float(Resampler(130, 100)((torch.arange(16000) * 2 * torch.pi * hertz / 16000).sin()[None]).std())
+
+    assert level(4000) == pytest.approx(0.5**0.5, rel=0.01) and level(7800) < 0.02

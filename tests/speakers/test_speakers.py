@@ -6,11 +6,11 @@ import threading
 from functools import partial
 from itertools import groupby
 
+import kaldi_native_fbank
 import numpy as np
 import pytest
 import soundfile
 import torch
-from torchaudio.compliance import kaldi
 
 from asr.audio.recording import Recording
 from asr.backends.cpu.backend import CpuBackend
@@ -27,6 +27,14 @@ def order(transcript):
     return [speaker for speaker, _ in groupby(segment.speaker for segment in transcript.segments)]
 
 
+def kaldi_features(samples):
+    options = kaldi_native_fbank.FbankOptions()
+    options.frame_opts.dither, options.mel_opts.num_bins = 0, 80
+    fbank = kaldi_native_fbank.OnlineFbank(options)
+    fbank.accept_waveform(16000, samples.tolist())
+    return torch.from_numpy(np.stack([fbank.get_frame(index) for index in range(fbank.num_frames_ready)]))
+
+
 def embedded(encoder, samples):
     frames = encoder(samples)
     return encoder.embed(frames, torch.ones(1, 1, frames.shape[1], dtype=torch.bool))[0, 0]
@@ -39,7 +47,7 @@ def test_embeddings_match_the_reference_in_every_precision(speaker_model, monkey
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     theirs, samples = module.CAMPPlus(feat_dim=80, embedding_size=192).eval(), torch.from_numpy(sample_audio())[None]
     theirs.load_state_dict(torch.load(speaker_model, "cpu", weights_only=True))
-    features = kaldi.fbank(samples, num_mel_bins=80)
+    features = kaldi_features(sample_audio())
     expected, ours = (
         theirs((features - features.mean(0))[None])[0],
         embedded(load_speaker_encoder(speaker_model), samples),

@@ -107,6 +107,7 @@ class Pretrained(ModelSource):
         self.derived = json.dumps(start, indent=1).encode()
         prefix = self.tokenizer.prompt(self.language, "transcribe", "")[1:]
         room = token_limit(self.model, self.tokenizer)
+        least = self.max_seconds if self._tuned.pads_every_window else 0.0
 
         def relabelled(data: AsrDataset) -> AsrDataset:
             styled = (
@@ -114,9 +115,7 @@ class Pretrained(ModelSource):
                 for clip in data.clips
             )
             tokens = [new if 0 < len(new) <= room else old for new, old in zip(styled, data.tokens, strict=True)]
-            return replace(
-                data, tokens=tokens, prefix=prefix, least_seconds=self.max_seconds * self._tuned.pads_every_window
-            )
+            return replace(data, tokens=tokens, prefix=prefix, least_seconds=least)
 
         return relabelled(train), relabelled(dev)
 
