@@ -12,8 +12,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def tune_process() -> None:
-    # Collecting torch's objects one by one, only to exit, takes half a second.
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     # By default glibc hands each large tensor back to the system, and the next one faults every page in again.
     if sys.platform == "linux":
         with suppress(OSError, AttributeError):
@@ -21,6 +20,14 @@ def tune_process() -> None:
             libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
             libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
             libc.mallopt(_M_ARENA_MAX, 1)  # so that what one thread frees, another can use
+
+
+def _skip_last_collection() -> None:
+    """Collecting torch's objects, only to exit, takes half a second. But Triton prints each of its own that is left."""
+    if "triton" in sys.modules:
+        gc.unfreeze()
+    else:
+        gc.freeze()
 
 
 def limit_kernel_caches() -> None:

@@ -56,7 +56,7 @@ def test_the_pages_training_data_trains(command, serve, talk, tmp_path):  # noqa
     archive = zipfile.ZipFile(io.BytesIO(answer.content))
     archive.extractall(data := tmp_path / "my-speech")
     status, printed, _ = command("train", "finetune/tiny", "--data", data, "--out", tmp_path / "run", "--max-steps", 2)
-    assert status == 0 and "dev, after:  WER" in printed
+    assert status == 0 and "held-out, after:  WER" in printed
     status, printed, _ = command("eval", data, "--model", tmp_path / "run", "--json")
     score = json.loads(printed)
     assert status == 0 and score["utterances"] == len(archive.namelist()) - 1 > 3 and score["wer"] < 0.2
