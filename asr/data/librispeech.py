@@ -50,7 +50,8 @@ def _published_checksum(base: str, file_name: str) -> str:
     url = f"{base}/md5sum.txt"
     with tempfile.TemporaryDirectory() as folder:
         download(url, path := Path(folder, "listing"))
-        listing = path.read_text(errors="replace")
+        with path.open("rb") as file:
+            listing = file.read(2**20).decode(errors="replace")
     if not (match := re.search(rf"^([0-9a-f]{{32}})\s+\*?{re.escape(file_name)}\s*$", listing, re.MULTILINE)):
         raise AsrError(f"{url}: lists no checksum for {file_name}")
     return match[1]
