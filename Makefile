@@ -62,11 +62,11 @@ arm-tools:
 	npm install --prefix .venv --no-save --no-package-lock --no-audit --no-fund typescript@5.9 prettier@3.6 dockerfile-utils@0.16 >&2
 	@touch $@
 
-benchmark: .venv/installed-benchmark
-	$(BIN)/python -m benchmarks.speed "$(DATA)" $(ARGS)
+benchmark: .venv/installed-benchmark .venv/speaker-weights
+	$(BIN)/python -m benchmarks speed --data "$(DATA)" $(ARGS)
 
-cuda-kit: .venv/installed
-	@$(BIN)/python -m benchmarks.cuda_kit.build "$(DATA)"
+cuda-kit: .venv/installed-test
+	@$(BIN)/python -m benchmarks.kit "$(DATA)"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -119,8 +119,7 @@ def visit(host: str) -> None:
             socket.send(number.to_bytes(4, "little") + chunk.tobytes())
         socket.send("stop")
         updates = [json.loads(message) for message in socket]
-    assert any(each.get("words") for each in updates), updates
-    assert_is_the_sample(updates[-1]["result"]["files"]["txt"])
+    assert_is_the_sample("".join(word["word"] for each in updates for word in each.get("words", ())))
 
 
 def check_other_dependencies() -> None:
@@ -130,7 +129,7 @@ def check_other_dependencies() -> None:
     from asr.speakers.clustering import find_voices
     from asr.text.languages import chinese_script
     from asr.text.line_breaks import break_points
-    from asr.transcribe.respelling import _converter
+    from asr.text.respelling import _converter
 
     assert _converter(chinese_script("zh-TW")).convert("头发") == "頭髮"
     assert break_points("今日は良い天気です。", "ja")

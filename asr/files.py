@@ -15,11 +15,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
+
 from asr.errors import AsrError, UsageError, cause
 
 MAX_TEXT_BYTES = 2**31
 _MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
-_SCRATCH = re.compile(r"\.[0-9a-f]{16}(?:-([0-9a-f]{8})-(\d{1,9}))?(?:\.\w+)?\.partial")
+_SCRATCH = re.compile(r"\.[0-9a-f]{16}-([0-9a-f]{8})-(\d{1,9})(?:\.\w+)?\.partial")
 _STALE_SECONDS = 3600
 _AUDIO_EXTENSIONS = frozenset(
     "3gp aac ac3 aif aifc aiff amr ape au avi caf flac flv m2ts m4a m4b m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts "  # noqa: SIM905
@@ -115,7 +117,7 @@ def check_writable(folder: Path) -> None:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "lockstep"
+    return user_cache_path("lockstep", appauthor=False)
 
 
 def file_identity(path: Path | str) -> tuple[str, int, int, int]:

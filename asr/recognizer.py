@@ -1,6 +1,7 @@
 """The public entry: a loaded model that turns audio into transcripts."""
 
 import logging
+import math
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -18,9 +19,9 @@ from asr.families.base.model import SpeechModel
 from asr.families.hub import locate
 from asr.streaming.stream import Stream
 from asr.text.scripts import written_words
-from asr.transcribe.batching import EAGER, BatchingConfig, BatchTranscriber
-from asr.transcribe.options import PRECISIONS, Callbacks, check_device, options_from
-from asr.transcribe.transcript import Segment, Transcript
+from asr.transcribe.options import PRECISIONS, check_device, options_from
+from asr.transcribe.schedule import Schedule
+from asr.transcript import Segment, Transcript
 
 
 class Recognizer:
@@ -54,10 +55,8 @@ class Recognizer:
         if isinstance(audios, str | os.PathLike):
             raise UsageError("transcribe_many takes a list of inputs; for a single one, use transcribe")
         request, results = _Request(audios, options), []
-        config = EAGER if request.is_watched else BatchingConfig()
-        for result in BatchTranscriber(self._model, request.options, request.callbacks, config).transcribe(
-            request.recordings
-        ):
+        schedule = Schedule(self._model, request.options, request.advance, math.inf if request.is_watched else 0)
+        for result in schedule.transcribe(request.recordings):
             if isinstance(result, AsrError) and not return_errors:
                 raise result
             results.append(result)
@@ -69,7 +68,7 @@ class Recognizer:
         request = _Request([audio if rate is None else (audio, rate)], options)
         if request.options.n_best:
             raise UsageError("alternatives are of the whole transcript, so they need transcribe")
-        return request.segments(BatchTranscriber(self._model, request.options, request.callbacks, EAGER))
+        return request.segments(Schedule(self._model, request.options, request.advance, eager_up_to=math.inf))
 
     def align(self, audio: Audio, text: str, **options: Any) -> Transcript:
         """Time `text` to a path, a file object or `(samples, rate)`. See the result's `disagreements` too.
@@ -82,7 +81,7 @@ class Recognizer:
             raise UsageError("a text that is aligned has no alternatives")
         keep_lines, request = options.pop("keep_lines", False), _Request([audio], options)
         (recording,), written = request.recordings, written_words(text)
-        transcript = align(self._model, request.options, recording, written, request.callbacks, keep_lines).transcript
+        transcript = align(self._model, request.options, recording, written, request.advance, keep_lines).transcript
         request.finish()
         return transcript
 
@@ -102,18 +101,18 @@ class _Request:
 
     def __init__(self, audios: Iterable[Audio], given: dict[str, Any]) -> None:
         self._report, self._done, self._total = given.pop("on_progress", None), 0.0, 0.0
-        self.options, self.callbacks, self.is_watched = options_from(given), Callbacks(), self._report is not None
+        self.options, self.is_watched = options_from(given), self._report is not None
         self.recordings: Iterable[Recording] = (Recording(each, track=self.options.audio_track) for each in audios)
         if self.is_watched:
             if not callable(self._report):
                 raise UsageError("on_progress must be a function, which is given the share that is done")
-            self.recordings, self.callbacks = list(self.recordings), Callbacks(self._advance)
+            self.recordings = list(self.recordings)
             for recording in self.recordings:
                 with suppress(AsrError):  # reported when its turn comes
                     self._total += recording.seconds()
 
-    def segments(self, transcriber: BatchTranscriber) -> Iterator[Segment]:
-        for event in transcriber.events(self.recordings):
+    def segments(self, schedule: Schedule) -> Iterator[Segment]:
+        for event in schedule.events(self.recordings):
             if isinstance(event, AsrError):
                 raise event
             if isinstance(event, Segment):
@@ -126,7 +125,7 @@ class _Request:
         if self.is_watched:
             self._report(1.0)
 
-    def _advance(self, seconds: float) -> None:
+    def advance(self, seconds: float) -> None:
         self._done += seconds
         if seconds and self._done < self._total:
             self._report(self._done / self._total)

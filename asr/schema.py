@@ -1,94 +1,91 @@
-"""Builds nested frozen dataclasses from JSON or TOML tables, refusing unknown keys and bad values."""
+"""Builds nested frozen dataclasses from JSON or TOML tables, with pydantic, and puts its first error in one line."""
 
-import math
-from dataclasses import MISSING, dataclass, fields, is_dataclass
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from collections.abc import Callable, Iterator
+from dataclasses import is_dataclass
+from functools import cache
+from typing import Annotated, Any, TypeVar, get_args, get_type_hints
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Discriminator, Strict, TypeAdapter, ValidationError
 
 from asr.errors import UsageError, suggestion
 
 T = TypeVar("T")
+_EXPECTED = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a number",
+    "string": "text",
+    "tuple": "a list",
+    "dataclass": "a table",
+}  # by the first word of pydantic's type of error
 
 
-@dataclass(frozen=True)
-class Range:
-    holds: Any  # a predicate on the value
-    description: str
+def must_be(holds: Callable[[Any], object], description: str) -> AfterValidator:
+    def check(value: T) -> T:
+        if not holds(value):
+            raise ValueError(description)
+        return value
+
+    return AfterValidator(check)
 
 
-Count = Annotated[int, Range(lambda value: value >= 1, "at least 1")]
-Natural = Annotated[int, Range(lambda value: value >= 0, "0 or more")]
-Positive = Annotated[float, Range(lambda value: value > 0, "above 0")]
-Weight = Annotated[float, Range(lambda value: value >= 0, "0 or more")]
-Fraction = Annotated[float, Range(lambda value: 0 <= value <= 1, "from 0 to 1")]
-Probability = Annotated[float, Range(lambda value: 0 <= value < 1, "at least 0 and below 1")]
+def by_kind(default: Any) -> tuple[Discriminator, BeforeValidator]:
+    """For a union of variants that is told apart by `kind`. A bare name stands for one with default settings."""
 
-_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+    def with_kind(value: Any) -> Any:
+        return {"kind": default.kind} | value if isinstance(value, dict) else {"kind": value}
+
+    return Discriminator("kind"), BeforeValidator(with_kind)
+
+
+Integer = Annotated[int, Strict()]  # so that `true` is not taken for 1
+Number = Annotated[float, Strict()]
+Count = Annotated[Integer, must_be(lambda value: value >= 1, "at least 1")]
+Natural = Annotated[Integer, must_be(lambda value: value >= 0, "0 or more")]
+Positive = Annotated[Number, must_be(lambda value: value > 0, "above 0")]
+Weight = Annotated[Number, must_be(lambda value: value >= 0, "0 or more")]
+Fraction = Annotated[Number, must_be(lambda value: 0 <= value <= 1, "from 0 to 1")]
+Probability = Annotated[Number, must_be(lambda value: 0 <= value < 1, "at least 0 and below 1")]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)]
 
 
 def parse(kind: type[T], table: Any, key: str = "") -> T:
-    """A `kind` from `table`. A union of dataclasses is told apart by each member's `kind` field."""
-    if not isinstance(table, dict):
-        raise UsageError(f"{key} must be a table, not {table!r}")
-    prefix = f"{key}." if key else ""
-    hints = get_type_hints(kind, include_extras=True)
-    for name in table.keys() - hints.keys():
-        nearest = suggestion(prefix + name, _keys(kind, prefix)) or f" (valid here: {', '.join(hints)})"
-        raise UsageError(f"unknown key {prefix}{name}{nearest}")
-    values = {}
-    for field in fields(kind):  # type: ignore[arg-type]
-        if field.name in table:
-            values[field.name] = _value(hints[field.name], table[field.name], prefix + field.name)
-        elif field.default is MISSING:
-            raise UsageError(f"{prefix}{field.name} is missing")
-    return kind(**values)
+    """`key` says where the `table` lies, for the message."""
+    try:
+        return _adapter(kind).validate_python([table])[0]  # type: ignore[arg-type]
+    except ValidationError as failure:
+        error, names = failure.errors()[0], dict(_keys(kind))
+    path = ""
+    for part in error["loc"][1:]:
+        is_variant = (
+            names.get(path.lstrip(".")) and f"{path}.{part}".lstrip(".") not in names and part != error["loc"][-1]
+        )
+        path += "" if is_variant else f"[{part}]" if isinstance(part, int) else f".{part}"
+    where, value, context = (key + path).lstrip("."), error["input"], error.get("ctx", {})
+    if error["type"] == "missing":
+        raise UsageError(f"{where} is missing")
+    if error["type"] == "unexpected_keyword_argument":
+        siblings = [name.rpartition(".")[2] for name in names if name.rpartition(".")[0] == where.rpartition(".")[0]]
+        raise UsageError(
+            f"unknown key {where}{suggestion(where, names) or ' (valid here: ' + ', '.join(siblings) + ')'}"
+        )
+    if listed := context.get("expected_tags") or context.get("expected"):
+        value, choices = context.get("tag", value), listed.split("'")[1::2]
+        raise UsageError(f"{where} must be one of {', '.join(choices)}, not {value!r}{suggestion(str(value), choices)}")
+    expected = context.get("error") or _EXPECTED.get(error["type"].partition("_")[0])
+    raise UsageError(f"{where} must be {expected}, not {value!r}" if expected else f"{where}: {error['msg']}")
 
 
-def _keys(kind: Any, prefix: str) -> list[str]:
-    hints = get_type_hints(kind).items()
-    nested = [key for name, hint in hints if is_dataclass(hint) for key in _keys(hint, f"{prefix}{name}.")]
-    return [prefix + name for name, _ in hints] + nested
+@cache
+def _adapter(kind: Any) -> TypeAdapter:
+    """In a list, since only then do plain dataclasses take these settings."""
+    return TypeAdapter(list[kind], config=ConfigDict(extra="forbid", allow_inf_nan=False))
 
 
-def _value(hint: Any, value: Any, key: str) -> Any:
-    origin, arguments = get_origin(hint), get_args(hint)
-    if origin is Annotated:
-        value = _value(arguments[0], value, key)
-        if not arguments[1].holds(value):
-            raise UsageError(f"{key} must be {arguments[1].description}, not {value!r}")
-        return value
-    if origin is Literal:
-        return _choice(value, arguments, key)
-    if origin in (Union, UnionType):
-        members = [member for member in arguments if member is not NoneType]
-        if value is None and NoneType in arguments:
-            return None
-        return _value(members[0], value, key) if len(members) == 1 else _variant(members, value, key)
-    if origin is tuple:
-        if isinstance(value, str) and arguments[0] is str:
-            value = value.split(",")
-        if not isinstance(value, list | tuple):
-            raise UsageError(f"{key} must be a list, not {value!r}")
-        if arguments[-1] is not Ellipsis and len(value) != len(arguments):
-            raise UsageError(f"{key} must have {len(arguments)} items, not {len(value)}")
-        return tuple(_value(arguments[0], item, f"{key}[{index}]") for index, item in enumerate(value))
-    if isinstance(hint, type) and is_dataclass(hint):
-        return _variant([hint], value, key) if hasattr(hint, "kind") else parse(hint, value, key)
-    if hint is float and type(value) is int:
-        return float(value)
-    if type(value) is not hint or (hint is float and not math.isfinite(value)):
-        raise UsageError(f"{key} must be {_TYPE_NAMES[hint]}, not {value!r}")
-    return value
-
-
-def _choice(value: Any, choices: tuple[str, ...], key: str) -> str:
-    if value not in choices:
-        raise UsageError(f"{key} must be one of {', '.join(choices)}, not {value!r}{suggestion(str(value), choices)}")
-    return value
-
-
-def _variant(members: list[Any], value: Any, key: str) -> Any:
-    """The first member is the default, and a bare name stands for that variant with its default settings."""
-    by_kind = {member.kind: member for member in members}
-    table = value if isinstance(value, dict) else {"kind": value}
-    return parse(by_kind[_choice(table.get("kind", members[0].kind), tuple(by_kind), f"{key}.kind")], table, key)
+def _keys(kind: Any, prefix: str = "") -> Iterator[tuple[str, bool]]:
+    """Every key below `kind`, and whether it picks a variant."""
+    for name, hint in get_type_hints(kind).items():
+        yield prefix + name, len(variants := [each for each in (hint, *get_args(hint)) if is_dataclass(each)]) > 1
+        for variant in variants:
+            yield from _keys(variant, f"{prefix}{name}.")

@@ -1,1 +1,1 @@
-"""The scripts behind every published figure. Run each from the checkout, as `python -m benchmarks.NAME`."""
+"""Every figure in the manual. Run `python -m benchmarks --help`."""

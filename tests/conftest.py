@@ -15,7 +15,9 @@ from asr.backends.cpu import compiler
 from asr.backends.cpu.autotune import KernelChoice, record_path
 from asr.cli.main import main
 from asr.files import write_text
-from tests.support import require
+from tests.support import in_turns, readers_of, require, speaker_weights
+
+os.environ["NUMBA_DISABLE_JIT"] = "1"  # librosa would compile for half a minute, and the tests use none of that
 
 with suppress(ModuleNotFoundError):  # an offline node may lack it, and the CUDA tests do not use it
     from hypothesis import settings
@@ -100,8 +102,6 @@ def command(capsys):
 
 @pytest.fixture(scope="session")
 def speaker_model():
-    from benchmarks.speakers import speaker_weights
-
     require(path := speaker_weights(), "CAM++'s weights, which `make test` installs")
     return path
 
@@ -109,12 +109,10 @@ def speaker_model():
 @pytest.fixture(scope="session")
 def dialogue(real_data, tmp_path_factory):
     """Two readers, a man and a woman, with two turns each: the file, and the true turns."""
-    from benchmarks.speakers import joined, readers_of
-
     readers = {each[0].speaker: each for each in readers_of(real_data / "librispeech/dev-clean")}
     first, second = (
         [each for each in readers[name] if 3 < each.recording().declared_seconds() < 8] for name in ("2428", "3536")
     )
-    parts, turns = zip(*joined([first[0], second[0], first[1], second[1]]), strict=True)
+    parts, turns = zip(*in_turns([first[0], second[0], first[1], second[1]]), strict=True)
     soundfile.write(path := tmp_path_factory.mktemp("dialogue") / "dialogue.flac", np.concatenate(parts), 16000)
     return path, turns

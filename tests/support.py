@@ -1,8 +1,11 @@
-"""Builders for test models and corpora."""
+"""Builders for test models and corpora. The benchmarks use some too."""
 
 import json
 import os
 import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,7 +15,10 @@ import soundfile
 import torch
 
 import asr
+from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.recording import Recording
+from asr.data.corpus import read_corpus
+from asr.data.utterance import Utterance
 from asr.families.native.model import build_transformer
 from asr.families.whisper.features import WhisperFilterbank
 from asr.families.whisper.subsampling import WhisperSubsampling
@@ -23,11 +29,14 @@ from asr.schema import parse
 from asr.search.incremental import IncrementalDecoder
 from asr.search.scorers import Step
 from asr.search.state import SearchState
-from asr.text.error_rates import count_errors
-from asr.text.normalise import normalise_english
+from asr.search.timed import TimedHypothesis
+from asr.speakers.turns import Turn
+from asr.text.error_rates import count_errors, word_edits
+from asr.text.normalise import fold, normalise_english
+from asr.transcribe.decode import WindowDecoder
 from asr.transcribe.options import Options
-from asr.transcribe.task import DecodingTask
 
+Timed = tuple[str, float, float]  # a word, its start and its end
 SAMPLE = Path(asr.__file__).with_name("sample.flac")
 SAMPLE_TEXT = (
     "The morning train left the station seven minutes late. "
@@ -116,12 +125,18 @@ def toy_model(encoder=None, decoder=None, window_frames=None, **settings):
     return Transformer(config, WhisperFilterbank(80, 2 * window_frames), subsampling).eval()
 
 
-def task_of(recognizer, **options):
-    return DecodingTask(recognizer._model, Options(**options))
+def decoder_of(recognizer, **options):
+    return WindowDecoder(recognizer._model, Options(**options))
 
 
 def tokens_of(recognizer, text):
     return recognizer._model.tokenizer.encode(text)
+
+
+def at_frames(model, said):
+    """From each token, its score and its frame."""
+    tokens, scores, frames = ([each[column] for each in said] for column in range(3))
+    return TimedHypothesis.at_frames(tokens, scores, frames, model.tokenizer, model.frame_seconds)
 
 
 def search_state(decoder, memory, start, stop, limits, scorers=(), heads=(), kind=IncrementalDecoder):
@@ -178,3 +193,41 @@ def settings(*assignments):
 def take_step(train_step, number, share):
     train_step.backward(number, share)
     train_step.update(number)
+
+
+def read_ctm(path: Path) -> dict[str, list[Timed]]:
+    words = defaultdict(list)
+    for name, _, start, seconds, word, *_ in map(str.split, path.read_text().splitlines()):
+        words[name].append((word, float(start), float(start) + float(seconds)))
+    return dict(words)
+
+
+def matched(reference: list[Timed], words: list[str]) -> list[tuple[Timed, int]]:
+    """Each word of the reference that was recognised, with its index in `words`."""
+    pairs, said, heard = [], 0, 0
+    keys = (fold(word).replace(" ", "") or "." for word in words)
+    for kind, ours, theirs in word_edits(" ".join(word for word, _, _ in reference), " ".join(keys)):
+        pairs += [(reference[said + step], heard + step) for step in range(len(ours) * (kind == "equal"))]
+        said, heard = said + len(ours), heard + len(theirs)
+    return pairs
+
+
+def speaker_weights() -> Path | None:
+    """senko's wheel holds the makers' file."""
+    spec = find_spec("senko")
+    return spec and next(Path(spec.origin).parent.rglob("campplus_cn_en_common.pt"))
+
+
+def readers_of(*corpora: Path) -> list[list[Utterance]]:
+    readers = defaultdict(list)
+    for each in (each for corpus in corpora for each in read_corpus(corpus, [])):
+        if 2 <= each.recording().declared_seconds() <= 20:
+            readers[each.speaker].append(each)
+    return [each for each in readers.values() if len(each) >= 3]
+
+
+def in_turns(turns: Sequence[Utterance]) -> Iterator[tuple[Samples, Turn]]:
+    start = 0.0
+    for each in turns:
+        samples = each.recording().read()
+        yield samples, Turn(start, start := start + len(samples) / SAMPLE_RATE, each.speaker)

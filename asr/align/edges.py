@@ -6,7 +6,6 @@ tokens put it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,20 +15,14 @@ from asr.align.pauses import Span
 from asr.align.timing import EdgeFit, TokenTimes
 from asr.align.words import WordTokens
 
-
-@dataclass(frozen=True)
-class EdgeConfig:
-    pause_cost: float = 3.0  # nats for each pause, so that a stop consonant's closure is not taken for one
-    min_pause_hops: int = 2
-    min_word_hops: int = 2  # a letter takes at least one
-    max_letters: int = 10  # of a token, that count; the fits have seen few longer tokens
-    max_reach: float = 0.5  # seconds from a token's peak; if the next token starts later, a pause lies between
-    # Seconds that a word may spread beyond where its tokens put it. Further off is laughter, or speech with no words.
-    max_spread: float = 0.5
-    spread_cost: float = 1e3  # nats for each second beyond that, which is more than any letter gains
-
-
-_CONFIG = EdgeConfig()
+_PAUSE_COST = 3.0  # nats for each pause, so that a stop consonant's closure is not taken for one
+_MIN_PAUSE_HOPS = 2
+_MIN_WORD_HOPS = 2  # a letter takes at least one
+_MAX_LETTERS = 10  # of a token, that count; the fits have seen few longer tokens
+_MAX_REACH = 0.5  # seconds from a token's peak; if the next token starts later, a pause lies between
+# Seconds that a word may spread beyond where its tokens put it. Further off is laughter, or speech with no words.
+_MAX_SPREAD = 0.5
+_SPREAD_COST = 1e3  # nats for each second beyond that, which is more than any letter gains
 
 
 def word_times(words: Sequence[WordTokens], pieces: Sequence[bytes], times: TokenTimes, sums: Scores) -> list[Span]:
@@ -37,7 +30,7 @@ def word_times(words: Sequence[WordTokens], pieces: Sequence[bytes], times: Toke
     if not words:
         return []
     spellings = [letter_classes(word.text) or [ANY_SOUND] for word in words]
-    spellings = [letters + letters[-1:] * (_CONFIG.min_word_hops - len(letters)) for letters in spellings]
+    spellings = [letters + letters[-1:] * (_MIN_WORD_HOPS - len(letters)) for letters in spellings]
     layout = _best_layout(spellings, _expected_edges(words, pieces, times), times.fit, sums)
     return [(start * HOP_SECONDS, end * HOP_SECONDS) for start, end in layout]
 
@@ -73,8 +66,8 @@ def _expected_edges(words: Sequence[WordTokens], pieces: Sequence[bytes], times:
     first, last = np.array([(tokens[0], tokens[-1]) for tokens in spoken]).T
     following = np.append(first[1:], last[-1])
     # A written word that the tokenizer cannot spell has no tokens, and may stand after the last one.
-    peaks, letters = np.append(times.peaks, times.starts[-1]), np.minimum([*counts, 0], _CONFIG.max_letters)
-    reach = np.clip(np.append(times.starts[1:], times.starts[-1]) - peaks, 0, _CONFIG.max_reach)[last]
+    peaks, letters = np.append(times.peaks, times.starts[-1]), np.minimum([*counts, 0], _MAX_LETTERS)
+    reach = np.clip(np.append(times.starts[1:], times.starts[-1]) - peaks, 0, _MAX_REACH)[last]
     fit, peak = times.fit, peaks[last]
     starts = peaks[first] + fit.start_offset + fit.start_per_letter * letters[first]
     ends = peak + fit.end_offset + fit.end_reach * reach + fit.end_per_letter * letters[last]
@@ -85,10 +78,10 @@ def _expected_edges(words: Sequence[WordTokens], pieces: Sequence[bytes], times:
 
 def _best_layout(spellings: Sequence[list[int]], expected: Scores, fit: EdgeFit, sums: Scores) -> list[tuple[int, int]]:
     """In hops. Each array [T + 1] holds the best score of the words so far, for each time that an edge could have."""
-    room, pause, min_pause = sums.shape[1] - 1, sums[SILENCE], _CONFIG.min_pause_hops
+    room, pause, min_pause = sums.shape[1] - 1, sums[SILENCE], _MIN_PAUSE_HOPS
     min_hops = int(sum(map(len, spellings)) <= room)  # a text that is too long for its audio still gets times
     late = np.arange(-room, room + 1) * HOP_SECONDS
-    too_late = _CONFIG.spread_cost * np.maximum(late - _CONFIG.max_spread, 0)
+    too_late = _SPREAD_COST * np.maximum(late - _MAX_SPREAD, 0)
     start_costs, join_costs, end_costs = np.outer([fit.start_cost, fit.join_cost, fit.end_cost], np.abs(late))
     # For each edge, the slice of those costs that has its zero at the edge's expected time.
     hops = np.clip((expected / HOP_SECONDS).round(), 0, room).astype(int)
@@ -101,7 +94,7 @@ def _best_layout(spellings: Sequence[list[int]], expected: Scores, fit: EdgeFit,
         ending -= too_late[end]
         pausing = ending - pause - end_costs[end]
         steps.append((joined >= apart, entries, pausing))
-        joined, paused = ending - join_costs[join], _best_earlier(pausing, min_pause) - _CONFIG.pause_cost
+        joined, paused = ending - join_costs[join], _best_earlier(pausing, min_pause) - _PAUSE_COST
 
     layout, latest, joins_next = [], room, False
     for is_joined, entries, pausing in reversed(steps):

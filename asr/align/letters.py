@@ -1,7 +1,7 @@
 """Which letter each moment of audio sounds like. Shapes: T hops of 20 ms, C classes.
 
 The classifier is far too small to recognise speech. But it hears only a fifth of a second, so unlike a recogniser it
-cannot be early or late. `benchmarks/letter_model.py` trains it.
+cannot be early or late. `python -m benchmarks letter_model` trains it.
 """
 
 import re

@@ -6,22 +6,15 @@ attention stands still, runs backward or rests on the padding.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-
-@dataclass(frozen=True)
-class PathConfig:
-    min_progress: float = 0.08  # attention mass for each token; well under the 0.5 of one that attends to new audio
-    # UTF-8 bytes that owe a whole token's progress. Scripts that are spelled byte by byte have many tokens to a sound.
-    non_ascii_bytes: int = 8
-    blur_frames: int = 8  # of a Hann window; the alignment heads peak a few frames apart
-
-
-_PATH = PathConfig()
+_MIN_PROGRESS = 0.08  # attention mass for each token; well under the 0.5 of one that attends to new audio
+# UTF-8 bytes that owe a whole token's progress. Scripts that are spelled byte by byte have many tokens to a sound.
+_NON_ASCII_BYTES = 8
+_BLUR_FRAMES = 8  # of a Hann window; the alignment heads peak a few frames apart
 
 
 def extend_path(best: Tensor, attention: Tensor) -> Tensor:
@@ -32,12 +25,12 @@ def extend_path(best: Tensor, attention: Tensor) -> Tensor:
 
 def token_weight(piece: bytes) -> float:
     """The fraction of the minimum progress that this token must make."""
-    return 1.0 if piece.isascii() else min(1.0, len(piece) / _PATH.non_ascii_bytes)
+    return 1.0 if piece.isascii() else min(1.0, len(piece) / _NON_ASCII_BYTES)
 
 
 def update_stall(before: Tensor, progress: Tensor, weight: Tensor | float) -> Tensor:
     """A running count of the tokens that made no progress. Tokens that make plenty work it off again."""
-    return (before + weight - progress / _PATH.min_progress).clamp(min=0)
+    return (before + weight - progress / _MIN_PROGRESS).clamp(min=0)
 
 
 def stall_counts(attention: Tensor, pieces: Sequence[bytes]) -> list[float]:
@@ -50,7 +43,7 @@ def stall_counts(attention: Tensor, pieces: Sequence[bytes]) -> list[float]:
 
 def token_boundaries(attention: Tensor) -> list[int]:
     """Each row's first frame on the best path. The last row is the stop token's, and any row may get no frames."""
-    blur = torch.hann_window(_PATH.blur_frames)[None, None, 1:]
+    blur = torch.hann_window(_BLUR_FRAMES)[None, None, 1:]
     blurred = functional.conv1d(attention[:, None], blur, padding="same")[:, 0]
     # Some frames draw attention from every token; normalised by frame, they favour none.
     scores = (blurred / (blurred.norm(dim=0) + 1e-3)).double()

@@ -10,10 +10,7 @@ from torch import Tensor
 
 from asr.align.path import token_boundaries
 
-
-@dataclass(frozen=True)
-class TimingConfig:
-    token_extent: float = 0.2  # seconds that a token is taken to reach from its peak, where no other token bounds it
+_TOKEN_EXTENT = 0.2  # seconds that a token is taken to reach from its peak, where no other token bounds it
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,6 @@ class EdgeFit:
     end_cost: float
 
 
-_TIMING = TimingConfig()
 # Fitted on three sizes of Whisper.
 _ATTENTION_EDGES = EdgeFit(
     start_offset=-0.075,
@@ -91,7 +87,7 @@ def times_from_attention(attention: Tensor, frame_seconds: float, lead: float) -
         for row, (first, end) in zip(attention.numpy(), pairwise(starts), strict=False)
     ]
     if peaks:  # the path may give the first token much of what comes before it
-        starts[0] = max(0, peaks[0] - round(_TIMING.token_extent / frame_seconds))
+        starts[0] = max(0, peaks[0] - round(_TOKEN_EXTENT / frame_seconds))
 
     def seconds(frames: Sequence[int]) -> list[float]:
         return [max(0.0, frame * frame_seconds + lead) for frame in frames]
@@ -104,5 +100,5 @@ def times_from_ctc(marks: Sequence[int], is_sound: Sequence[bool], frame_seconds
     peaks = [(mark + 0.5) * frame_seconds for mark in marks]
     sounds = [peak for peak, counts in zip(peaks, is_sound, strict=True) if counts] or [0.0]
     midpoints = [(a + b) / 2 for a, b in pairwise(sounds)]
-    edges = [max(0.0, sounds[0] - _TIMING.token_extent), *midpoints, sounds[-1] + _TIMING.token_extent]
+    edges = [max(0.0, sounds[0] - _TOKEN_EXTENT), *midpoints, sounds[-1] + _TOKEN_EXTENT]
     return TokenTimes([edges[count] for count in np.cumsum([0, *is_sound])], peaks, _SPIKE_EDGES)

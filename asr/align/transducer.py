@@ -32,11 +32,11 @@ def step_scores(head: Transducer, frames: Tensor, tokens: Tensor) -> Tensor:
     return torch.stack(rows, 1)
 
 
-def transducer_forced_align(head: Transducer, frames: Tensor, tokens: Tensor) -> list[tuple[float, int, int]]:
-    """Each token's score, frame and duration on the best path through the projected `frames` [T, C]."""
+def transducer_forced_align(head: Transducer, frames: Tensor, tokens: Tensor) -> list[tuple[float, int]]:
+    """Each token's score and frame on the best path through the projected `frames` [T, C]."""
     by_frame = step_scores(head, frames, tokens).nan_to_num(_MIN_SCORE).clamp(min=_MIN_SCORE).cpu().double().numpy()
     path = best_path(by_frame[..., 0], by_frame[..., 1], by_frame[..., 2:], head.config.durations)
-    return [(float(by_frame[frame, place, 0]), frame, duration) for place, (frame, duration) in enumerate(path)]
+    return [(float(by_frame[frame, place, 0]), frame) for place, (frame, _) in enumerate(path)]
 
 
 def best_path(

@@ -17,31 +17,25 @@ from asr.audio.recording import Recording
 from asr.audio.windows import Window, cut_windows
 from asr.errors import AsrError, UsageError
 from asr.families.base.model import SpeechModel
+from asr.speakers.names import named
 from asr.text.pairing import Pair, is_uneven, likeness, pair_up, spoken_part
 from asr.text.punctuation import ends_sentence
 from asr.text.scripts import Written, split_line
 from asr.text.tokenizer import Tokenizer
-from asr.transcribe.batching import BatchTranscriber
-from asr.transcribe.options import Callbacks, Options
-from asr.transcribe.segments import floored, plain_segment, sentences, timed_words
-from asr.transcribe.speaker_names import named
+from asr.transcribe.decode import WindowDecoder
+from asr.transcribe.options import Options
+from asr.transcribe.schedule import Progress, Schedule
 from asr.transcribe.speakers import SpeakerLabeller
-from asr.transcribe.task import DecodingTask
-from asr.transcribe.transcript import Disagreement, Segment, Transcript, Word, spoken_by
+from asr.transcribe.words import floored, plain_segment, sentences, timed_words
+from asr.transcript import Disagreement, Segment, Transcript, Word, spoken_by
 
-
-@dataclass(frozen=True)
-class AlignerConfig:
-    first_pass_share: float = 0.7  # of the progress bar: transcribing costs more than forced alignment does
-    missed_seconds: float = 0.1  # for a word or two that were missed: they lie beside a neighbour, not amid a pause
-    min_score: float = -5.0  # nats for a written word; the model mishears too, so a likelier one is not reported
-    min_extra_probability: float = 0.5  # of a lone word that the text lacks; below it, it is probably not there
-    # A rare name is unlikely too. But then the model wrote something like it, and was not sure:
-    min_likeness: float = 0.6  # a share of the letters
-    certain: float = 0.9  # a probability
-
-
-_CONFIG = AlignerConfig()
+_FIRST_PASS_SHARE = 0.7  # of the progress bar: transcribing costs more than forced alignment does
+_MISSED_SECONDS = 0.1  # for a word or two that were missed: they lie beside a neighbour, not amid a pause
+_MIN_SCORE = -5.0  # nats for a written word; the model mishears too, so a likelier one is not reported
+_MIN_EXTRA_PROBABILITY = 0.5  # of a lone word that the text lacks; below it, it is probably not there
+# A rare name is unlikely too. But then the model wrote something like it, and was not sure:
+_MIN_LIKENESS = 0.6  # a share of the letters
+_CERTAIN = 0.9  # a probability
 
 
 @dataclass
@@ -74,19 +68,18 @@ def align(
     options: Options,
     recording: Recording,
     written: Sequence[Written],
-    callbacks: Callbacks = Callbacks(),
+    on_progress: Progress = lambda _: None,
     keep_lines: bool = False,
 ) -> Alignment:
     """With `keep_lines`, each line or cue of the text is one segment. The text's own speakers come before any found."""
     is_labelled = any(word.speaker for word in written)
     if options.speaker_names and not (is_labelled or options.speakers):
         raise UsageError("speaker names need --speakers, or a text with speakers' labels")
-    labeller = SpeakerLabeller(model, options, callbacks.on_step) if options.speakers and not is_labelled else None
+    labeller = SpeakerLabeller(model, options) if options.speakers and not is_labelled else None
     call, names = labeller.prepare(recording) if labeller else None, options.speaker_names
     options = replace(options, speakers=None, speaker_model=None, speaker_names=())
-    task, tokenizer, share = DecodingTask(model, options, callbacks.on_step), model.tokenizer, _CONFIG.first_pass_share
-    first_pass = replace(callbacks, on_progress=lambda seconds: callbacks.on_progress(share * seconds))
-    (transcript,) = BatchTranscriber(model, options, first_pass).transcribe([recording])
+    decoder, tokenizer, share = WindowDecoder(model, options), model.tokenizer, _FIRST_PASS_SHARE
+    (transcript,) = Schedule(model, options, lambda seconds: on_progress(share * seconds)).transcribe([recording])
     if isinstance(transcript, AsrError):
         raise transcript
     heard = [
@@ -103,8 +96,8 @@ def align(
     for window in cut_windows(recording.blocks(), model.max_seconds):
         inside = spoken[bisect_left(middles, window.start) : bisect_left(middles, window.start + window.seconds)]
         if not all(item.is_settled for item in inside):
-            _force_align(task, tokenizer, window, inside)
-        callbacks.on_progress((1 - share) * (window.start + window.seconds - position))
+            _force_align(decoder, tokenizer, window, inside)
+        on_progress((1 - share) * (window.start + window.seconds - position))
         position = window.start + window.seconds
 
     words = _in_order([item for group in items for item in group if item.written is not None], written)
@@ -166,7 +159,7 @@ def _aligned_words(
     before = heard[pair.heard.start - 1].word.end if pair.heard.start else 0.0
     after = heard[pair.heard.stop].word.start if pair.heard.stop < len(heard) else duration
     if not _is_unspoken(pair) and heard:
-        room, (last, first) = _CONFIG.missed_seconds, (written[pair.written.start + place] for place in (-1, 0))
+        room, (last, first) = _MISSED_SECONDS, (written[pair.written.start + place] for place in (-1, 0))
         is_opening = pair.heard.stop < len(heard) and (ends_sentence(last.text) or last.cue != first.cue)
         if is_opening or not pair.heard.start:
             before = max(before, after - room)
@@ -182,20 +175,19 @@ def _aligned_words(
     return items
 
 
-def _force_align(task: DecodingTask, tokenizer: Tokenizer, window: Window, items: Sequence[_AlignedWord]) -> None:
+def _force_align(decoder: WindowDecoder, tokenizer: Tokenizer, window: Window, items: Sequence[_AlignedWord]) -> None:
     tokens, groups = list[int](), list[WordTokens]()
     for item in items:
         spoken, marks = tokenizer.spell(item.word.word)
         first = len(tokens)
         tokens += [*spoken, *marks]
         groups.append(WordTokens(item.word.word, first, first + len(spoken), len(tokens)))
-    language = items[0].language or task.language
-    if not task.fits(window, tokens, language):
-        return  # far more text than could have been said, so its rough times stand
-    result = task.force_align(window, tokens, language)
-    for item, group, word in zip(items, groups, timed_words(result, groups), strict=True):
+    decoded = decoder.force_align(window, tokens, items[0].language or decoder.language)
+    if decoded is None:
+        return  # their rough times stand
+    for item, group, word in zip(items, groups, timed_words(decoded, groups), strict=True):
         item.word = replace(word, probability=item.word.probability) if item.is_settled else word
-        item.score = sum(result.hypothesis.scores[group.first : group.spoken_end])
+        item.score = sum(decoded.hypothesis.scores[group.first : group.spoken_end])
 
 
 def _in_order(items: Sequence[_AlignedWord], written: Sequence[Written]) -> list[Word]:
@@ -229,11 +221,11 @@ def _disagreement(
     if len(forms) == 1:
         return None
     if not pair.written:
-        is_real = len(others) > 1 or others[0].probability >= _CONFIG.min_extra_probability
+        is_real = len(others) > 1 or others[0].probability >= _MIN_EXTRA_PROBABILITY
     else:
-        is_likely = min(item.score for item in items) >= _CONFIG.min_score and len(pair.heard) - len(pair.written) < 2
-        is_unsure = min((word.probability for word in others), default=1.0) < _CONFIG.certain
-        is_alike = likeness(ours, theirs) >= _CONFIG.min_likeness
+        is_likely = min(item.score for item in items) >= _MIN_SCORE and len(pair.heard) - len(pair.written) < 2
+        is_unsure = min((word.probability for word in others), default=1.0) < _CERTAIN
+        is_alike = likeness(ours, theirs) >= _MIN_LIKENESS
         is_spelling = is_unsure and is_alike and not any(map(str.isdigit, ours))
         is_real = not is_likely and not is_spelling
     timed = others or [words[index] for index in pair.written]

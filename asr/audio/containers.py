@@ -1,9 +1,10 @@
-"""Raw blocks out of audio and video files: libsndfile for the lossless formats, FFmpeg's libraries for the rest."""
+"""Raw blocks out of audio and video files: libsndfile for the lossless formats, FFmpeg's libraries for the rest.
 
-import re
+FFmpeg alone would not do. It refuses a big-endian WAV of floats, and takes five times as long over any WAV.
+"""
+
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import IO, Any, NamedTuple
 
@@ -11,30 +12,23 @@ import numpy as np
 import soundfile
 
 from asr.audio import Samples
-from asr.audio.mending import split_streams, with_true_size
+from asr.audio.mending import is_cut_short, split_streams, with_true_size
 from asr.errors import AsrError
 
 BLOCK_SECONDS = 4
 MAX_GAP_SECONDS = 24 * 3600
-_UNKNOWN_WAV_SIZE = 0x7FFF0000  # a program that writes to a pipe puts a size from here upward in the header
 
 _RESTARTING = ("mpegts", "mpeg")  # formats whose files can be laid end to end, each with a clock of its own
 
 Warn = Callable[[str], None]
 
-
-@dataclass(frozen=True)
-class ContainerConfig:
-    # Seconds. Timestamps are rounded (to milliseconds in Matroska), so only a clear jump counts as a gap.
-    min_gap: float = 0.05
-    max_restarting_gap: float = 300.0  # seconds; where clocks restart, a longer jump is a join and no dropout
-    seek_preroll: float = 1.0  # seconds; a lossy decoder needs the frames before the first that is wanted
-    # A header's duration is approximate, so a file is truncated only below this fraction of it, less the slack.
-    min_decoded_fraction: float = 0.98
-    duration_slack: float = 0.5  # seconds
-
-
-_CONTAINERS = ContainerConfig()
+# Seconds. Timestamps are rounded (to milliseconds in Matroska), so only a clear jump counts as a gap.
+_MIN_GAP = 0.05
+_MAX_RESTARTING_GAP = 300.0  # seconds; where clocks restart, a longer jump is a join and no dropout
+_SEEK_PREROLL = 1.0  # seconds; a lossy decoder needs the frames before the first that is wanted
+# A header's duration is approximate, so a file is truncated only below this fraction of it, less the slack.
+_MIN_DECODED_FRACTION = 0.98
+_DURATION_SLACK = 0.5  # seconds
 
 
 class Block(NamedTuple):
@@ -46,12 +40,11 @@ def read_blocks(file: IO[bytes], start: float, warn: Warn, track: int | None = N
     """From `start` seconds on, on the container's clock. By default, of the track that a player would play."""
     if (mended := with_true_size(file)) is not file:
         warn("its header was never finished, and gives too short a length; all of its audio was read")
-    file = mended
+    file, is_short = mended, is_cut_short(mended)
     sound = _open_lossless(file) if track in (None, 1) else None
     if sound is not None:
         with sound:
-            sizes = re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE)
-            if sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_WAV_SIZE:
+            if is_short:
                 warn(_truncation_warning(sound.frames / sound.samplerate))
             try:
                 if start:
@@ -172,7 +165,7 @@ def _decode_with_ffmpeg(file: IO[bytes], start: float, warn: Warn, number: int |
             errors.append(error)  # a recording that stopped just as a new link began
     if not reached and errors:
         raise AsrError("its audio track cannot be decoded")
-    if max(reached, start) < _CONTAINERS.min_decoded_fraction * expected - _CONTAINERS.duration_slack:
+    if max(reached, start) < _MIN_DECODED_FRACTION * expected - _DURATION_SLACK:
         warn(_truncation_warning(max(reached, start)))
     elif errors:
         warn("is damaged in places; the rest was read")
@@ -203,10 +196,10 @@ def _on_the_clock(
     """With silence in the gaps between its frames. Returns the time that it reached."""
     import av
 
-    origin, seeks = (container.start_time or 0) / 1e6, may_seek and start > _CONTAINERS.seek_preroll
+    origin, seeks = (container.start_time or 0) / 1e6, may_seek and start > _SEEK_PREROLL
     if seeks:
         try:
-            container.seek(int((origin + start - _CONTAINERS.seek_preroll) * 1e6))
+            container.seek(int((origin + start - _SEEK_PREROLL) * 1e6))
         except av.FFmpegError:
             container.seek(0)
     clock, may_restart = None, container.format.name in _RESTARTING
@@ -214,13 +207,13 @@ def _on_the_clock(
         stamp = (clock or 0.0) if time is None else time - origin
         if clock is None:
             clock = min(stamp, start) if seeks else 0.0
-        if may_restart and not -_CONTAINERS.seek_preroll < stamp - clock < _CONTAINERS.max_restarting_gap:
+        if may_restart and not -_SEEK_PREROLL < stamp - clock < _MAX_RESTARTING_GAP:
             if stamp > clock:
                 warn(f"its clock jumps ahead at {clock:.0f} s, which was taken for a join and not for silence")
             origin, stamp = origin + stamp - clock, clock
         if stamp - clock > MAX_GAP_SECONDS:
             raise AsrError(f"its timestamps jump by more than the limit of {MAX_GAP_SECONDS // 3600} hours")
-        if stamp - clock > _CONTAINERS.min_gap:
+        if stamp - clock > _MIN_GAP:
             yield from _silence(stamp - max(clock, start), rate, samples.shape[1])
             clock = stamp
         yield Block(samples[max(0, round((start - clock) * rate)) :], rate)

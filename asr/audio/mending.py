@@ -14,6 +14,7 @@ _MIN_EXTRA_BYTES, _MAX_PADDING_BYTES = (
 )  # less than the first is padding, and so are zeros up to the second
 _RF64_SIZES = 20  # where it states the file's size, and then the audio's
 _MAX_CHUNKS = 1000
+_UNKNOWN_SIZE = 0x7FFF0000  # a program that writes to a pipe puts a size from here upward in the header
 _OGG_HEADER = struct.Struct("<4sxB8xI8xB")  # the mark, the flags, the stream's serial number, the count of segments
 _OGG_FIRST_PAGE = 2
 
@@ -66,6 +67,18 @@ def with_true_size(file: IO[bytes]) -> Any:
     for at in (4, audio + 4) if long_size is None else ():
         struct.pack_into(f"{order}I", head, at, min(end - at - 4, 0xFFFFFFFF))
     return _View(file, 0, end, bytes(head))
+
+
+def is_cut_short(file: IO[bytes]) -> bool:
+    """Whether a WAV or AIFF holds less audio than its header says. The decoders read what is there, in silence."""
+    end, position, form = file.seek(0, os.SEEK_END), 12, _read(file, 0, 4)
+    for _ in range(_MAX_CHUNKS if form in (b"RIFF", b"RIFX", b"FORM") else 0):
+        header = _read(file, position, 8)
+        size = int.from_bytes(header[4:], "little" if form == b"RIFF" else "big")
+        if header[:4] in (b"data", b"SSND"):
+            return end - position - 8 < size < _UNKNOWN_SIZE
+        position += 8 + size + size % 2
+    return False
 
 
 def split_streams(file: IO[bytes]) -> list[Any]:

@@ -8,7 +8,6 @@ import tempfile
 import weakref
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,18 +22,12 @@ MIN_RATE, MAX_RATE = 1_000, 768_000
 
 Audio = Any  # a path, a binary file object, or (samples, rate)
 
-
-@dataclass(frozen=True)
-class LevelConfig:
-    min_peak: float = 0.1  # of full scale; quieter audio is raised to this, a level that models have met
-    max_gain: float = 1000.0  # amplitude ratio (60 dB), so that near-silence is not raised without limit
-    # Of the loudest channel's energy. The first channel above it is the reference for polarity, so that equal
-    # channels don't swap roles between blocks.
-    min_reference_energy: float = 0.5
-    inversion_correlation: float = -0.5  # with the reference; a channel below it would cancel that in the downmix
-
-
-_LEVELS = LevelConfig()
+_MIN_PEAK = 0.1  # of full scale; quieter audio is raised to this, a level that models have met
+_MAX_GAIN = 1000.0  # amplitude ratio (60 dB), so that near-silence is not raised without limit
+# Of the loudest channel's energy. The first channel above it is the reference for polarity, so that equal
+# channels don't swap roles between blocks.
+_MIN_REFERENCE_ENERGY = 0.5
+_INVERSION_CORRELATION = -0.5  # with the reference; a channel below it would cancel that in the downmix
 
 
 class Recording:
@@ -165,7 +158,7 @@ def normalise_level(samples: Samples) -> Samples:
 
 
 def level_gain(peak: float) -> np.float32:
-    return np.float32(min(min(max(peak, _LEVELS.min_peak), 1.0) / max(peak, 1e-9), _LEVELS.max_gain))
+    return np.float32(min(min(max(peak, _MIN_PEAK), 1.0) / max(peak, 1e-9), _MAX_GAIN))
 
 
 def _is_pipe(path: Path) -> bool:
@@ -232,7 +225,7 @@ def mixed_down(samples: Samples) -> Samples:
     channels = np.ascontiguousarray(samples.T)
     centred = channels - channels.mean(axis=1, keepdims=True)
     energy = np.einsum("cn,cn->c", centred, centred).astype(np.float64)
-    reference = int(np.argmax(energy >= _LEVELS.min_reference_energy * energy.max()))
+    reference = int(np.argmax(energy >= _MIN_REFERENCE_ENERGY * energy.max()))
     covariance = np.einsum("cn,n->c", centred, centred[reference])
-    is_inverted = covariance < _LEVELS.inversion_correlation * np.sqrt(energy * energy[reference])
+    is_inverted = covariance < _INVERSION_CORRELATION * np.sqrt(energy * energy[reference])
     return np.where(is_inverted[:, None], -channels, channels).mean(axis=0)

@@ -19,6 +19,7 @@ from asr.model.memory import Memory
 from asr.model.state import DecoderState
 from asr.search.incremental import IncrementalDecoder
 from asr.search.state import Search, SearchState
+from asr.yield_points import yield_point
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -62,12 +63,12 @@ class Backend(ABC):
     def prepare_training(self, module: nn.Module) -> None:
         module.to(self.device)
 
-    def map(self, work: Callable[[T], R], items: Sequence[T], on_step: Callable[[], None]) -> list[R]:
-        """For large and independent pieces of inference, each after a call of `on_step`."""
+    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """For large and independent pieces of inference, each after a yield point."""
         results = []
         for item in items:
-            with self.pacing(on_step) as step:
-                step()
+            with self.pacing():
+                yield_point()
                 results.append(work(item))
         return results
 
@@ -75,9 +76,9 @@ class Backend(ABC):
         """Inference on cores that this thread can do without, if any are idle. Only if `encoder_batch` is 1."""
         return None
 
-    def pacing(self, on_step: Callable[[], None] = lambda: None) -> AbstractContextManager[Callable[[], None]]:
-        """Around work of many small operators. It gives the `on_step` that is to be called between them."""
-        return nullcontext(on_step)
+    def pacing(self) -> AbstractContextManager[None]:
+        """Around work of many small operators, whose threads it may then adjust at each yield point."""
+        return nullcontext()
 
     def start_decoder(self, decoder: Decoder, memory: Memory) -> DecoderState:
         return decoder.start(memory)

@@ -18,7 +18,6 @@ from asr.cli.shared import (
 from asr.errors import AsrError, UsageError
 from asr.files import read_text
 from asr.output.formats import timestamp
-from asr.transcribe.options import Callbacks
 
 
 def register(commands: Any) -> None:
@@ -50,7 +49,7 @@ def run(flags: argparse.Namespace) -> int:
 
     recording = recording_of(source.path, options.audio_track)
     with audio_progress([recording]) as progress:
-        transcript = align(model, options, recording, written, Callbacks(progress), flags.keep_lines).transcript
+        transcript = align(model, options, recording, written, progress, flags.keep_lines).transcript
     for each in transcript.disagreements:
         say(f"{flags.text}:{each.line}: at {timestamp(each.start)}, {each}")
     deliver(outputs, source, transcript)

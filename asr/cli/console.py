@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from asr.errors import AsrError, cause
-from asr.transcribe.options import Progress
 
 if TYPE_CHECKING:
     from asr.audio.recording import Recording
+    from asr.transcribe.schedule import Progress
 
 _LONG_SECONDS = 30
 
@@ -40,7 +40,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def audio_progress(recordings: Sequence["Recording"]) -> Iterator[Progress]:
+def audio_progress(recordings: Sequence["Recording"]) -> Iterator["Progress"]:
     """A bar over the seconds of audio, shown on a terminal unless the work is short."""
     if not sys.stderr.isatty():
         yield lambda _: None

@@ -10,7 +10,7 @@ from asr.cli.shared import add_names_flag
 from asr.errors import UsageError
 from asr.files import is_audio, read_json
 from asr.output.paths import STDIN, Input
-from asr.transcribe.speaker_names import check_names, named
+from asr.speakers.names import check_names, named
 
 
 def register(commands: Any) -> None:

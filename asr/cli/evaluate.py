@@ -13,8 +13,8 @@ from asr.cli.shared import add_model_flags, add_speaker_flags, decoding_options,
 from asr.cluster import Cluster
 from asr.errors import AsrError, UsageError
 from asr.files import check_writable, write_text
-from asr.transcribe.options import Callbacks, Options
-from asr.transcribe.turns import Turn, speaker_turns
+from asr.speakers.turns import Turn, speaker_turns
+from asr.transcribe.options import Options
 
 
 def register(commands: Any) -> None:
@@ -56,7 +56,7 @@ def run(flags: argparse.Namespace) -> int:
 
     recordings = [utterance.recording() for utterance in cluster.shard(utterances)]
     with cluster.connected(), audio_progress(recordings) as progress:
-        evaluation = evaluate(model, utterances, options, cluster, Callbacks(progress))
+        evaluation = evaluate(model, utterances, options, cluster, progress)
     if not cluster.is_rank_zero:
         return 0
     for line in [*(f"warning: {warning}" for warning in evaluation.warnings), *evaluation.failures]:
@@ -106,10 +106,10 @@ def _score_speakers(flags: argparse.Namespace, options: Options) -> int:
 def _found_turns(flags: argparse.Namespace, options: Options, paths: list[str]) -> Iterator[tuple[str, list[Turn]]]:
     model = load_from_flags(flags)
 
-    from asr.transcribe.batching import BatchTranscriber
+    from asr.transcribe.schedule import Schedule
 
     with audio_progress(recordings := list(map(recording_of, paths))) as progress:
-        results = BatchTranscriber(model, options, Callbacks(progress)).transcribe(recordings)
+        results = Schedule(model, options, progress).transcribe(recordings)
         for path, result in zip(paths, results, strict=True):
             if isinstance(result, AsrError):
                 raise result

@@ -18,7 +18,7 @@ from asr.cli.shared import (
 from asr.errors import UsageError
 from asr.output.paths import STDIN
 from asr.text.punctuation import ends_sentence
-from asr.transcribe.transcript import Word
+from asr.transcript import Word
 
 
 def register(commands: Any) -> None:

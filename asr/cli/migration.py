@@ -36,7 +36,7 @@ def translated(arguments: Sequence[str]) -> list[str]:
     ]
     ours = list(_rewritten(given.copy(), ignored))
     if ignored:
-        say(f"ignoring {', '.join(dict.fromkeys(ignored))}: no meaning here (see docs/migrating.md)")
+        say(f"ignoring {', '.join(dict.fromkeys(ignored))}: no meaning here (see docs/transcribing.md)")
     names = {each.partition("=")[0] for each in takewhile("--".__ne__, given)}
     is_theirs = is_bare or ignored or any(name in _SHORT or (name.startswith("--") and "_" in name) for name in names)
     if not is_theirs:

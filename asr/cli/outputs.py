@@ -10,7 +10,7 @@ from asr.output.layout import Layout
 from asr.output.paths import Input
 from asr.output.subtitles import CUE_OPTIONS, CueLimits, cue_limits_from
 from asr.output.writer import ALL_FORMATS, Outputs
-from asr.transcribe.transcript import Transcript
+from asr.transcript import Transcript
 
 
 def add_output_flags(parser: argparse.ArgumentParser, default_format: str) -> None:

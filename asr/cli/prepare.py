@@ -10,7 +10,6 @@ from asr.cli.shared import add_model_flags, decoding_options, load_from_flags, r
 from asr.errors import AsrError, UsageError, quoted
 from asr.families.hub import locate
 from asr.files import check_writable, find_files, is_occupied, write_text
-from asr.transcribe.options import Callbacks
 
 if TYPE_CHECKING:
     from asr.data.long_recordings import LongRecording
@@ -92,7 +91,7 @@ def _prepare(sources: list["LongRecording"], flags: argparse.Namespace, failures
         try:
             if not prepared and model:
                 with audio_progress([recording_of(str(source.audio))]) as progress:
-                    prepared = preparer.prepare(model, Callbacks(progress))
+                    prepared = preparer.prepare(model, progress)
         except UsageError:
             raise
         except AsrError as error:

@@ -15,9 +15,9 @@ from asr.families import family_of, model_names
 from asr.families.hub import locate
 from asr.files import numbered_lines
 from asr.output.paths import STDIN, Input, list_inputs
+from asr.speakers.names import SpeakerNames
 from asr.text.languages import language_code
 from asr.transcribe.options import PRECISIONS, Options, check_device
-from asr.transcribe.speaker_names import SpeakerNames
 
 if TYPE_CHECKING:
     from asr.audio.recording import Recording

@@ -1,6 +1,7 @@
 """`asr transcribe`."""
 
 import argparse
+import math
 from collections import deque
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
@@ -22,8 +23,8 @@ from asr.errors import AsrError, UsageError
 from asr.output.formats import one_line, timestamp
 from asr.output.paths import Input, list_inputs
 from asr.output.writer import Outputs, heading
-from asr.transcribe.options import TASKS, Callbacks, Options
-from asr.transcribe.transcript import Segment, Transcript
+from asr.transcribe.options import TASKS, Options
+from asr.transcript import Segment, Transcript
 
 if TYPE_CHECKING:
     from asr.audio.recording import Recording
@@ -84,17 +85,17 @@ def run(flags: argparse.Namespace) -> int:
 def _transcribe(inputs: Sequence[Input], options: Options, flags: argparse.Namespace, delivery: "_Delivery") -> None:
     model = load_from_flags(flags)
 
-    from asr.transcribe.batching import EAGER, BatchingConfig, BatchTranscriber
+    from asr.transcribe.schedule import Schedule
 
     recordings = [recording_of(source.path, options.audio_track) for source in inputs]
     is_eager = delivery.prints_segments and not options.speakers and _is_long(recordings[0])
     with audio_progress(recordings) as progress:
-        transcriber = BatchTranscriber(model, options, Callbacks(progress), EAGER if is_eager else BatchingConfig())
+        schedule = Schedule(model, options, progress, math.inf if is_eager else 0)
         try:
-            for event in transcriber.events(recordings):
+            for event in schedule.events(recordings):
                 delivery.take(event)
         except KeyboardInterrupt:
-            for transcript, is_whole in transcriber.unfinished():
+            for transcript, is_whole in schedule.unfinished():
                 delivery.salvage(transcript, is_whole)
             raise
 

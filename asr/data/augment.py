@@ -1,7 +1,7 @@
 """Speed perturbation, gain, tempo and SpecAugment, all on the device that holds the batch."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -12,15 +12,7 @@ from asr.data.batch import Batch, on_device
 from asr.data.resampler import Resampler
 from asr.model.memory import length_mask
 
-
-@dataclass(frozen=True)
-class TimeMaskConfig:
-    """Apart from `AugmentConfig`, whose fields are recipe keys."""
-
-    max_fraction: float = 0.2  # of the batch's frames, for one mask (SpecAugment's p), so that short clips survive
-
-
-_TIME_MASKS = TimeMaskConfig()
+_MAX_FRACTION = 0.2  # of the batch's frames, for one mask (SpecAugment's p), so that short clips survive
 
 
 class Augmenter(nn.Module):
@@ -53,7 +45,7 @@ class Augmenter(nn.Module):
             features = nn.functional.interpolate(features, size, mode="linear", align_corners=True)
             frames, count = (frames * size // count).clamp(min=1), size
         time_masks = math.ceil(config.time_masks_per_second * count / FRAME_RATE)
-        max_frames = min(config.time_mask_frames, int(count * _TIME_MASKS.max_fraction))
+        max_frames = min(config.time_mask_frames, int(count * _MAX_FRACTION))
         in_bins = _random_spans(features, features.shape[1], config.frequency_masks, config.frequency_mask_bins)
         in_frames = _random_spans(features, count, time_masks, max_frames)
         # A frontend may let its last frame stand for all the padding, so padding is never masked.

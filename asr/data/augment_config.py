@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from asr.schema import Fraction, Natural, Range, Weight
+from asr.schema import Fraction, Natural, Number, Weight, must_be
 
-Speed = Annotated[float, Range(lambda value: 0.5 <= value <= 2, "from 0.5 to 2")]
+Speed = Annotated[Number, must_be(lambda value: 0.5 <= value <= 2, "from 0.5 to 2")]
 
 
 @dataclass(frozen=True)
 class AugmentConfig:
-    speeds: Annotated[tuple[Speed, ...], Range(bool, "a list of at least one speed")] = (0.9, 1.0, 1.1)
-    tempo: Annotated[float, Range(lambda value: 1 <= value <= 2, "from 1 to 2")] = 1.0
+    speeds: Annotated[tuple[Speed, ...], must_be(bool, "a list of at least one speed")] = (0.9, 1.0, 1.1)
+    tempo: Annotated[Number, must_be(lambda value: 1 <= value <= 2, "from 1 to 2")] = 1.0
     gain_db: Weight = 6.0
     join: Fraction = 0.0
     join_seconds: Weight = 0.0  # the max length of joined clips; 0 for the length of the longest clip

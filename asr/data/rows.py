@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from asr.data.columns import Channels, Row, channel_name, check_unread_columns, excerpt
+from asr.data.columns import Channels, Row, channel_name, excerpt
 from asr.data.utterance import BadRow, Utterance
 
 # Each field's spellings, in order of preference.
@@ -29,12 +29,18 @@ Placed = tuple[str, Row]  # a row, after its place as file:line
 def utterances(rows: Sequence[Placed | str], folders: Sequence[str], faults: list[str]) -> Iterator[Utterance]:
     """A text in place of a row is its fault, so that faults stay in the file's order."""
     channels = Channels(channel_name(each[1]) for each in rows if not isinstance(each, str))
+    whole: dict[tuple[str, int | None], Utterance] = {}  # the first row that stands for all of a recording
     for each in rows:
         try:
             if isinstance(each, str):
                 faults.append(each)
-            else:
-                yield _utterance(*each, folders, channels)
+                continue
+            utterance = first = _utterance(*each, folders, channels)
+            if not utterance.is_excerpt:
+                first = whole.setdefault((utterance.audio, utterance.channel), utterance)
+            if first.text != utterance.text:  # so some column selects a part, under a name that is not known
+                raise BadRow(f"{first.origin} has another text for all of this audio; name its times start and end")
+            yield utterance
         except BadRow as error:
             faults.append(f"{each[0]}: {error}")
 
@@ -47,7 +53,6 @@ def _utterance(origin: str, row: Row, folders: Sequence[str], channels: Channels
         raise BadRow("has no text")
     start, seconds = excerpt(row)
     audio = find_audio(name := name.strip(), folders)
-    check_unread_columns(row, audio, seconds)
     channel = channels.of(channel_name(row), audio)
     default_id = name + f"#{channel}" * bool(channel) + ("" if start is None else f"@{start:.3f}")
     return Utterance(

@@ -85,30 +85,16 @@ def _rows(path: Path, lines: list[str], index: int, delimiter: str, header: list
 
 
 def _listed(path: Path, lines: list[str]) -> Iterator[Placed | str]:
-    """A name and its text. A third cell holds that text with its numbers spelled out, or one of the two a speaker."""
+    """A name and its text. A third cell holds that text with its numbers spelled out."""
     rows = [(f"{path}:{number}", line.split("|")) for number, line in enumerate(lines, start=1) if line.strip("| \t")]
-    header = ["path", *_two_columns(path, [cells[1:] for _, cells in rows if len(cells) == 3 and cells[2].strip()])]
+    pairs = [(cells[1][:200], cells[2][:200]) for _, cells in rows if len(cells) == 3 and cells[2].strip()][:100]
+    if 2 * sum(likeness(*pair) > _MIN_LIKENESS for pair in pairs) < len(pairs):
+        raise AsrError(f"{path}:1: which column is the text is not clear; add a header, such as path|text|speaker")
     for origin, cells in rows:
-        row = dict(zip(header, cells, strict=False))
         if any(map(str.strip, cells[3:])):
             yield f"{origin}: has {len(cells)} cells; with more than a name and its text, a sheet needs a header"
         else:
-            yield origin, row | ({"text": row["spelled"]} if row.get("spelled", "").strip() else {})
-
-
-def _two_columns(path: Path, pairs: Sequence[Sequence[str]]) -> tuple[str, str]:
-    """Speakers are numbers, or few, or far shorter than what they say."""
-    sample = [(first[:200], second[:200]) for first, second in pairs[:: 1 + len(pairs) // 100]]
-    if 2 * sum(likeness(*pair) > _MIN_LIKENESS for pair in sample) >= len(sample):
-        return "text", "spelled"
-    signs = [
-        (not all(each.strip().isdecimal() for each in column), len(set(column)), sum(map(len, column)))
-        for column in zip(*sample, strict=True)
-    ]
-    for ratio, first, second in zip((1, 2, 3), *signs, strict=True):
-        if max(first, second) > ratio * min(first, second):
-            return ("text", "speaker") if first > second else ("speaker", "text")
-    raise AsrError(f"{path}:1: which column is the text is not clear; add a header, such as path|text|speaker")
+            yield origin, dict(zip(["path", "text"], cells[::2] if "".join(cells[2:]).strip() else cells, strict=False))
 
 
 def _cells(lines: list[str], first: int, delimiter: str, columns: int | None) -> tuple[list[str], int]:

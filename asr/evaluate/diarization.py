@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 
 from asr.errors import AsrError
 from asr.files import find_files, is_audio, numbered_lines
-from asr.transcribe.turns import Turn
+from asr.speakers.turns import Turn
 
 COLLAR = 0.25  # seconds on each side
 

@@ -13,9 +13,9 @@ from asr.errors import AsrError
 from asr.families.base.model import SpeechModel
 from asr.files import write_text
 from asr.text.error_rates import Errors, bootstrap_interval, count_errors
-from asr.transcribe.batching import BatchTranscriber
-from asr.transcribe.options import Callbacks, Options
-from asr.transcribe.transcript import Transcript
+from asr.transcribe.options import Options
+from asr.transcribe.schedule import Progress, Schedule
+from asr.transcript import Transcript
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,11 @@ def evaluate(
     utterances: Sequence[Utterance],
     options: Options,
     cluster: Cluster,
-    callbacks: Callbacks = Callbacks(),
+    on_progress: Progress = lambda _: None,
 ) -> Evaluation:
     """Each process decodes its shard, and all get the whole result."""
-    transcriber = BatchTranscriber(model, options, callbacks)
-    results = cluster.map(lambda shard: transcriber.transcribe(map(Utterance.recording, shard)), utterances)
+    schedule = Schedule(model, options, on_progress)
+    results = cluster.map(lambda shard: schedule.transcribe(map(Utterance.recording, shard)), utterances)
     # One normaliser for the corpus, so that a clip whose language is misjudged does not change its own reference.
     languages = Counter(result.language for result in results if isinstance(result, Transcript) and result.language)
     language = max(languages, key=languages.__getitem__, default=None)

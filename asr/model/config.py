@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from asr.errors import UsageError
-from asr.schema import Count, Natural, Probability, Range, Weight
+from asr.schema import Count, Integer, Natural, Probability, Weight, by_kind, must_be
 
-Odd = Annotated[int, Range(lambda value: value > 0 and value % 2, "odd, so that the kernel has a middle")]
-Mels = Annotated[int, Range(lambda value: 1 <= value <= 128, "from 1 to 128")]
+Odd = Annotated[Integer, must_be(lambda value: value > 0 and value % 2, "odd, so that the kernel has a middle")]
+Mels = Annotated[Integer, must_be(lambda value: 1 <= value <= 128, "from 1 to 128")]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,9 @@ class NoPositions:
     kind: Literal["none"] = "none"
 
 
+FramePositions = Annotated[Sinusoids | NoPositions, *by_kind(Sinusoids)]
+
+
 @dataclass(frozen=True)
 class Conv2dFrontend:
     """Normalised log-mel features, subsampled by 4 with convolutions over time and frequency."""
@@ -35,7 +38,7 @@ class Conv2dFrontend:
     kind: Literal["conv2d"] = "conv2d"
     mels: Mels = 80
     channels: Count = 64
-    positions: Sinusoids | NoPositions = Sinusoids()
+    positions: FramePositions = Sinusoids()
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class DepthwiseFrontend:
     kind: Literal["depthwise"] = "depthwise"
     mels: Mels = 80
     channels: Count = 256
-    positions: Sinusoids | NoPositions = Sinusoids()
+    positions: FramePositions = Sinusoids()
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,10 @@ class PretrainedFrontend:
     model: str = ""  # a name, a hub id or a folder
     layers: Natural = 0  # how many of its layers are kept, from the bottom; 0 for all
     free_layers: Natural = 0  # how many of those are trained, from the top
-    positions: Sinusoids | NoPositions = Sinusoids()
+    positions: FramePositions = Sinusoids()
 
 
-Frontend = Conv2dFrontend | DepthwiseFrontend | PretrainedFrontend
+Frontend = Annotated[Conv2dFrontend | DepthwiseFrontend | PretrainedFrontend, *by_kind(Conv2dFrontend)]
 
 
 @dataclass(frozen=True)
@@ -102,10 +105,10 @@ class DecoderConfig:
     layers: Count = 6
     heads: Count = 8
     feed_forward: Count = 2048
-    positions: Sinusoids | LearnedPositions | NoPositions = Sinusoids()
+    positions: Annotated[Sinusoids | LearnedPositions | NoPositions, *by_kind(Sinusoids)] = Sinusoids()
     scale_embeddings: bool = True
     tie_embeddings: bool = True  # one matrix embeds tokens and scores them
-    attention: Softmax | LocationAware | Monotonic = Softmax()
+    attention: Annotated[Softmax | LocationAware | Monotonic, *by_kind(Softmax)] = Softmax()
     views: Literal["last", "reversed", "parallel", "learned"] = "last"
     generation: Literal["autoregressive", "predicted-length", "cut-at-stop"] = "autoregressive"
     copy: bool = False

@@ -6,9 +6,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from asr.output.layout import Layout
-from asr.output.paragraphs import Paragraph, clock, is_right_to_left, paragraphs
+from asr.output.paragraphs import Paragraph, is_right_to_left, paragraphs
 from asr.page import page
-from asr.transcribe.transcript import Transcript, Word
+from asr.transcript import Transcript, Word, clock
 
 DOUBTFUL_BELOW = 0.5  # a word's probability
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>#|~&$]|^[-+=]|(?<=\d)[.)](?= |$)")

@@ -13,8 +13,8 @@ from asr.output.documents import as_html, as_md
 from asr.output.layout import Layout
 from asr.output.subtitles import Cue, make_cues
 from asr.output.word_document import as_docx
-from asr.transcribe.transcript import Segment, Transcript, Word
-from asr.transcribe.turns import speaker_turns
+from asr.speakers.turns import speaker_turns
+from asr.transcript import Segment, Transcript, Word
 
 
 def as_txt(transcript: Transcript, layout: Layout) -> str:

@@ -1,81 +1,65 @@
-"""Groups a transcript's segments into paragraphs, by speakers, pauses and the ends of sentences. Imports no torch."""
+"""Where paragraphs end, for documents and for the page alike. Imports no torch."""
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from asr.text.normalise import UNSPACED
 from asr.text.punctuation import ends_sentence
-from asr.transcribe.transcript import Segment, Transcript, Word
+from asr.transcript import Transcript, Word
+
+# Once a paragraph has so many characters, it ends at a pause of so many seconds: after a sentence, and anywhere.
+_BREAKS = (0, 5.0, 5.0), (200, 1.5, 5.0), (600, 0.0, 5.0), (800, 0.0, 0.4), (1400, 0.0, 0.0)
+_UNSPACED_WEIGHT = 3  # a character of Chinese or Japanese says as much as so many letters
 
 
-@dataclass(frozen=True)
-class ParagraphConfig:
-    break_pause: float = 5.0  # seconds; it ends a paragraph even in mid-sentence
-    pause: float = 1.5  # seconds; after a sentence, it ends a paragraph that has
-    min_characters: int = 200
-    max_characters: int = 700  # a longer one ends at its best pause
-    sentence_bonus: float = 5.0  # seconds of pause that the end of a sentence is worth there
-    unspaced_weight: int = 3  # a character of Chinese or Japanese says as much as so many letters
+class ParagraphBreaks:
+    """It looks only backward, so that text can be laid out as it comes."""
 
+    def __init__(self) -> None:
+        self._last: tuple[Word, Hashable] | None = None
+        self._size = 0
 
-_CONFIG = ParagraphConfig()
+    def begins(self, word: Word, voice: Hashable = None) -> bool:
+        """Whether the next word begins a further paragraph, as it does in another `voice`."""
+        is_first = self._last is not None
+        if self._last and self._last[1] == voice:
+            last, (_, *pauses) = self._last[0], max(row for row in _BREAKS if row[0] <= self._size)
+            is_first = max(0.0, word.start - last.end) >= pauses[not ends_sentence(last.word)]
+        size = len(word.word) + (_UNSPACED_WEIGHT - 1) * len(UNSPACED.findall(word.word))
+        self._last, self._size = (word, voice), size if is_first else self._size + size
+        return is_first
 
 
 @dataclass(frozen=True)
 class Paragraph:
-    segments: Sequence[Segment]
+    words: list[Word]
+    speaker: str | None
+    language: str | None
 
     @property
     def start(self) -> float:
-        return self.segments[0].start
-
-    @property
-    def speaker(self) -> str | None:
-        return self.segments[0].speaker or (self.segments[0].channel and f"Channel {self.segments[0].channel}") or None
-
-    @property
-    def words(self) -> list[Word]:
-        return [word for segment in self.segments for word in segment.words]
+        return self.words[0].start
 
     @property
     def text(self) -> str:
-        return " ".join("".join(segment.text for segment in self.segments).split())
+        return " ".join("".join(word.word for word in self.words).split())
 
 
 def paragraphs(transcript: Transcript, starts: Sequence[int] = ()) -> Iterator[Paragraph]:
-    if starts:
-        yield from (Paragraph(transcript.segments[first:last]) for first, last in pairwise([*starts, None]))
-        return
-    segments = [segment for segment in transcript.segments if segment.text.strip()]
-    first, size, best = 0, 0, (-1.0, 0)
-    index = 0
-    while index < len(segments) - 1:
-        segment, following = segments[index : index + 2]
-        index += 1
-        size += len(segment.text) + (_CONFIG.unspaced_weight - 1) * len(UNSPACED.findall(segment.text))
-        pause, has_ended = following.start - segment.end, ends_sentence(segment.text.split()[-1])
-        is_ample = size >= _CONFIG.min_characters
-        best = max(best, (max(pause, 0) + _CONFIG.sentence_bonus * has_ended, index)) if is_ample else best
-        is_other = (segment.speaker, segment.channel) != (following.speaker, following.channel)
-        if is_other or pause >= (_CONFIG.pause if is_ample and has_ended else _CONFIG.break_pause):
-            best = 0.0, index
-        elif size < _CONFIG.max_characters:
-            continue
-        yield Paragraph(segments[first : best[1]])
-        first, index, size, best = best[1], best[1], 0, (-1.0, 0)
-    if segments:
-        yield Paragraph(segments[first:])
+    """`starts` are the segments that begin them, if a user has chosen."""
+    found, breaks, chosen = list[Paragraph](), ParagraphBreaks(), set(starts)
+    for number, segment in enumerate(transcript.segments):
+        speaker = segment.speaker or (f"Channel {segment.channel}" if segment.channel else None)
+        for place, word in enumerate(segment.words):
+            is_first = (number in chosen and not place) if chosen else breaks.begins(word, (speaker, segment.channel))
+            found += [Paragraph([], speaker, segment.language)] if is_first or not found else []
+            found[-1].words.append(word)
+    return (each for each in found if each.text)
 
 
 def is_right_to_left(text: str) -> bool:
     """By most of its letters, since a sentence in Arabic may well begin with a Latin name."""
     classes = Counter(map(unicodedata.bidirectional, text))
     return classes["R"] + classes["AL"] > classes["L"]
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"

@@ -8,7 +8,7 @@ from typing import Any
 from asr.errors import AsrError, UsageError
 from asr.schema import Count, Weight, parse
 from asr.text.scripts import split_line
-from asr.transcribe.transcript import Alternative, Disagreement, Segment, Transcript, Word, spoken_by
+from asr.transcript import Alternative, Disagreement, Segment, Transcript, Word, spoken_by
 
 _SPARE_SECONDS = 5.0  # after the last word of a transcript that states no duration, for its last cue
 

@@ -12,35 +12,28 @@ from asr.errors import UsageError
 from asr.schema import parse
 from asr.text.line_breaks import break_points
 from asr.text.punctuation import ends_clause, ends_sentence
-from asr.transcribe.transcript import Segment, Transcript, Word
+from asr.transcript import Segment, Transcript, Word
 
+# Cuts and line breaks minimise a sum of costs, in units where a wholly empty cue costs 1.
+_MAX_LEAD = 0.5  # seconds that a cue may appear early, when there is no room to hold it after its words
+_MIN_ROOM = 0.1  # seconds; a floor under a cue's time on screen, so that its reading speed is finite
 
-@dataclass(frozen=True)
-class CueConfig:
-    """Cuts and line breaks minimise a sum of costs, in units where a wholly empty cue costs 1."""
+_CUE_COST = 0.5  # for each cue, to favour fewer
+_TOO_FAST_COST = 4.0  # for each 100% over the reading speed, which fast speech cannot always keep to
+_TOO_SHORT_COST = 20.0  # for a cue with no room for its minimum time; outweighs any bad break
+_INNER_SENTENCE_COST = 2.5  # for each sentence that ends inside a cue, so that cues end with sentences
+_LONG_PAUSE = 1.0  # seconds; a cue that spans a longer one shows the next words too soon
+_INNER_PAUSE_COST = 10.0  # for each second of such a pause
 
-    max_lead: float = 0.5  # seconds that a cue may appear early, when there is no room to hold it after its words
-    min_room: float = 0.1  # seconds; a floor under a cue's time on screen, so that its reading speed is finite
+# A break is free after a sentence, and costs more the closer the words on its two sides belong together.
+_CLAUSE_BREAK_COST = 1.0
+_WORD_BREAK_COST = 4.0
+_SHORT_WORD_COST = 2.0  # added, since the short words of most languages lean on the word after them
+_MAX_SHORT_WORD = 3  # characters
+_PAUSE_DISCOUNT = 2.0  # the fraction taken off for each second of pause, which is a natural break too
+_MIN_BREAK_FRACTION = 0.1  # left after that discount, so that punctuation still decides between pauses
 
-    cue_cost: float = 0.5  # for each cue, to favour fewer
-    too_fast_cost: float = 4.0  # for each 100% over the reading speed, which fast speech cannot always keep to
-    too_short_cost: float = 20.0  # for a cue with no room for its minimum time; outweighs any bad break
-    inner_sentence_cost: float = 2.5  # for each sentence that ends inside a cue, so that cues end with sentences
-    long_pause: float = 1.0  # seconds; a cue that spans a longer one shows the next words too soon
-    inner_pause_cost: float = 10.0  # for each second of such a pause
-
-    # A break is free after a sentence, and costs more the closer the words on its two sides belong together.
-    clause_break_cost: float = 1.0
-    word_break_cost: float = 4.0
-    short_word_cost: float = 2.0  # added, since the short words of most languages lean on the word after them
-    max_short_word: int = 3  # characters
-    pause_discount: float = 2.0  # the fraction taken off for each second of pause, which is a natural break too
-    min_break_fraction: float = 0.1  # left after that discount, so that punctuation still decides between pauses
-
-    line_balance_cost: float = 40.0  # times each line's squared fill, whose sum is lowest for lines of like lengths
-
-
-_CUES = CueConfig()
+_LINE_BALANCE_COST = 40.0  # times each line's squared fill, whose sum is lowest for lines of like lengths
 
 
 @dataclass(frozen=True)
@@ -158,15 +151,15 @@ def _best_cuts(words: Sequence[Word], limits: CueLimits, width: int, bound: floa
             characters += len(word.word) if characters else size
             if last > first and (lines > limits.lines or word.end - starts[first] > limits.max_seconds):
                 break
-            room, pause = max(starts[last + 1] - starts[first], _CUES.min_room), starts[last + 1] - word.end
-            too_fast = _CUES.too_fast_cost * max(0.0, characters / limits.reading_speed / room - 1)
-            time_cost = too_fast + _CUES.too_short_cost * (room < limits.min_seconds + 1e-3)
+            room, pause = max(starts[last + 1] - starts[first], _MIN_ROOM), starts[last + 1] - word.end
+            too_fast = _TOO_FAST_COST * max(0.0, characters / limits.reading_speed / room - 1)
+            time_cost = too_fast + _TOO_SHORT_COST * (room < limits.min_seconds + 1e-3)
             emptiness = (1 - characters / (limits.lines * width)) ** 2
-            cost = costs[first] + _CUES.cue_cost + emptiness + time_cost + inner_cost + _break_cost(word, pause)
+            cost = costs[first] + _CUE_COST + emptiness + time_cost + inner_cost + _break_cost(word, pause)
             if cost < costs[last + 1]:
                 costs[last + 1], backpointers[last + 1] = cost, first
-            pause_cost = _CUES.inner_pause_cost * pause * (pause > _CUES.long_pause)
-            inner_cost += _CUES.inner_sentence_cost * ends_sentence(word.word) + pause_cost
+            pause_cost = _INNER_PAUSE_COST * pause * (pause > _LONG_PAUSE)
+            inner_cost += _INNER_SENTENCE_COST * ends_sentence(word.word) + pause_cost
     cuts = [len(words)]
     while cuts[-1]:
         cuts.append(backpointers[cuts[-1]])
@@ -177,10 +170,10 @@ def _break_cost(word: Word, pause: float) -> float:
     if ends_sentence(word.word):
         return 0.0
     if ends_clause(word.word):
-        cost = _CUES.clause_break_cost
+        cost = _CLAUSE_BREAK_COST
     else:
-        cost = _CUES.word_break_cost + _CUES.short_word_cost * (len(word.word.strip()) <= _CUES.max_short_word)
-    return cost * max(_CUES.min_break_fraction, 1 - _CUES.pause_discount * pause)
+        cost = _WORD_BREAK_COST + _SHORT_WORD_COST * (len(word.word.strip()) <= _MAX_SHORT_WORD)
+    return cost * max(_MIN_BREAK_FRACTION, 1 - _PAUSE_DISCOUNT * pause)
 
 
 def _wrap(words: Sequence[Word], width: int) -> list[str]:
@@ -193,7 +186,7 @@ def _wrap(words: Sequence[Word], width: int) -> list[str]:
             first: "".join(word.word for word in words[first:last]).strip() for first in best if last - first <= width
         }
         best[last] = min(
-            (count + 1, cost + _CUES.line_balance_cost * (len(text) / width) ** 2 + break_cost, [*lines, text])
+            (count + 1, cost + _LINE_BALANCE_COST * (len(text) / width) ** 2 + break_cost, [*lines, text])
             for first, (count, cost, lines) in best.items()
             if first in texts and len(text := texts[first]) <= width
         )
@@ -209,6 +202,6 @@ def _time_cues(cues: Sequence[Cue], limits: CueLimits, duration: float) -> Itera
         needed = min(max_duration, math.ceil(1000 * limits.seconds_to_read(len(" ".join(lines)))))
         start = max(previous, round(group[0].start * 1000))
         end = min(max(round(group[-1].end * 1000), start + needed), start + max_duration, bound)
-        start = min(start, max(end - needed, start - round(1000 * _CUES.max_lead), previous))
+        start = min(start, max(end - needed, start - round(1000 * _MAX_LEAD), previous))
         previous = max(end, start + 1)
         yield cue._replace(start=start, end=previous)

@@ -6,9 +6,9 @@ import zipfile
 from typing import Any
 
 from asr.output.layout import Layout
-from asr.output.paragraphs import clock, is_right_to_left, paragraphs
+from asr.output.paragraphs import is_right_to_left, paragraphs
 from asr.text.normalise import UNSPACED
-from asr.transcribe.transcript import Transcript
+from asr.transcript import Transcript, clock
 
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -27,7 +27,7 @@ def as_docx(transcript: Transcript, layout: Layout) -> bytes:
             _add_text(line, f"{each.speaker}  ")
         _add_text(line, clock(each.start)).style = time
         run = _add_text(_paragraph(document, body, each.text), each.text)
-        if language := each.segments[0].language or transcript.language:  # for the spelling checker
+        if language := each.language or transcript.language:  # for the spelling checker
             script = "bidi" if run.font.rtl else "eastAsia" if UNSPACED.search(each.text) else "val"
             run.element.get_or_add_rPr().append(_element("lang", **{script: _NOT_XML.sub("", language)}))
     document.save(saved := io.BytesIO())

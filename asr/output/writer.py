@@ -15,9 +15,9 @@ from asr.output.history import fingerprint, output_of, write_keeping
 from asr.output.layout import Layout
 from asr.output.paths import STDIN, Input
 from asr.output.subtitles import CUE_OPTIONS, cue_limits_from
+from asr.speakers.names import check_names, named
 from asr.transcribe.options import refuse_unknown
-from asr.transcribe.speaker_names import check_names, named
-from asr.transcribe.transcript import Transcript
+from asr.transcript import Transcript
 
 ALL_FORMATS = [*FORMATS, *FURTHER_FORMATS]
 

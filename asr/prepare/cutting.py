@@ -1,27 +1,22 @@
 """Which parts of an aligned recording make clips, and why the rest is left out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from asr.align_text.aligner import Alignment
 from asr.text.punctuation import ends_sentence
-from asr.transcribe.transcript import Word
+from asr.transcript import Word
 
-
-@dataclass(frozen=True)
-class CuttingConfig:
-    """In seconds, but for the share."""
-
-    max_seconds: float = 15.0  # as LibriSpeech's clips; every recipe takes them, and can still join two
-    min_seconds: float = 1.0
-    long_pause: float = 1.2  # it always ends a clip, since it may hold sounds that neither text has
-    short_pause: float = 0.1  # the least that is a pause, and not an error in the words' times
-    pause_search: float = 1.0  # of good words that are given up beside a mismatch, to cut at a pause
-    margin: float = 0.4  # kept around a clip's words, where the pause is long enough
-    sentence_bonus: float = 0.3  # what the end of a sentence is worth as a pause
-    min_confirmed: float = 0.5  # of a clip's words, heard just as they are written
+# In seconds, but for the share.
+_MAX_SECONDS = 15.0  # as LibriSpeech's clips; every recipe takes them, and can still join two
+_MIN_SECONDS = 1.0
+_LONG_PAUSE = 1.2  # it always ends a clip, since it may hold sounds that neither text has
+_SHORT_PAUSE = 0.1  # the least that is a pause, and not an error in the words' times
+_PAUSE_SEARCH = 1.0  # of good words that are given up beside a mismatch, to cut at a pause
+_MARGIN = 0.4  # kept around a clip's words, where the pause is long enough
+_SENTENCE_BONUS = 0.3  # what the end of a sentence is worth as a pause
+_MIN_CONFIRMED = 0.5  # of a clip's words, heard just as they are written
 
 
 class Cut(NamedTuple):
@@ -38,11 +33,11 @@ class LeftOut(NamedTuple):
 
 
 class Cutter:
-    def __init__(self, alignment: Alignment, config: CuttingConfig = CuttingConfig()) -> None:
-        self._alignment, self._words, self._config = alignment, alignment.words, config
+    def __init__(self, alignment: Alignment) -> None:
+        self._alignment, self._words = alignment, alignment.words
         # For the place before each word, and after the last: when the sound before it ends, and the next begins.
-        self._ends = [-2 * config.margin, *(word.end for word in self._words)]
-        self._starts = [*(word.start for word in self._words), alignment.transcript.duration + 2 * config.margin]
+        self._ends = [-2 * _MARGIN, *(word.end for word in self._words)]
+        self._starts = [*(word.start for word in self._words), alignment.transcript.duration + 2 * _MARGIN]
         for written, heard, _ in alignment.mismatches:
             if heard:
                 self._starts[written.start] = min(self._starts[written.start], heard[0])
@@ -82,41 +77,41 @@ class Cutter:
         pause, edge = self._pause_before if is_forward else self._pause_after, self._words[words[0]].start
         confirmed = [word for word in words if self._alignment.is_confirmed[word]]
         for word in confirmed:
-            if abs(self._words[word].start - edge) > self._config.pause_search:
+            if abs(self._words[word].start - edge) > _PAUSE_SEARCH:
                 break
-            if pause(word) >= self._config.short_pause:
+            if pause(word) >= _SHORT_PAUSE:
                 return word
         return next((word for word in confirmed if word != words[0]), words.stop)
 
     def _split(self, run: range) -> Iterator[range]:
-        cuts = [word for word in run[1:] if self._pause_before(word) > self._config.long_pause]
+        cuts = [word for word in run[1:] if self._pause_before(word) > _LONG_PAUSE]
         for first, last in pairwise([run.start, *cuts, run.stop]):
             yield from self._shortened(range(first, last))
 
     def _shortened(self, run: range) -> Iterator[range]:
-        config, start, end = self._config, self._words[run[0]].start, self._words[run[-1]].end
-        if end - start + 2 * config.margin <= config.max_seconds or len(run) < 2:
+        start, end = self._words[run[0]].start, self._words[run[-1]].end
+        if end - start + 2 * _MARGIN <= _MAX_SECONDS or len(run) < 2:
             yield run
             return
 
         def worth(word: int) -> float:
             """As a place to cut. Near an end it is worth less, so that no scrap is cut off."""
-            room = min(self._words[word].start - start, end - self._words[word].start, config.max_seconds / 4)
-            pause = self._pause_before(word) + config.sentence_bonus * ends_sentence(self._words[word - 1].word)
-            return (pause + config.short_pause / 10) * room
+            room = min(self._words[word].start - start, end - self._words[word].start, _MAX_SECONDS / 4)
+            pause = self._pause_before(word) + _SENTENCE_BONUS * ends_sentence(self._words[word - 1].word)
+            return (pause + _SHORT_PAUSE / 10) * room
 
         cut = max(run[1:], key=worth)
         yield from self._shortened(range(run.start, cut))
         yield from self._shortened(range(cut, run.stop))
 
     def _is_sound(self, run: range) -> bool:
-        config, cut = self._config, self._with_margins(run)
+        cut = self._with_margins(run)
         confirmed = sum(self._alignment.is_confirmed[run.start : run.stop]) / len(run)
-        return config.min_seconds <= cut.end - cut.start <= config.max_seconds and confirmed >= config.min_confirmed
+        return _MIN_SECONDS <= cut.end - cut.start <= _MAX_SECONDS and confirmed >= _MIN_CONFIRMED
 
     def _with_margins(self, run: range) -> Cut:
         pauses = self._pause_before(run[0]), self._pause_after(run[-1])
-        before, after = (min(self._config.margin, max(0.0, pause / 2)) for pause in pauses)
+        before, after = (min(_MARGIN, max(0.0, pause / 2)) for pause in pauses)
         start = max(0.0, self._words[run[0]].start - before)
         end = min(self._alignment.transcript.duration, self._words[run[-1]].end + after)
         return Cut(round(start, 3), round(end, 3), _text(self._words[run.start : run.stop]))

@@ -18,8 +18,8 @@ from asr.families.base.model import SpeechModel
 from asr.files import file_identity, read_json, read_text, replacing, write_text
 from asr.prepare.cutting import Cut, Cutter, LeftOut
 from asr.text.scripts import written_words
-from asr.transcribe.batching import BatchTranscriber
-from asr.transcribe.options import Callbacks, Options
+from asr.transcribe.options import Options
+from asr.transcribe.schedule import Progress, Schedule
 
 _VERSION = 1
 CLIPS = "clips"
@@ -62,9 +62,9 @@ class Preparer:
         record["left_out"] = [LeftOut(*each) for each in record["left_out"]]
         return Prepared(**record)
 
-    def prepare(self, model: SpeechModel, callbacks: Callbacks) -> Prepared:
+    def prepare(self, model: SpeechModel, on_progress: Progress) -> Prepared:
         recording, made_from = Recording(self.source.audio), self._made_from()
-        alignment = self._aligned(model, recording, callbacks)
+        alignment = self._aligned(model, recording, on_progress)
         transcript, labeller = alignment.transcript, None if self.source.text else self._model_name
         prepared = Prepared(
             self.source.name, transcript.duration, labeller, *Cutter(alignment).cut(), recording.warnings
@@ -85,14 +85,14 @@ class Preparer:
         files = [file_identity(path) for path in (self.source.audio, self.source.text) if path]
         return repr((_VERSION, files, self._model_name, self._options))
 
-    def _aligned(self, model: SpeechModel, recording: Recording, callbacks: Callbacks) -> Alignment:
+    def _aligned(self, model: SpeechModel, recording: Recording, on_progress: Progress) -> Alignment:
         if self.source.text:
             try:
                 written = written_words(read_text(self.source.text))
             except UsageError as error:
                 raise AsrError(f"{self.source.text}: {error}") from error
-            return align(model, self._options, recording, written, callbacks)
-        (transcript,) = BatchTranscriber(model, self._options, callbacks).transcribe([recording])
+            return align(model, self._options, recording, written, on_progress)
+        (transcript,) = Schedule(model, self._options, on_progress).transcribe([recording])
         if isinstance(transcript, AsrError):
             raise transcript
         words = [word for segment in transcript.segments for word in segment.words]

@@ -20,13 +20,15 @@ class PruningConfig:
 
 
 def beam_search(
-    search: Search, beam_size: int, pruning: PruningConfig | None = None, rivals: int = 0
+    search: Search, beam_size: int, pruning: PruningConfig | None = None, others: int = 0
 ) -> list[Hypothesis]:
-    def with_rivals(best: Hypothesis, *others: Hypothesis) -> Hypothesis:
-        gaps = [(each.tokens, max(0.0, best.search_score - each.search_score) * len(best.scores)) for each in others]
-        return replace(best, rivals=gaps)
+    """Each clip's best hypothesis, with up to so many `others` as its n-best list."""
 
-    return [with_rivals(*found) for found in n_best(search, beam_size, 1 + rivals, pruning)]
+    def with_n_best(best: Hypothesis, *rest: Hypothesis) -> Hypothesis:
+        gaps = [(each.tokens, max(0.0, best.search_score - each.search_score) * len(best.scores)) for each in rest]
+        return replace(best, n_best=gaps)
+
+    return [with_n_best(*found) for found in n_best(search, beam_size, 1 + others, pruning)]
 
 
 def n_best(search: Search, beam_size: int, count: int, pruning: PruningConfig | None = None) -> list[list[Hypothesis]]:

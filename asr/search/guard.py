@@ -1,7 +1,6 @@
 """The alignment guard: a hypothesis must keep step with the audio. Shapes: B clips, N hypotheses, T frames."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -14,14 +13,11 @@ from asr.model.memory import Memory
 from asr.search.scorers import Scorer, Step
 from asr.text.tokenizer import Tokenizer
 
-
-@dataclass(frozen=True)
-class GuardConfig:
-    free_stall: float = 2.0  # tokens without progress; punctuation and word endings make none
-    free_left_over: float = 1.0  # seconds of speech after the path, which the last word may still cover
-    stop_penalty: float = 2.0  # nats for each further second that stopping would leave
-    max_stop_penalty: float = 5.0  # nats; bounded, since the VAD can take other sounds for speech
-    path_slack: float = 0.2  # attention mass; a path ends where it has all but this, since stray weight lies anywhere
+_FREE_STALL = 2.0  # tokens without progress; punctuation and word endings make none
+_FREE_LEFT_OVER = 1.0  # seconds of speech after the path, which the last word may still cover
+_STOP_PENALTY = 2.0  # nats for each further second that stopping would leave
+_MAX_STOP_PENALTY = 5.0  # nats; bounded, since the VAD can take other sounds for speech
+_PATH_SLACK = 0.2  # attention mass; a path ends where it has all but this, since stray weight lies anywhere
 
 
 class TokenWeights:
@@ -50,9 +46,8 @@ class AlignmentGuard(Scorer):
         frame_seconds: float,
         stop: int,
         weights: Callable[[Tensor], Tensor],
-        config: GuardConfig = GuardConfig(),
     ) -> None:
-        self._windows, self._frame_seconds, self._config = windows, frame_seconds, config
+        self._windows, self._frame_seconds = windows, frame_seconds
         self._stop, self._weights = stop, weights
 
     def start(self, memory: Memory) -> None:
@@ -65,13 +60,13 @@ class AlignmentGuard(Scorer):
         self.state = best, torch.zeros_like(best[:, 0]), torch.ones_like(best[:, 0])
 
     def score(self, scores: Tensor, step: Step) -> Tensor:
-        (before, stall, weight), config = self.state, self._config
+        before, stall, weight = self.state
         best = extend_path(before, step.attention * self._mask[step.clips])
         stall = update_stall(stall, best[:, -1] - before[:, -1], weight)
-        self.state, penalty = (best, stall, weight), functional.relu(stall - config.free_stall)
+        self.state, penalty = (best, stall, weight), functional.relu(stall - _FREE_STALL)
         # By the tokens so far: attention that means to stop often jumps to the end.
-        left_over = self._speech_left[step.clips, (before < before[:, -1:] - config.path_slack).sum(-1)]
-        stop_penalty = (config.stop_penalty * (left_over - config.free_left_over)).clamp(0, config.max_stop_penalty)
+        left_over = self._speech_left[step.clips, (before < before[:, -1:] - _PATH_SLACK).sum(-1)]
+        stop_penalty = (_STOP_PENALTY * (left_over - _FREE_LEFT_OVER)).clamp(0, _MAX_STOP_PENALTY)
         stop_scores = scores[:, self._stop] - stop_penalty * (penalty == 0)
         if not scores.is_cpu or penalty.any():  # on a CPU, asking is far cheaper than a pass over the vocabulary
             scores -= penalty[:, None]

@@ -5,7 +5,7 @@ Shapes: B rows, K beams, N hypotheses, U tokens, V vocabulary, T frames.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,16 +16,18 @@ from asr.model.memory import Memory
 from asr.search.incremental import IncrementalDecoder
 from asr.search.scorers import Scorer, Step
 from asr.search.strategy import Beams, Choice, Ending, Rows, Strategy
+from asr.search.timed import NBest
+from asr.yield_points import yield_point
 
 
 @dataclass(frozen=True)
 class Hypothesis:
     tokens: list[int]  # without the prompt and the stop token
     scores: list[float]  # one for each token and one for the stop token, without any scorer's bias
-    attention: Tensor  # [U + 1, T]: where each of those lies in the audio, such as the alignment heads' mean
+    attention: Tensor  # [U + 1, T]: the alignment heads' mean, as each of those was predicted
     is_truncated: bool  # it reached its limit of tokens
     search_score: float = 0.0  # what a beam ranks it by: its mean score per token, with every scorer's bias
-    rivals: Sequence[tuple[list[int], float]] = ()  # the next best's tokens, and how many nats each is behind
+    n_best: NBest = ()
 
     @property
     def mean_score(self) -> float:
@@ -68,11 +70,10 @@ class Search(ABC):
         stop: int,
         limits: Sequence[int],
         scorers: Sequence[Scorer] = (),
-        on_step: Callable[[], None] = lambda: None,
     ) -> None:
-        """`prompts` is [B, U]. Clip b may have `limits[b]` tokens before its stop token. `on_step` may raise."""
+        """`prompts` is [B, U]. Clip b may have `limits[b]` tokens before its stop token."""
         self._decoder, self._memory, self._prompts, self._stop = decoder, memory, prompts, stop
-        self._limits, self._scorers, self._on_step = [max(0, limit) for limit in limits], scorers, on_step
+        self._limits, self._scorers = [max(0, limit) for limit in limits], scorers
         for scorer in scorers:
             scorer.start(memory)
 
@@ -130,7 +131,7 @@ class SearchState(Search):
         return results
 
     def _step(self) -> Step:
-        self._on_step()
+        yield_point()
         clips, width = self._clips[self._rows], self._tokens.shape[1]
         hidden, attention = self._decoder.step(self._tokens, self._rows * width + self._beams)
         return Step(hidden, self._memory.by_frame(attention, clips), clips, self._beams, width)

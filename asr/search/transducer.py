@@ -1,14 +1,13 @@
 """Beam search for a head that reads frames in order. With one beam it is greedy decoding.
 
-Each hypothesis stands at a frame. Only a clip's rearmost ones take a step, so that rivals have heard about the same
+Each hypothesis stands at a frame. Only a clip's rearmost ones take a step, so that all have heard about the same
 audio. A step takes the likeliest duration, at no cost, as if the durations were summed over. Shapes are fixed, and the
 device is waited for only now and then.
 
 Shapes: B clips, K beams, N = B·K hypotheses, T frames, V vocabulary, S steps.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,27 +18,18 @@ from asr.model.memory import Memory
 from asr.model.transducer import FrameHead
 from asr.search.beam import top
 from asr.search.scorers import Scorer, Step
-from asr.search.state import Hypothesis
+from asr.search.timed import NBest
+from asr.yield_points import yield_point
 
 _STEPS_BETWEEN_WAITS = 8
 _HASH_FACTOR = 1_000_003  # a prime above any vocabulary; the hash of a text wraps at 64 bits
 
 
-class Emission(NamedTuple):
-    token: int
-    score: float
-    frame: int
-    duration: int
-
-
-def as_hypothesis(emissions: Sequence[Emission], frames: int) -> Hypothesis:
-    """Its "attention" is 1 on each token's frame and on those that it skips. The stop token has the last frame."""
-    attention = np.zeros((len(emissions) + 1, max(frames, 1)), np.float32)
-    for row, emission in zip(attention, emissions, strict=False):
-        row[emission.frame : emission.frame + max(emission.duration, 1)] = 1
-    attention[-1, -1] = 1
-    tokens, scores = [each.token for each in emissions], [each.score for each in emissions]
-    return Hypothesis(tokens, [*scores, 0.0], torch.from_numpy(attention), is_truncated=False)
+class FramePath(NamedTuple):
+    tokens: list[int]
+    scores: list[float]
+    frames: list[int]  # at which each token was given. Its duration only says where the next one is, so it is not kept.
+    n_best: NBest = ()
 
 
 class TransducerSearch:
@@ -59,21 +49,20 @@ class TransducerSearch:
             scorer.start(memory)
             scorer.state = tuple(each[self._clips] for each in scorer.state)
 
-    def run(self, on_step: Callable[[], None] = lambda: None, rivals: int = 0) -> list[Hypothesis]:
-        """Once. The best hypothesis of each clip."""
+    def run(self, others: int = 0) -> list[FramePath]:
+        """Once. The best hypothesis of each clip, with up to so many `others` as its n-best list."""
         history = list[Tensor]()
         while not history or self._is_open().any():
-            on_step()
+            yield_point()
             history += [self._step() for _ in range(_STEPS_BETWEEN_WAITS)]
         stops = self._scored(torch.zeros_like(self._head.step(self._current(), self._state)[0]))[:, self._head.blank]
         totals, places = (self._totals + stops).view(-1, self._size).sort(descending=True, stable=True)
-        steps, results = torch.stack(history).cpu().numpy(), []  # [S, 5, N]
-        rows, lengths = places + self._rows[:: self._size, None], self._memory.frames[:, None].expand_as(places)
-        ranks = torch.stack([rows, lengths, totals[:, :1] - totals], 2)[:, : 1 + rivals]  # one copy to the host
-        for (best, frames, _), *others in ranks.tolist():
-            paths = ((self._backtrace(steps, int(row)), behind) for row, _, behind in others if behind < np.inf)
-            found = [([each.token for each in path], behind) for path, behind in paths]
-            results.append(replace(as_hypothesis(self._backtrace(steps, int(best)), int(frames)), rivals=found))
+        steps, results = torch.stack(history).cpu().numpy(), []  # [S, 4, N]
+        rows = places + self._rows[:: self._size, None]
+        ranks = torch.stack([rows, totals[:, :1] - totals], 2)[:, : 1 + others]  # one copy to the host
+        for (best, _), *rest in ranks.tolist():
+            n_best = [(self._backtrace(steps, int(row)).tokens, behind) for row, behind in rest if behind < np.inf]
+            results.append(self._backtrace(steps, int(best))._replace(n_best=n_best))
         return results
 
     def _is_open(self) -> Tensor:
@@ -88,7 +77,7 @@ class TransducerSearch:
         return scores
 
     def _step(self) -> Tensor:
-        """Returns each new hypothesis's parent, and the fields of its `Emission`, with the blank for none."""
+        """Returns each new hypothesis's parent, its token or else the blank, and that one's score and frame."""
         head, is_moving = self._head, self._is_open()
         if self._size > 1:
             frames = self._frames.masked_fill(~is_moving, 2**30).view(-1, self._size)
@@ -114,9 +103,7 @@ class TransducerSearch:
                 is_emitted, self._hashes[parents] * _HASH_FACTOR + tokens + 1, self._hashes[parents]
             )
             self._merge()
-        return torch.stack(
-            [parents, tokens.where(is_emitted, self._blanks), scores[parents, tokens], frames, durations]
-        )
+        return torch.stack([parents, tokens.where(is_emitted, self._blanks), scores[parents, tokens], frames])
 
     def _select(self, scores: Tensor, is_moving: Tensor, resting: Tensor) -> tuple[Tensor, Tensor]:
         """Parents and tokens. A hypothesis that waits is its own only child, with the `resting` token."""
@@ -143,14 +130,16 @@ class TransducerSearch:
         sums = self._totals.view(-1, 1, self._size).where(is_same, -torch.inf).logsumexp(2)
         self._totals = sums.masked_fill(is_same.tril(-1).any(2), -torch.inf).flatten()
 
-    def _backtrace(self, steps: np.ndarray, row: int) -> list[Emission]:
-        emissions = []
+    def _backtrace(self, steps: np.ndarray, row: int) -> FramePath:
+        tokens, scores, frames = [], [], []
         for step in steps[::-1]:
-            parent, token, score, frame, duration = step[:, row].tolist()
+            parent, token, score, frame = step[:, row].tolist()
             if token != self._head.blank:
-                emissions.append(Emission(int(token), score, int(frame), int(duration)))
+                tokens.append(int(token))
+                scores.append(score)
+                frames.append(int(frame))
             row = int(parent)
-        return emissions[::-1]
+        return FramePath(tokens[::-1], scores[::-1], frames[::-1])
 
 
 def _where(rows: Tensor, chosen: Tensor, other: Tensor) -> Tensor:

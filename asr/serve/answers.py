@@ -2,32 +2,36 @@
 
 from collections.abc import Collection, Sequence
 from math import ceil, log
-from pathlib import PureWindowsPath
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from asr.output.formats import FORMATS, bare_word, word_fields
 from asr.output.layout import Layout
+from asr.output.paragraphs import ParagraphBreaks
 from asr.text.languages import LANGUAGE_NAMES
-from asr.transcribe.transcript import Segment, Transcript
+from asr.transcript import Segment, Transcript, Word
 
 # OpenAI's labels: A to Z, and then AA.
 _SPEAKER_LETTERS = [first + second for first in ("", *"ABC") for second in ascii_uppercase]
 
 
-def for_page(transcript: Transcript, name: str) -> dict[str, Any]:
+def for_page(transcript: Transcript) -> dict[str, Any]:
+    breaks = ParagraphBreaks()
     return {
         "language": transcript.language,
         "duration": transcript.duration,
-        "segments": list(map(page_segment, transcript.segments)),
+        "segments": [page_segment(each, breaks) for each in transcript.segments],
         "warnings": transcript.warnings,
         "disagreements": [{"start": each.start, "text": str(each)} for each in transcript.disagreements],
-        "files": {form: write(transcript, Layout(PureWindowsPath(name).stem)) for form, write in FORMATS.items()},
     }
 
 
-def page_segment(segment: Segment) -> dict[str, Any]:
-    return {"language": segment.language, "words": list(map(word_fields, segment.words))}
+def page_segment(segment: Segment, breaks: ParagraphBreaks) -> dict[str, Any]:
+    return {"language": segment.language, "words": page_words(segment.words, breaks)}
+
+
+def page_words(words: Sequence[Word], breaks: ParagraphBreaks) -> list[dict[str, Any]]:
+    return [word_fields(word) | ({"begins_paragraph": True} if breaks.begins(word) else {}) for word in words]
 
 
 class OpenAiAnswer(NamedTuple):

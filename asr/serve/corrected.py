@@ -18,8 +18,8 @@ from asr.audio.recording import Recording
 from asr.errors import UsageError
 from asr.output.formats import cell
 from asr.output.saved import transcript_from
-from asr.transcribe.segments import scored_segment, sentences
-from asr.transcribe.transcript import Segment, Transcript, spoken_by
+from asr.transcribe.words import scored_segment, sentences
+from asr.transcript import Segment, Transcript, spoken_by
 
 _MARGIN_SECONDS = 0.25  # around a clip's words, whose edges are no more exact
 _CLIP_SECONDS = 0.5, 30.0  # a shorter one is mostly its neighbours, and a recipe takes no longer one

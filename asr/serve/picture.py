@@ -12,35 +12,37 @@ from asr.audio.windows import Window
 from asr.errors import UsageError
 from asr.families.base.model import SpeechModel
 from asr.serve.upload import Upload
-from asr.transcribe.options import Callbacks, Options
-from asr.transcribe.task import DecodingTask
+from asr.transcribe.decode import WindowDecoder
+from asr.transcribe.options import Options
+from asr.transcribe.schedule import Progress
 
 _MELS, _RANGE_DECIBELS = 96, 70
 
 
 def alignment_picture(
-    model: SpeechModel, options: Options, upload: Upload, callbacks: Callbacks, *, start: float, end: float, text: str
+    model: SpeechModel, options: Options, upload: Upload, _: Progress, *, start: float, end: float, text: str
 ) -> dict[str, Any]:
     """Of `text` in that stretch of the recording. Times are on the recording's clock."""
     if not 0 <= start < end <= 1e6:
         raise UsageError("a stretch must end after it starts")
     samples = normalise_level(upload.recording(start, min(end - start, model.max_seconds)).read())
-    task, window = DecodingTask(model, options, callbacks.on_step), Window(start, samples, np.zeros(0, np.float32))
+    decoder, window = WindowDecoder(model, options), Window(start, samples, np.zeros(0, np.float32))
     tokens = model.tokenizer.encode(text)
-    if len(samples) < FFT_SAMPLES or not tokens or not task.fits(window, tokens, None):
+    decoded = decoder.force_align(window, tokens, decoder.language) if tokens and len(samples) >= FFT_SAMPLES else None
+    if decoded is None:
         raise UsageError("that stretch has too little audio for its text")
-    attention = task.force_align(window, tokens, task.language).hypothesis.attention
-    lead, frame_seconds = model.attention_lead, model.frame_seconds
     power = Filterbank(_MELS).power(torch.from_numpy(samples), "constant").clamp(min=1e-10).numpy()
-    rows = attention[:-1].numpy()
-    return {
+    picture = {
         "start": start,
         "seconds": window.seconds,
         "spectrogram": _image(1 + 10 * np.log10(power / power.max()) / _RANGE_DECIBELS),
-        "attention": _image(rows / (rows.max(1, keepdims=True) + 1e-9)),
-        "attention_span": [start + lead, start + lead + rows.shape[1] * frame_seconds],
-        "path": [start + time for time in model.attention_times(attention).starts],
+        "path": [start + time for time in decoded.hypothesis.times.starts],
     }
+    if decoded.hypothesis.attention is None:
+        return picture
+    rows, first = decoded.hypothesis.attention[:-1].numpy(), start + model.attention_lead
+    span = [first, first + rows.shape[1] * model.frame_seconds]
+    return picture | {"attention": _image(rows / (rows.max(1, keepdims=True) + 1e-9)), "attention_span": span}
 
 
 def _image(levels: np.ndarray) -> dict[str, Any]:

@@ -11,29 +11,27 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from asr.audio.recording import Recording
 from asr.errors import AsrError
 from asr.families.base.model import SpeechModel
 from asr.serve.upload import Upload
-from asr.transcribe.batching import EAGER, BatchingConfig, BatchTranscriber
-from asr.transcribe.options import Callbacks, Options
-from asr.transcribe.transcript import Segment, Transcript
+from asr.transcribe.options import Options
+from asr.transcribe.schedule import Progress, Schedule
+from asr.transcript import Segment, Transcript
+from asr.yield_points import at_yield_points, yield_point
 
 _LIVE, _SHORT, _LONG = range(3)
 _SECONDS_BETWEEN_REPORTS = 0.25
-_WATCHED = replace(EAGER, longest_pool=120.0)  # so that text and progress come every few seconds
+_WATCHED_BATCH = 120.0  # seconds of audio, so that text and progress come every few seconds
 
 T = TypeVar("T")
-Work = Callable[[SpeechModel, Options, Upload, Callbacks], Any]
+Work = Callable[[SpeechModel, Options, Upload, Progress], Any]
 
-
-@dataclass(frozen=True)
-class SchedulerConfig:
-    batch_wait: float = 0.05  # seconds, so that requests which were sent together share a batch
-    max_wait: float = 6.0  # times as long as the work last ran, so that it keeps a seventh of the time
+_BATCH_WAIT = 0.05  # seconds, so that requests which were sent together share a batch
+_MAX_WAIT = 6.0  # times as long as the work last ran, so that it keeps a seventh of the time
 
 
 @dataclass(eq=False)
@@ -74,8 +72,7 @@ class Task:
 
 
 class Scheduler:
-    def __init__(self, config: SchedulerConfig = SchedulerConfig()) -> None:
-        self._config = config
+    def __init__(self) -> None:
         self._threads = [ThreadPoolExecutor(1) for _ in (_LIVE, _SHORT, _LONG)]
         self._waiting: dict[int, list[Task]] = {_SHORT: [], _LONG: []}
         self._working, self._changed, self._is_closed = Counter[int](), threading.Condition(), False
@@ -102,44 +99,46 @@ class Scheduler:
     def _run_next(self, priority: int) -> None:
         if not self._waiting[priority]:  # an earlier batch took it
             return
-        time.sleep(self._config.batch_wait)
+        time.sleep(_BATCH_WAIT)
         with self._changed:
             first, *others = self._waiting[priority]
             taken = [first, *(task for task in others if priority == _SHORT and first.shares_batch(task))]
             self._waiting[priority] = [task for task in others if task not in taken]
         tasks = [task for task in taken if task.result.set_running_or_notify_cancel()]
         try:
-            with self._turn(priority):
-                for task, result in zip(tasks, self._results(tasks, priority) if tasks else (), strict=True):
+            with self._turn(priority), at_yield_points(self._giving_way(tasks, priority)):
+                for task, result in zip(tasks, self._results(tasks) if tasks else (), strict=True):
                     _settle(task, result)
         except Exception as error:  # raised again by whoever waits for each result
             traceback.clear_frames(error.__traceback__)  # or a cycle through the error would keep the decoder's caches
             for task in (task for task in tasks if not task.result.done()):
                 task.result.set_exception(error)
 
-    def _results(self, tasks: Sequence[Task], priority: int) -> Iterator[Any]:
-        first, resumed = tasks[0], time.monotonic()
+    def _giving_way(self, tasks: Sequence[Task], priority: int) -> Callable[[], None]:
+        resumed = time.monotonic()
 
         def pause() -> None:
             nonlocal resumed
             if self._is_closed or all(task.is_abandoned for task in tasks):
                 raise CancelledError
             with self._changed:
-                patience = self._config.max_wait * (time.monotonic() - resumed)
+                patience = _MAX_WAIT * (time.monotonic() - resumed)
                 self._changed.wait_for(lambda: not any(self._working[ahead] for ahead in range(priority)), patience)
             resumed = time.monotonic()
 
+        return pause
+
+    def _results(self, tasks: Sequence[Task]) -> Iterator[Any]:
         def progress(seconds: float) -> None:
             for task in tasks:
                 task.done_seconds += seconds / len(tasks)
-            pause()
+            yield_point()
 
-        callbacks = Callbacks(progress, pause)
-        if first.work:
-            yield first.work(first.model, first.options, first.upload, callbacks)
+        if (first := tasks[0]).work:
+            yield first.work(first.model, first.options, first.upload, progress)
             return
-        config = _WATCHED if first.is_watched else BatchingConfig()
-        events = BatchTranscriber(first.model, first.options, callbacks, config).events(map(self._recording, tasks))
+        schedule = Schedule(first.model, first.options, progress, _WATCHED_BATCH * first.is_watched)
+        events = schedule.events(map(self._recording, tasks))
         for task in tasks:
             while isinstance(event := next(events), Segment):
                 task.segments.append(event)
@@ -147,7 +146,7 @@ class Scheduler:
         events.close()
 
     def _recording(self, task: Task) -> Recording:
-        """Reading a long silence has no decoder steps to stop between."""
+        """One task of a batch can be abandoned while the others go on."""
 
         def check() -> None:
             if task.is_abandoned or self._is_closed:

@@ -4,7 +4,6 @@ import os
 import struct
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
@@ -14,15 +13,12 @@ from asr.audio.containers import declared_seconds
 from asr.audio.recording import Recording
 from asr.errors import AsrError, OverLimit
 
-
-@dataclass(frozen=True)
-class UploadConfig:
-    max_short_seconds: float = 120.0  # the scheduler keeps such uploads from waiting behind long ones
-    max_short_bytes: int = 1 << 20  # stands in for that when the header states no duration
+_MAX_SHORT_SECONDS = 120.0  # the scheduler keeps such uploads from waiting behind long ones
+_MAX_SHORT_BYTES = 1 << 20  # stands in for that when the header states no duration
 
 
 class Upload:
-    def __init__(self, file: IO[bytes], name: str, max_hours: float, config: UploadConfig = UploadConfig()) -> None:
+    def __init__(self, file: IO[bytes], name: str, max_hours: float) -> None:
         """Refuses at once what is not audio, or says that it is too long."""
         self.file, self.name, self._max_hours = file, name, max_hours
         weakref.finalize(self, file.close)
@@ -33,9 +29,9 @@ class Upload:
             raise AsrError(f"{name}: {error}") from error
         self.check_length(self.seconds or 0.0)
         if self.seconds is None:
-            self.is_short = size < config.max_short_bytes
+            self.is_short = size < _MAX_SHORT_BYTES
         else:
-            self.is_short = self.seconds <= config.max_short_seconds
+            self.is_short = self.seconds <= _MAX_SHORT_SECONDS
 
     def recording(
         self, start: float = 0.0, seconds: float | None = None, on_block: Callable[[], None] = lambda: None

@@ -1,1 +1,1 @@
-"""Who spoke each word: a speaker encoder, clustering, and calls with a channel for each side."""
+"""Who spoke each word: a speaker encoder, clustering, names, and calls with a channel for each side."""

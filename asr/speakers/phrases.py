@@ -1,7 +1,6 @@
 """Groups timed words into short phrases, each likely to be one speaker's, and embeds the phrases and their words."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby, islice, pairwise
 from math import ceil
 from typing import NamedTuple, Protocol
@@ -26,20 +25,15 @@ class TimedWord(Protocol):
     def end(self) -> float: ...
 
 
-@dataclass(frozen=True)
-class PhraseConfig:
-    pause: float = 0.25  # seconds; the speaker may change in a longer one
-    max_seconds: float = 3.0  # longer ones give better embeddings, and hide more changes of speaker
-    clause_bonus: float = 0.1  # seconds of pause that a comma is worth, where a long phrase is split
-    off_centre_penalty: float = 0.3  # likewise, for each length of the phrase from its middle
-    min_seconds: float = 1.0  # a shorter phrase is repeated, since the encoder has met no shorter clips
-    length_step: float = 0.25  # seconds; phrases are repeated to a multiple of it, so that batches need no mask
-    word_seconds: float = 0.5  # the least that is pooled around a word
-    pool: int = 128  # phrases whose audio is held at once
-    batch_seconds: float = 16.0  # more would leave a CPU's cache
-
-
-_CONFIG = PhraseConfig()
+_PAUSE = 0.25  # seconds; the speaker may change in a longer one
+_MAX_SECONDS = 3.0  # longer ones give better embeddings, and hide more changes of speaker
+_CLAUSE_BONUS = 0.1  # seconds of pause that a comma is worth, where a long phrase is split
+_OFF_CENTRE_PENALTY = 0.3  # likewise, for each length of the phrase from its middle
+_MIN_SECONDS = 1.0  # a shorter phrase is repeated, since the encoder has met no shorter clips
+_LENGTH_STEP = 0.25  # seconds; phrases are repeated to a multiple of it, so that batches need no mask
+_WORD_SECONDS = 0.5  # the least that is pooled around a word
+_POOL = 128  # phrases whose audio is held at once
+_BATCH_SECONDS = 16.0  # more would leave a CPU's cache
 
 
 class Embedded(NamedTuple):
@@ -51,20 +45,20 @@ def cut_phrases(words: Sequence[TimedWord]) -> list[range]:
     cuts = [
         index
         for index, (word, following) in enumerate(pairwise(words), start=1)
-        if ends_sentence(word.word) or following.start - word.end > _CONFIG.pause
+        if ends_sentence(word.word) or following.start - word.end > _PAUSE
     ]
     return [part for ends in pairwise([0, *cuts, len(words)] if words else []) for part in _shortened(words, *ends)]
 
 
 def _shortened(words: Sequence[TimedWord], first: int, last: int) -> Iterator[range]:
     start, end = words[first].start, words[last - 1].end
-    if end - start <= _CONFIG.max_seconds or last - first < 2:
+    if end - start <= _MAX_SECONDS or last - first < 2:
         yield range(first, last)
         return
 
     def score(cut: int) -> float:
-        pause = words[cut].start - words[cut - 1].end + _CONFIG.clause_bonus * ends_clause(words[cut - 1].word)
-        return pause - _CONFIG.off_centre_penalty * abs(words[cut].start - (start + end) / 2) / (end - start)
+        pause = words[cut].start - words[cut - 1].end + _CLAUSE_BONUS * ends_clause(words[cut - 1].word)
+        return pause - _OFF_CENTRE_PENALTY * abs(words[cut].start - (start + end) / 2) / (end - start)
 
     cut = max(range(first + 1, last), key=score)
     yield from _shortened(words, first, cut)
@@ -80,10 +74,10 @@ class Batch(NamedTuple):
 def phrase_batches(phrases: Sequence[Sequence[TimedWord]], blocks: Iterable[Samples]) -> Iterator[list[Batch]]:
     """The batches of one pool after another, from a single pass over the audio."""
     clips = enumerate(_clips(phrases, iter(blocks)))
-    while pool := sorted(islice(clips, _CONFIG.pool), key=lambda each: len(each[1])):
+    while pool := sorted(islice(clips, _POOL), key=lambda each: len(each[1])):
         batches = []
         for length, group in groupby(pool, lambda each: len(each[1])):
-            while batch := list(islice(group, ceil(_CONFIG.batch_seconds * SAMPLE_RATE / length))):
+            while batch := list(islice(group, ceil(_BATCH_SECONDS * SAMPLE_RATE / length))):
                 places, samples = zip(*batch, strict=True)
                 spans = [np.float32([(w.start, w.end) for w in phrases[i]]) - phrases[i][0].start for i in places]  # type: ignore[arg-type]
                 batches.append(Batch(places, np.stack(samples), spans))
@@ -93,13 +87,13 @@ def phrase_batches(phrases: Sequence[Sequence[TimedWord]], blocks: Iterable[Samp
 def _clips(phrases: Sequence[Sequence[TimedWord]], blocks: Iterator[Samples]) -> Iterator[Samples]:
     held, offset = np.zeros(0, np.float32), 0
     for words in phrases:
-        seconds = min(max(words[-1].end - words[0].start, 0.1), 2 * _CONFIG.max_seconds)
+        seconds = min(max(words[-1].end - words[0].start, 0.1), 2 * _MAX_SECONDS)
         first = max(offset, round(words[0].start * SAMPLE_RATE))
         last = first + round(seconds * SAMPLE_RATE)
         while offset + len(held) < last and (block := next(blocks, None)) is not None:
             passed = min(first - offset, len(held))
             held, offset = np.concatenate([held[passed:], block]), offset + passed
-        length = ceil(max(seconds, _CONFIG.min_seconds) / _CONFIG.length_step) * _CONFIG.length_step
+        length = ceil(max(seconds, _MIN_SECONDS) / _LENGTH_STEP) * _LENGTH_STEP
         yield np.resize(held[first - offset : last - offset], round(length * SAMPLE_RATE))
 
 
@@ -112,7 +106,7 @@ def embed(encoder: SpeakerEncoder, batch: Batch) -> list[Embedded]:
     pooled = np.zeros((len(frames), 1 + max(map(len, batch.spans)), len(times)), bool)  # the phrase, and each word
     pooled[:, 0] = True
     for rows, spans in zip(pooled, batch.spans, strict=True):
-        reach = np.maximum(spans[:, 1] - spans[:, 0], _CONFIG.word_seconds) / 2
+        reach = np.maximum(spans[:, 1] - spans[:, 0], _WORD_SECONDS) / 2
         rows[1 : 1 + len(spans)] = np.abs(times - spans.mean(1, keepdims=True)) <= reach[:, None]
     vectors = encoder.embed(frames, torch.from_numpy(pooled).to(device)).half().cpu().numpy()
     return [Embedded(each[0], each[1 : 1 + len(spans)]) for each, spans in zip(vectors, batch.spans, strict=True)]

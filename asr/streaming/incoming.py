@@ -1,7 +1,6 @@
 """Audio that arrives in chunks of any size and rate, as fixed-size ticks with their speech probabilities."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -16,19 +15,14 @@ _TICK_SAMPLES = 2 * FRAME_SAMPLES
 
 Tick = tuple[Samples, Samples]  # samples, and a speech probability for each of their VAD frames
 
-
-@dataclass(frozen=True)
-class GainControlConfig:
-    """A stream has no whole to normalise, so the VAD's input follows a running peak and DC offset."""
-
-    peak_half_life: float = 5.0  # seconds; the gain recovers after a loud sound, but holds through a short pause
-    offset_rate: float = 0.05  # each tick's weight in the moving average; small, so that it follows only the DC
+# A stream has no whole to normalise, so the VAD's input follows a running peak and DC offset.
+_PEAK_HALF_LIFE = 5.0  # seconds; the gain recovers after a loud sound, but holds through a short pause
+_OFFSET_RATE = 0.05  # each tick's weight in the moving average; small, so that it follows only the DC
 
 
 class IncomingAudio:
-    def __init__(self, config: GainControlConfig = GainControlConfig()) -> None:
-        self._config = config
-        self._peak_decay = 0.5 ** (_TICK_SAMPLES / SAMPLE_RATE / config.peak_half_life)
+    def __init__(self) -> None:
+        self._peak_decay = 0.5 ** (_TICK_SAMPLES / SAMPLE_RATE / _PEAK_HALF_LIFE)
         self._received = Fraction()  # seconds; a sum of floats would drift from the words' times
         self._resampler, self._vad = Resampler(), Vad()
         self._pending, self._peak = np.zeros(0, np.float32), 0.0
@@ -54,7 +48,7 @@ class IncomingAudio:
             samples, self._pending = self._pending[:_TICK_SAMPLES], self._pending[_TICK_SAMPLES:]
             mean = float(samples.mean())
             previous = self._offset
-            self._offset = mean if previous is None else previous + self._config.offset_rate * (mean - previous)
+            self._offset = mean if previous is None else previous + _OFFSET_RATE * (mean - previous)
             centred = samples - np.float32(self._offset)
             self._peak = max(self._peak * self._peak_decay, float(np.abs(centred).max()))
             yield samples, self._vad.probabilities(centred * level_gain(self._peak))

@@ -1,43 +1,38 @@
 """Matches a live hypothesis with earlier ones, for a model that takes no prefix and so decodes speech again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from asr.text.normalise import fold
-from asr.transcribe.transcript import Word
+from asr.transcript import Word
+
+# Seconds. Near the end of its audio a transducer gives words up to this early, which is several short ones. So the
+# spelling decides, and the square of a shift in time, in these units, counts as so many wrong letters.
+_DRIFT = 0.5
+_MATCH_REWARD = 0.5  # for a letter that agrees, where a wrong one costs 1
+_SAME_PLACE = 0.1  # seconds from an earlier word's middle; a word this near is a new reading of it
+_HEARD = 0.5  # probability; a word below it that the next hypothesis leaves out was probably invented
 
 
-@dataclass(frozen=True)
-class OverlapConfig:
-    # Seconds. Near the end of its audio a transducer gives words up to this early, which is several short ones. So the
-    # spelling decides, and the square of a shift in time, in these units, counts as so many wrong letters.
-    drift: float = 0.5
-    match_reward: float = 0.5  # for a letter that agrees, where a wrong one costs 1
-    same_place: float = 0.1  # seconds from an earlier word's middle; a word this near is a new reading of it
-    heard: float = 0.5  # probability; a word below it that the next hypothesis leaves out was probably invented
-
-
-def count_repeated(committed: Sequence[Word], decoded: Sequence[Word], config: OverlapConfig = OverlapConfig()) -> int:
+def count_repeated(committed: Sequence[Word], decoded: Sequence[Word]) -> int:
     """How many of the first `decoded` words say again what is `committed`. Either may begin earlier than the other."""
     if not committed:
         return 0
     spellings, end = [_letters(word) for word in decoded], committed[-1].end
-    costs = _costs_by_end("".join(map(_letters, committed)), "".join(spellings), config.match_reward)
+    costs = _costs_by_end("".join(map(_letters, committed)), "".join(spellings), _MATCH_REWARD)
     # For each count: how far the last repeated word ends after the committed ones, or the first new one begins before.
     late, early = [0.0, *(word.end - end for word in decoded)], [*(end - word.start for word in decoded), 0.0]
-    shifts = np.maximum(late, early).clip(min=0) / config.drift
+    shifts = np.maximum(late, early).clip(min=0) / _DRIFT
     return int(np.argmin(costs[np.cumsum([0, *map(len, spellings)])] + shifts**2))
 
 
-def is_omitted(word: Word, decoded: Sequence[Word], config: OverlapConfig = OverlapConfig()) -> bool:
+def is_omitted(word: Word, decoded: Sequence[Word]) -> bool:
     """Whether `decoded` has neither this word of the hypothesis before, nor another in its place."""
     middle = (word.start + word.end) / 2
     distances = ((max(other.start - middle, middle - other.end), other) for other in decoded)
-    return word.probability >= config.heard and all(
-        distance > (config.drift if _letters(other) == _letters(word) else config.same_place)
-        for distance, other in distances
+    return word.probability >= _HEARD and all(
+        distance > (_DRIFT if _letters(other) == _letters(word) else _SAME_PLACE) for distance, other in distances
     )
 
 

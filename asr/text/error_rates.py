@@ -8,14 +8,8 @@ import numpy as np
 
 from asr.text.normalise import scoring_words
 
-
-@dataclass(frozen=True)
-class BootstrapConfig:
-    resamples: int = 2000  # leaves 50 beyond each end of a 95% interval
-    seed: int = 0  # fixed, so that the same scores give the same interval
-
-
-_BOOTSTRAP = BootstrapConfig()
+_RESAMPLES = 2000  # leaves 50 beyond each end of a 95% interval
+_SEED = 0  # fixed, so that the same scores give the same interval
 
 
 @dataclass(frozen=True)
@@ -65,8 +59,8 @@ def count_errors(reference: str, hypothesis: str) -> Errors:
 def bootstrap_interval(errors: Sequence[float], words: Sequence[int]) -> tuple[float, float]:
     """A 95% interval for sum(errors) / sum(words), resampling utterances. Paired, if `errors` are differences."""
     counts = np.array([errors, words], dtype=np.float64)
-    generator = np.random.default_rng(_BOOTSTRAP.seed)
-    draws = (generator.integers(len(words), size=len(words)) for _ in range(_BOOTSTRAP.resamples))
+    generator = np.random.default_rng(_SEED)
+    draws = (generator.integers(len(words), size=len(words)) for _ in range(_RESAMPLES))
     sums = np.array([counts[:, draw].sum(axis=1) for draw in draws])
     low, high = np.quantile(sums[:, 0] / np.maximum(sums[:, 1], 1), [0.025, 0.975])
     return float(low), float(high)

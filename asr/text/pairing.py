@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,20 +12,14 @@ from asr.text.normalise import fold
 
 _LAST_STAGE = 2  # the stages: long runs by edit distance, long runs by difflib, any runs by edit distance
 
-
-@dataclass(frozen=True)
-class PairingConfig:
-    min_anchor_words: int = 3  # so many equal words in a row do not match by chance
-    # A mismatch is a passage that only one side has, if its sides differ by more than another spelling could explain.
-    min_extra_words: int = 3  # on the longer side
-    max_length_ratio: int = 2  # longer side to shorter, both in words and in letters
-    ratio_slack_words: int = 3  # allowed beyond that ratio, since many words can spell one number
-    letters_per_digit: int = 5  # about the length of a digit that is spelled out
-    min_unspoken_words: int = 50  # beyond that ratio, for a text to count as a book of which a part is read
-    passage_positions: int = 20  # about so many are tried for a passage, since each costs a pass over the words
-
-
-_PAIRING = PairingConfig()
+_MIN_ANCHOR_WORDS = 3  # so many equal words in a row do not match by chance
+# A mismatch is a passage that only one side has, if its sides differ by more than another spelling could explain.
+_MIN_EXTRA_WORDS = 3  # on the longer side
+_MAX_LENGTH_RATIO = 2  # longer side to shorter, both in words and in letters
+_RATIO_SLACK_WORDS = 3  # allowed beyond that ratio, since many words can spell one number
+_LETTERS_PER_DIGIT = 5  # about the length of a digit that is spelled out
+_MIN_UNSPOKEN_WORDS = 50  # beyond that ratio, for a text to count as a book of which a part is read
+_PASSAGE_POSITIONS = 20  # about so many are tried for a passage, since each costs a pass over the words
 
 
 class Pair(NamedTuple):
@@ -45,24 +38,24 @@ def pair_up(written: Sequence[str], heard: Sequence[str]) -> list[Pair]:
 
 def spoken_part(written: Sequence[str], heard: Sequence[str]) -> range | None:
     """Roughly where in a far longer text, such as a book, the heard words are."""
-    if len(written) < _PAIRING.max_length_ratio * len(heard) + _PAIRING.min_unspoken_words:
+    if len(written) < _MAX_LENGTH_RATIO * len(heard) + _MIN_UNSPOKEN_WORDS:
         return None
     ours, theirs = (_runs([fold(word) for word in words]) for words in (written, heard))
     places = {run: place for place, run in theirs}
     anchors = [(place, places[run]) for place, run in ours if run in places]
-    starts, reach = [place for place, _ in anchors], _PAIRING.max_length_ratio * len(heard)
+    starts, reach = [place for place, _ in anchors], _MAX_LENGTH_RATIO * len(heard)
     ends = [bisect_left(starts, start + reach) for start in starts]
     if not anchors:
         return None
     best = max(range(len(anchors)), key=lambda index: ends[index] - index)
     offsets = sorted(place - other for place, other in anchors[best : ends[best]])
     low, high = offsets[len(offsets) // 10], offsets[-1 - len(offsets) // 10]  # common phrases match by chance
-    slack = _PAIRING.min_unspoken_words + len(heard) // 10
+    slack = _MIN_UNSPOKEN_WORDS + len(heard) // 10
     return range(max(0, low - slack), min(len(written), high + len(heard) + slack))
 
 
 def _runs(words: Sequence[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
-    return enumerate(zip(*(words[first:] for first in range(_PAIRING.min_anchor_words + 1)), strict=False))
+    return enumerate(zip(*(words[first:] for first in range(_MIN_ANCHOR_WORDS + 1)), strict=False))
 
 
 def likeness(a: str, b: str) -> float:
@@ -80,7 +73,7 @@ def _equal_runs(a: list[str], b: list[str], stage: int) -> list[tuple[int, int, 
     else:
         chunks = [each for each in jiwer.process_words(" ".join(a), " ".join(b)).alignments[0] if each.type == "equal"]
         runs = [(each.ref_start_idx, each.hyp_start_idx, each.ref_end_idx - each.ref_start_idx) for each in chunks]
-    return [run for run in runs if run[2] >= _PAIRING.min_anchor_words or stage == _LAST_STAGE]
+    return [run for run in runs if run[2] >= _MIN_ANCHOR_WORDS or stage == _LAST_STAGE]
 
 
 def _align(a: list[str], b: list[str], written: range, heard: range, stage: int) -> Iterator[Pair]:
@@ -97,7 +90,7 @@ def _align(a: list[str], b: list[str], written: range, heard: range, stage: int)
         left, right = range(i, next_i - suffix), range(j, next_j - suffix)
         # By their letters too: many words can spell one number, or one word with hyphens.
         shorter, longer = sorted((_letter_count(a[left.start : left.stop]), _letter_count(b[right.start : right.stop])))
-        if stage and left and right and is_uneven(left, right) and longer > _PAIRING.max_length_ratio * shorter:
+        if stage and left and right and is_uneven(left, right) and longer > _MAX_LENGTH_RATIO * shorter:
             yield from _align_around_passage(a, b, left, right)
         elif left and right and stage < _LAST_STAGE:
             yield from _align(a, b, left, right, stage + 1)
@@ -108,13 +101,13 @@ def _align(a: list[str], b: list[str], written: range, heard: range, stage: int)
 
 
 def _letter_count(words: list[str]) -> int:
-    return sum(_PAIRING.letters_per_digit if character.isdigit() else 1 for word in words for character in word)
+    return sum(_LETTERS_PER_DIGIT if character.isdigit() else 1 for word in words for character in word)
 
 
 def is_uneven(written: range, heard: range) -> bool:
     shorter, longer = sorted((len(written), len(heard)))
-    max_words = _PAIRING.max_length_ratio * shorter + _PAIRING.ratio_slack_words * (shorter > 0)
-    return longer - shorter >= _PAIRING.min_extra_words and longer > max_words
+    max_words = _MAX_LENGTH_RATIO * shorter + _RATIO_SLACK_WORDS * (shorter > 0)
+    return longer - shorter >= _MIN_EXTRA_WORDS and longer > max_words
 
 
 def _align_around_passage(a: list[str], b: list[str], written: range, heard: range) -> Iterator[Pair]:
@@ -129,7 +122,7 @@ def _align_around_passage(a: list[str], b: list[str], written: range, heard: ran
     def similarity(before: int) -> float:
         return sum(likeness(a[i], b[j]) for pair in ends(before) for i, j in zip(*pair[:2], strict=True))
 
-    first, last = ends(max(range(0, count + 1, 1 + count // _PAIRING.passage_positions), key=similarity))
+    first, last = ends(max(range(0, count + 1, 1 + count // _PASSAGE_POSITIONS), key=similarity))
     passage = Pair(range(first.written.stop, last.written.start), range(first.heard.stop, last.heard.start))
     yield from _align(a, b, first.written, first.heard, _LAST_STAGE)
     yield passage

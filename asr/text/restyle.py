@@ -6,7 +6,6 @@ A model that is trained on text in capitals soon writes nothing else.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from asr.text.pairing import pair_up
@@ -17,15 +16,9 @@ _PUNCTUATED = re.compile(rf"[{MARKS}](?![A-Za-z\d])")
 _PARTS = re.compile(rf"""\s*["“«„¿¡]*(.*?)["”»]*([{MARKS}]*)["”»]*""", re.DOTALL)
 _DOTTED_I = str.maketrans("Iİ", "ıi")
 
-
-@dataclass(frozen=True)
-class RestyleConfig:
-    min_plain_fraction: float = 0.5  # of the texts; in a styled corpus a few plain ones, as "ILS", are meant
-    min_upper_fraction: float = 0.5  # of a text's letters, since those of a script without case pass `str.isupper`
-    min_name_letters: int = 3  # a shorter capitalised word, such as "I", is no evidence of a name
-
-
-_RESTYLE = RestyleConfig()
+_MIN_PLAIN_FRACTION = 0.5  # of the texts; in a styled corpus a few plain ones, as "ILS", are meant
+_MIN_UPPER_FRACTION = 0.5  # of a text's letters, since those of a script without case pass `str.isupper`
+_MIN_NAME_LETTERS = 3  # a shorter capitalised word, such as "I", is no evidence of a name
 
 
 class _Word(NamedTuple):
@@ -37,7 +30,7 @@ class _Word(NamedTuple):
 def unstyled(texts: Sequence[str]) -> set[str]:
     """Those in capitals, or with neither capitals nor punctuation, if they are the majority."""
     plain = [text for text in texts if _is_unstyled(text)]
-    return set(plain) if len(plain) > _RESTYLE.min_plain_fraction * len(texts) else set()
+    return set(plain) if len(plain) > _MIN_PLAIN_FRACTION * len(texts) else set()
 
 
 def restyled(texts: Sequence[str], heard: Sequence[str], language: str | None = None) -> list[str]:
@@ -54,7 +47,7 @@ def restyled(texts: Sequence[str], heard: Sequence[str], language: str | None = 
 
 def _is_unstyled(text: str) -> bool:
     capitals, letters = sum(map(str.isupper, text)), sum(map(str.isalpha, text))
-    is_all_caps = text.isupper() and capitals > _RESTYLE.min_upper_fraction * letters
+    is_all_caps = text.isupper() and capitals > _MIN_UPPER_FRACTION * letters
     return is_all_caps or (text == text.lower() and bool(text.strip()) and not _PUNCTUATED.search(text))
 
 
@@ -82,7 +75,7 @@ def _copy_case(word: str, other: str) -> str | None:
     if other.lower() == word:
         return other
     # A name is usually misrecognised as another name.
-    is_name = other.istitle() and len(other) >= _RESTYLE.min_name_letters and word[:1] == other[:1].lower()
+    is_name = other.istitle() and len(other) >= _MIN_NAME_LETTERS and word[:1] == other[:1].lower()
     return other[0] + word[1:] if is_name else None
 
 

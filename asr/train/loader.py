@@ -22,10 +22,7 @@ from asr.train.recipe import Recipe
 
 logger = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class PrefetchConfig:
-    shards: int = 2  # pinned ahead: one for the next step, and one to cover a slow read
+_SHARDS = 2  # pinned ahead: one for the next step, and one to cover a slow read
 
 
 class Shard(NamedTuple):
@@ -94,9 +91,7 @@ def read_shards(
             yield shard
 
 
-def _pinned_ahead(
-    shards: Iterator[Shard | AsrError], device: torch.device, config: PrefetchConfig = PrefetchConfig()
-) -> Generator[Shard | AsrError, None, None]:
+def _pinned_ahead(shards: Iterator[Shard | AsrError], device: torch.device) -> Generator[Shard | AsrError, None, None]:
     """On a thread of our own, because the DataLoader starts none for a corpus in memory, which has no workers."""
 
     def read() -> Shard | AsrError | None:
@@ -106,7 +101,7 @@ def _pinned_ahead(
     # A new thread starts on the first card, and pinning would open a context there from every rank.
     thread = ThreadPoolExecutor(1, "prefetch", torch.cuda.set_device, (device,))
     try:
-        ahead = deque(thread.submit(read) for _ in range(config.shards))
+        ahead = deque(thread.submit(read) for _ in range(_SHARDS))
         while (shard := ahead.popleft().result()) is not None:
             ahead.append(thread.submit(read))
             yield shard

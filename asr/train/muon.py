@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import cast
 
 import torch
@@ -10,14 +9,11 @@ from torch import Tensor, nn
 
 from asr.model.transformer import Transformer
 
-
-@dataclass(frozen=True)
-class MuonConfig:
-    momentum: float = 0.95
-    # Of a quintic that takes singular values to between 0.7 and 1.2 in these few steps, which is near enough.
-    coefficients: tuple[float, float, float] = (3.4445, -4.775, 2.0315)
-    iterations: int = 5
-    update_size: float = 0.2  # the root mean square of Adam's, so that one rate and decay suit both (Liu et al., 2025)
+_MOMENTUM = 0.95
+# Of a quintic that takes singular values to between 0.7 and 1.2 in these few steps, which is near enough.
+_COEFFICIENTS = (3.4445, -4.775, 2.0315)
+_ITERATIONS = 5
+_UPDATE_SIZE = 0.2  # the root mean square of Adam's, so that one rate and decay suit both (Liu et al., 2025)
 
 
 def hidden_matrices(model: nn.Module) -> list[Tensor]:
@@ -27,11 +23,11 @@ def hidden_matrices(model: nn.Module) -> list[Tensor]:
     return [layer.weight for layer in layers if layer.weight.requires_grad]
 
 
-def orthogonalised(matrices: Tensor, config: MuonConfig = MuonConfig()) -> Tensor:
+def orthogonalised(matrices: Tensor) -> Tensor:
     """[N, rows, columns], with no more rows than columns, by Newton and Schulz's iteration."""
-    linear, cubic, quintic = config.coefficients
+    linear, cubic, quintic = _COEFFICIENTS
     x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
-    for _ in range(config.iterations):
+    for _ in range(_ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
     return x
@@ -40,12 +36,10 @@ def orthogonalised(matrices: Tensor, config: MuonConfig = MuonConfig()) -> Tenso
 class Muon(torch.optim.Optimizer):
     """Not torch's, which takes a matrix at a time, in bf16 even on a CPU, and cannot skip a step on the device."""
 
-    def __init__(
-        self, matrices: Sequence[Tensor], weight_decay: float, in_bf16: bool = False, config: MuonConfig = MuonConfig()
-    ) -> None:
+    def __init__(self, matrices: Sequence[Tensor], weight_decay: float, in_bf16: bool = False) -> None:
         """The iteration is a quarter of a small model's step in fp32, and needs no more precision than bf16 has."""
         super().__init__([{"params": list(matrices)}], {})
-        self._config, self._weight_decay = config, weight_decay
+        self._weight_decay = weight_decay
         self._dtype = torch.bfloat16 if in_bf16 else torch.float32
         by_shape = defaultdict(list)
         for matrix in matrices:
@@ -58,16 +52,14 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def update(self, rate: float, is_bad: Tensor) -> None:
         """If `is_bad`, nothing changes."""
-        config, is_good = self._config, (~is_bad).float()
+        is_good = (~is_bad).float()
         for group, momenta in self._stacks:
             gradients = torch.stack([_wide(cast(Tensor, each.grad)) for each in group]).nan_to_num_(0, 0, 0)
-            momenta.lerp_(gradients, (1 - config.momentum) * is_good)
-            ahead = gradients.lerp_(momenta, config.momentum)  # Nesterov's
-            updates = orthogonalised(ahead.to(self._dtype), config).float()
+            momenta.lerp_(gradients, (1 - _MOMENTUM) * is_good)
+            ahead = gradients.lerp_(momenta, _MOMENTUM)  # Nesterov's
+            updates = orthogonalised(ahead.to(self._dtype)).float()
             weights = [_wide(each) for each in group]
-            updates.mul_(config.update_size * momenta.shape[2] ** 0.5).add_(
-                torch.stack(weights), alpha=self._weight_decay
-            )
+            updates.mul_(_UPDATE_SIZE * momenta.shape[2] ** 0.5).add_(torch.stack(weights), alpha=self._weight_decay)
             torch._foreach_add_(weights, list(updates.mul_(is_good)), alpha=-rate)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -11,14 +10,8 @@ from asr.model.pretrained import SOURCE_PREFIX
 from asr.train.muon import Muon, hidden_matrices
 from asr.train.recipe import TrainConfig
 
-
-@dataclass(frozen=True)
-class LossScaleConfig:
-    initial: float = 2.0**12  # below torch's default, so that a short run does not begin by skipping steps
-    growth_interval: int = 1000  # finite steps to a doubling, each of which risks one skipped step
-
-
-_LOSS_SCALE = LossScaleConfig()
+_INITIAL = 2.0**12  # below torch's default, so that a short run does not begin by skipping steps
+_GROWTH_INTERVAL = 1000  # finite steps to a doubling, each of which risks one skipped step
 
 
 def learning_rate(step: int, peak: float, warm_up_steps: float) -> float:
@@ -47,8 +40,8 @@ class Optimiser:
         self.skipped = self.gradients.new_zeros(())
         self.scaler = torch.amp.GradScaler(
             self.gradients.device.type,
-            _LOSS_SCALE.initial,
-            growth_interval=_LOSS_SCALE.growth_interval,
+            _INITIAL,
+            growth_interval=_GROWTH_INTERVAL,
             enabled=precision == "fp16",
         )
         self.scaler.scale(self.skipped)  # makes its state, which a process with no passes in a step would lack

@@ -6,24 +6,23 @@ from typing import Annotated, Literal
 from asr.data.augment_config import AugmentConfig
 from asr.errors import UsageError
 from asr.model.config import ModelConfig
-from asr.schema import Count, Fraction, Natural, Positive, Probability, Range, Weight
+from asr.schema import Count, Fraction, Integer, Names, Natural, Number, Positive, Probability, Weight, must_be
 from asr.train.objectives.config import Guide, LossConfig
 from asr.transcribe.options import MAX_BEAM_SIZE
 
 RECIPE_VERSION = 1
-SplitNames = tuple[str, ...]
-Address = Annotated[str, Range(lambda url: url.startswith(("http://", "https://")), "an http or https address")]
+Address = Annotated[str, must_be(lambda url: url.startswith(("http://", "https://")), "an http or https address")]
 
 
 @dataclass(frozen=True)
 class DataConfig:
-    train: Annotated[SplitNames, Range(bool, "a list of at least one split")] = ("train",)
-    dev: SplitNames = ("dev",)
-    test: SplitNames = ("test",)
+    train: Annotated[Names, must_be(bool, "a list of at least one split")] = ("train",)
+    dev: Names = ("dev",)
+    test: Names = ("test",)
     hold_out: Probability = 0.0  # the share of the training set that becomes the dev set when there is none
     download: bool = False
     mirror: Address = "https://www.openslr.org/resources"
-    max_seconds: Annotated[float, Range(lambda value: 0 < value <= 120, "above 0 and at most 120")] = 30.0
+    max_seconds: Annotated[Number, must_be(lambda value: 0 < value <= 120, "above 0 and at most 120")] = 30.0
     skip_bad: bool = False
     keep_punctuation: bool = False
     cache_hours: Weight = 8.0
@@ -35,7 +34,7 @@ class FinetuneConfig:
     model: str = ""  # empty to train from scratch
     language: str = ""  # empty to detect it
     weights: Literal["all", "encoder", "lora"] = "all"
-    rank: Annotated[int, Range(lambda value: 1 <= value <= 1024, "from 1 to 1024")] = 32
+    rank: Annotated[Integer, must_be(lambda value: 1 <= value <= 1024, "from 1 to 1024")] = 32
     layers: Natural = 0  # how many of the encoder's layers are trained, from the top; 0 for all, and its frontend
     restyle: bool = True
     distil: Weight = 0.0
@@ -60,19 +59,21 @@ class TrainConfig:
     average: Count = 10
     save_every: Count = 500
     workers: Natural = 4
-    seed: Annotated[int, Range(lambda value: 0 <= value < 2**32, "from 0 to 4294967295")] = 0
+    seed: Annotated[Integer, must_be(lambda value: 0 <= value < 2**32, "from 0 to 4294967295")] = 0
     compile: bool = False
 
 
 @dataclass(frozen=True)
 class DecodeConfig:
-    beam_size: Annotated[int, Range(lambda value: 1 <= value <= MAX_BEAM_SIZE, f"from 1 to {MAX_BEAM_SIZE}")] = 10
+    beam_size: Annotated[Integer, must_be(lambda value: 1 <= value <= MAX_BEAM_SIZE, f"from 1 to {MAX_BEAM_SIZE}")] = 10
     ctc_weight: Fraction = 0.3
 
 
 @dataclass(frozen=True)
 class Recipe:
-    version: Annotated[int, Range(lambda value: value == RECIPE_VERSION, f"{RECIPE_VERSION} in this Lockstep")] = 1
+    version: Annotated[
+        Integer, must_be(lambda value: value == RECIPE_VERSION, f"{RECIPE_VERSION} in this Lockstep")
+    ] = 1
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     finetune: FinetuneConfig = FinetuneConfig()

@@ -5,7 +5,6 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from itertools import islice
 
 import torch
@@ -24,13 +23,10 @@ from asr.train.validation import Validator
 
 logger = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class TrainerConfig:
-    report_interval: int = 20  # steps; a report waits for the device
-    min_validation_interval: int = 20  # steps, so that a short run is not mostly validation
-    max_skipped_steps: int = 100  # in a row; loss scaling skips a few, but this many mean that the run has diverged
-    signal_grace: float = 5.0  # seconds in which a second signal is ignored: launchers pass one on, so it arrives twice
+_REPORT_INTERVAL = 20  # steps; a report waits for the device
+_MIN_VALIDATION_INTERVAL = 20  # steps, so that a short run is not mostly validation
+_MAX_SKIPPED_STEPS = 100  # in a row; loss scaling skips a few, but this many mean that the run has diverged
+_SIGNAL_GRACE = 5.0  # seconds in which a second signal is ignored: launchers pass one on, so it arrives twice
 
 
 class Trainer:
@@ -41,9 +37,7 @@ class Trainer:
         recipe: Recipe,
         folder: RunFolder,
         cluster: Cluster,
-        config: TrainerConfig = TrainerConfig(),
     ) -> None:
-        self._config = config
         self._train_step, self._validator, self._recipe = train_step, validator, recipe
         self._folder, self._cluster, self._model = folder, cluster, train_step.criterion.model
         self._checkpoints, self.step = Checkpoints(folder), 0
@@ -69,12 +63,12 @@ class Trainer:
         steps, train, cluster = self._train_step.steps, self._recipe.train, self._cluster
         batches = islice(sampler.batches(self.step), steps - self.step)
         shards = read_shards(data, batches, self._recipe, cluster, self._train_step.criterion.device)
-        validation_interval = max(-(-steps // train.validations), self._config.min_validation_interval)
+        validation_interval = max(-(-steps // train.validations), _MIN_VALIDATION_INTERVAL)
         reporter = Reporter(self._folder.path if cluster.is_rank_zero else None, self.step, steps)
-        with closing(reporter), closing(shards), _deferred_signals(self._config.signal_grace) as received:
+        with closing(reporter), closing(shards), _deferred_signals(_SIGNAL_GRACE) as received:
             while self.step < steps:
                 must_stop = self._take_step(shards, reporter, received)
-                if self.step % self._config.report_interval == 0 or self.step in (1, steps):
+                if self.step % _REPORT_INTERVAL == 0 or self.step in (1, steps):
                     self._report(reporter)
                 if self.step % validation_interval == 0:
                     self._validate(reporter)
@@ -127,7 +121,7 @@ class Trainer:
         since, skipped_before = self._last_finite
         if self.skipped - skipped_before < self.step - since:
             self._last_finite = self.step, self.skipped
-        elif self.step - since >= self._config.max_skipped_steps:
+        elif self.step - since >= _MAX_SKIPPED_STEPS:
             raise AsrError(
                 f"no finite step since {since}; use --precision fp32, or a lower train.peak_rate and a new --out"
             )

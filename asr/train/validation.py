@@ -1,7 +1,6 @@
 """Dev-set losses and alignment heads, with teacher forcing. Shapes: B examples, U labels, T frames."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import product
 
 import torch
@@ -18,12 +17,9 @@ from asr.train.metrics import MetricsTracker
 from asr.train.objectives.forward import ForwardPass, LossTerm
 from asr.train.step import TrainStep
 
-
-@dataclass(frozen=True)
-class AlignmentHeadConfig:
-    max_heads: int = 4  # the search keeps the attention of each, at every step
-    min_relative_score: float = 0.8  # of the best head's; a weaker one would blur their mean
-    diagonal_band: float = 0.15  # fraction of the utterance on each side; wide, since the rate of speech varies
+_MAX_HEADS = 4  # the search keeps the attention of each, at every step
+_MIN_RELATIVE_SCORE = 0.8  # of the best head's; a weaker one would blur their mean
+_DIAGONAL_BAND = 0.15  # fraction of the utterance on each side; wide, since the rate of speech varies
 
 
 class Validator:
@@ -32,9 +28,7 @@ class Validator:
         train_step: TrainStep,
         data: AsrDataset,
         cluster: Cluster,
-        config: AlignmentHeadConfig = AlignmentHeadConfig(),
     ) -> None:
-        self._config = config
         self._train_step, self._criterion, self._data, self._cluster = train_step, train_step.criterion, data, cluster
         examples = (Example((index,), 1.0, clip.seconds) for index, clip in enumerate(data.clips))
         self._examples = sorted(examples, key=lambda example: example.seconds)
@@ -55,13 +49,13 @@ class Validator:
         metrics = MetricsTracker()
         for batch in self._batches():
             forward = self._criterion.forward(batch, 1.0, self._heads)
-            mask = _target_mask(forward, self._config.diagonal_band)
+            mask = _target_mask(forward, _DIAGONAL_BAND)
             on_target = forward.decoded.attention[:, 0] * mask[:, :, None]  # [B, U, heads, T]
             count = sum(map(len, batch.transcripts))
             metrics.add({str(index): LossTerm(mass, count) for index, mass in enumerate(on_target.sum((0, 1, 3)))})
         scores = metrics.take_means(self._cluster)
-        ranked = sorted(scores, key=scores.__getitem__, reverse=True)[: self._config.max_heads]
-        kept = [index for index in ranked if scores[index] >= self._config.min_relative_score * scores[ranked[0]]]
+        ranked = sorted(scores, key=scores.__getitem__, reverse=True)[:_MAX_HEADS]
+        kept = [index for index in ranked if scores[index] >= _MIN_RELATIVE_SCORE * scores[ranked[0]]]
         return {self._heads[int(index)]: scores[index] for index in kept}
 
     @torch.no_grad()

@@ -1,31 +1,27 @@
-"""N-best lists: from each window's rival hypotheses to whole alternative transcripts."""
+"""Whole alternative transcripts, from each window's n-best list."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from heapq import nlargest
 from typing import NamedTuple
 
-from asr.text.normalise import UNSPACED, fold
-from asr.text.tokenizer import Tokenizer
-from asr.transcribe.result import DecodingResult
-from asr.transcribe.transcript import Alternative, Segment
+from asr.judge.decoded import Decoded
+from asr.text.normalise import UNSPACED
+from asr.transcript import Alternative
 
 
 class WindowAlternatives(NamedTuple):
     start: float
-    choices: list[Alternative]  # what was written, and then its rivals
+    choices: list[Alternative]  # what was written, and then the next best
 
 
-def window_alternatives(
-    result: DecodingResult, segments: Sequence[Segment], tokenizer: Tokenizer
-) -> WindowAlternatives:
-    """A window whose text the checks have cut down has no rivals, since they would bring back what was cut."""
-    hypothesis, written = result.hypothesis, "".join(segment.text for segment in segments)
-    score = sum(hypothesis.scores)
+def window_alternatives(decoded: Decoded, written: str) -> WindowAlternatives:
+    score = sum(decoded.hypothesis.scores)
     choices = {written: score}
-    for tokens, behind in hypothesis.rivals if fold(written) == fold(result.text) else ():
-        text = tokenizer.decode(tokens)
+    for tokens, behind in decoded.hypothesis.n_best:
+        text = decoded.tokenizer.decode(tokens)
         choices.setdefault(text if text[:1].isspace() or UNSPACED.match(text) else f" {text}", score - behind)
-    return WindowAlternatives(segments[0].start, [Alternative(*choice) for choice in choices.items()])
+    start = decoded.window.start + decoded.hypothesis.times.peaks[0]
+    return WindowAlternatives(start, [Alternative(*choice) for choice in choices.items()])
 
 
 def best_alternatives(windows: Iterable[WindowAlternatives], count: int) -> list[Alternative]:

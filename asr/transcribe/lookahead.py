@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import partial
 
 from asr.audio.windows import Window
-from asr.families.base.model import SpeechModel
+from asr.families.base.model import Encoded, SpeechModel
 from asr.model.memory import Memory
 
 
@@ -18,6 +18,7 @@ class Lookahead:
 
     def __init__(self, model: SpeechModel, full_window: bool) -> None:
         self._model, self._full_window, self._max_seconds = model, full_window, 0.0
+        self._is_encoding = False  # what is needed now, on every core
         # By `id`, which stays a window's own as long as the window is held here.
         self._waiting: dict[int, Window] = {}
         self._started: dict[int, tuple[Window, Future[Memory]]] = {}
@@ -28,7 +29,7 @@ class Lookahead:
         self._waiting |= {id(window): window for window in windows}
 
     def advance(self) -> None:
-        while self._waiting and self._held_seconds() < self._max_seconds:
+        while self._waiting and not self._is_encoding and self._held_seconds() < self._max_seconds:
             key, window = next(iter(self._waiting.items()))
             future = self._model.backend.start_on_spare(partial(self._model.encode_part, [window], self._full_window))
             if future is None:
@@ -42,6 +43,19 @@ class Lookahead:
             self._waiting.pop(key, None)
         return {place: self._started.pop(key)[1] for place, key in enumerate(keys) if key in self._started}
 
+    def encode(self, windows: Sequence[Window], full_window: bool) -> Encoded:
+        """As the model does, but with whatever has been started."""
+        self._is_encoding = True
+        try:
+            encoded = self._model.encode(windows, full_window, self.take(windows))
+        finally:
+            self._is_encoding = False
+        self.advance()
+        return encoded
+
+    def seconds_of(self, window: Window) -> float:
+        """Once it is encoded, with any padding."""
+        return self._model.max_seconds if self._full_window or self._model.pads_every_window else window.seconds
+
     def _held_seconds(self) -> float:
-        least = self._model.max_seconds if self._full_window or self._model.pads_every_window else 0.0
-        return sum(max(window.seconds, least) for window, _ in self._started.values())
+        return sum(self.seconds_of(window) for window, _ in self._started.values())

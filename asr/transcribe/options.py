@@ -3,14 +3,14 @@
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise
 from numbers import Real
 from typing import Any
 
 from asr.errors import UsageError, suggestion
-from asr.transcribe.speaker_names import SpeakerNames, check_names
+from asr.speakers.names import SpeakerNames, check_names
 
 TASKS = ("transcribe", "translate")
 PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
@@ -24,17 +24,6 @@ def check_device(name: str) -> str:
     if not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]{1,2})?", name):
         raise UsageError(f"unknown device {name!r}: use auto, cpu, cuda, cuda:N or mps")
     return name
-
-
-Progress = Callable[[float], object]  # called with further seconds of audio that are done
-
-
-@dataclass(frozen=True)
-class Callbacks:
-    """How a caller watches long work. Either may wait, or raise to cancel it."""
-
-    on_progress: Progress = lambda _: None
-    on_step: Callable[[], None] = lambda: None  # between two windows in the encoder, and two steps of the decoder
 
 
 @dataclass(frozen=True)

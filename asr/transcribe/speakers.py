@@ -1,6 +1,6 @@
 """Labels each word of a transcript with its speaker."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import groupby
@@ -13,18 +13,18 @@ from asr.backends.base import Backend
 from asr.errors import AsrError
 from asr.families.base.model import SpeechModel
 from asr.files import file_identity
+from asr.speakers.assignment import assign_words
 from asr.speakers.calls import Call, detect_call
 from asr.speakers.clustering import find_voices
 from asr.speakers.download import locate_speaker_model
 from asr.speakers.encoder import SpeakerEncoder
+from asr.speakers.names import named
 from asr.speakers.phrases import Embedded, cut_phrases, embed, phrase_batches
-from asr.speakers.turns import assign_words
 from asr.speakers.weights import load_speaker_encoder
 from asr.text.tokenizer import Tokenizer
 from asr.transcribe.options import Options
-from asr.transcribe.segments import with_words
-from asr.transcribe.speaker_names import named
-from asr.transcribe.transcript import Segment, Transcript, Word, spoken_by
+from asr.transcribe.words import with_words
+from asr.transcript import Segment, Transcript, Word, spoken_by
 
 Tracks = Mapping[int | None, Sequence[Word]]  # each channel's words, or under None those of the mix
 
@@ -32,8 +32,8 @@ Tracks = Mapping[int | None, Sequence[Word]]  # each channel's words, or under N
 class SpeakerLabeller:
     """Serves one request."""
 
-    def __init__(self, model: SpeechModel, options: Options, on_step: Callable[[], None] = lambda: None) -> None:
-        self._backend, self._tokenizer, self._options, self._on_step = model.backend, model.tokenizer, options, on_step
+    def __init__(self, model: SpeechModel, options: Options) -> None:
+        self._backend, self._tokenizer, self._options = model.backend, model.tokenizer, options
         self._count = options.speakers if isinstance(options.speakers, int) else None
         self._loaded: SpeakerEncoder | AsrError | None = None
         if options.speaker_model is not None:
@@ -90,7 +90,7 @@ class SpeakerLabeller:
     def _embed(self, phrases: Sequence[Sequence[Word]], recording: Recording, channel: int | None) -> list[Embedded]:
         done: dict[int, Embedded] = {}
         for batches in phrase_batches(phrases, recording.blocks(channel)):
-            results = self._backend.map(partial(embed, self._encoder()), batches, self._on_step)
+            results = self._backend.map(partial(embed, self._encoder()), batches)
             for batch, result in zip(batches, results, strict=True):
                 done.update(zip(batch.places, result, strict=True))
         return [done[place] for place in range(len(phrases))]

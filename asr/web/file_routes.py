@@ -20,6 +20,7 @@ from asr.errors import AsrError
 from asr.families.base.model import SpeechModel
 from asr.output.formats import render
 from asr.output.layout import Layout
+from asr.output.paragraphs import ParagraphBreaks
 from asr.output.writer import ALL_FORMATS
 from asr.serve.answers import for_page, page_segment
 from asr.serve.corrected import read_corrected, training_data
@@ -27,11 +28,13 @@ from asr.serve.picture import alignment_picture
 from asr.serve.scheduler import Task, Work
 from asr.serve.upload import Upload
 from asr.text.scripts import written_words
-from asr.transcribe.options import Callbacks, Options
+from asr.transcribe.options import Options
+from asr.transcribe.schedule import Progress
 from asr.transcribe.speakers import SpeakerLabeller
-from asr.transcribe.transcript import Transcript
+from asr.transcript import Transcript
 from asr.web.refusals import UNEXPECTED
 from asr.web.service import BadField, Service, number_field, text_field
+from asr.yield_points import yield_point
 
 
 def file_routes(service: Service) -> list[Route]:
@@ -44,8 +47,8 @@ def file_routes(service: Service) -> list[Route]:
         form = await service.form(request)
         written = await asyncio.to_thread(written_words, text_field(form, "text"))
 
-        def work(model: SpeechModel, options: Options, upload: Upload, callbacks: Callbacks) -> Transcript:
-            return align(model, options, upload.recording(on_block=callbacks.on_step), written, callbacks).transcript
+        def work(model: SpeechModel, options: Options, upload: Upload, on_progress: Progress) -> Transcript:
+            return align(model, options, upload.recording(on_block=yield_point), written, on_progress).transcript
 
         return await run(request, form, work)
 
@@ -96,12 +99,12 @@ def file_routes(service: Service) -> list[Route]:
 
 
 def _turns(
-    transcript: Transcript, model: SpeechModel, options: Options, upload: Upload, callbacks: Callbacks
+    transcript: Transcript, model: SpeechModel, options: Options, upload: Upload, on_progress: Progress
 ) -> dict[str, Any]:
     """By time and not by word, since the text may be corrected meanwhile."""
     labeller, recording = (
-        SpeakerLabeller(model, options, callbacks.on_step),
-        upload.recording(on_block=callbacks.on_step),
+        SpeakerLabeller(model, options),
+        upload.recording(on_block=yield_point),
     )
     labelled = labeller.label(transcript, recording, labeller.prepare(recording))
     turns = groupby(labelled.segments, lambda segment: segment.speaker)
@@ -115,9 +118,10 @@ def _blocks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 async def _reports(task: Task) -> AsyncIterator[dict[str, Any]]:
+    breaks = ParagraphBreaks()
     async for segments in task.watch():
         progress = {"waiting": task.is_waiting, "done": task.done_seconds, "total": task.upload.seconds}
-        yield progress | {"segments": list(map(page_segment, segments))}
+        yield progress | {"segments": [page_segment(each, breaks) for each in segments]}
     try:
         result = task.result.result()
     except AsrError as error:
@@ -127,4 +131,4 @@ async def _reports(task: Task) -> AsyncIterator[dict[str, Any]]:
         yield {"error": UNEXPECTED}
         raise
     is_transcript = isinstance(result, Transcript)
-    yield {"result": await asyncio.to_thread(for_page, result, task.upload.name) if is_transcript else result}
+    yield {"result": await asyncio.to_thread(for_page, result) if is_transcript else result}

@@ -11,7 +11,6 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,21 +19,15 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from asr.audio.recording import MAX_RATE, MIN_RATE
 from asr.errors import AsrError, OverLimit, UsageError
-from asr.output.formats import word_fields
-from asr.serve.answers import for_page
+from asr.output.paragraphs import ParagraphBreaks
+from asr.serve.answers import for_page, page_words
 from asr.serve.limits import Limits
-from asr.streaming.stream import Stream, StreamConfig
+from asr.streaming.stream import MAX_STEP, Stream
 from asr.web.service import Service, text_field
 
-
-@dataclass(frozen=True)
-class LiveSocketConfig:
-    behind_threshold: float = 2.0  # seconds of undecoded audio, several of the stream's steps, before the page is told
-    heartbeat: float = 0.5  # seconds
-    max_feed: int = int(StreamConfig.max_step)  # whole seconds fed at once; more would not make a step longer
-
-
-_SOCKET = LiveSocketConfig()
+_BEHIND_THRESHOLD = 2.0  # seconds of undecoded audio, several of the stream's steps, before the page is told
+_HEARTBEAT = 0.5  # seconds
+_MAX_FEED = int(MAX_STEP)  # whole seconds fed at once; more would not make a step longer
 
 
 class _AudioBuffer:
@@ -70,14 +63,14 @@ class _AudioBuffer:
         with suppress(WebSocketDisconnect, RuntimeError):  # the second, from a socket that has just closed
             while True:
                 await self._socket.send_json({"received": self.samples, "taken": self.samples - len(self._pcm) // 2})
-                await asyncio.sleep(_SOCKET.heartbeat)
+                await asyncio.sleep(_HEARTBEAT)
 
     async def take(self) -> np.ndarray:
         """Whatever is buffered, so a slow machine takes larger steps. Empty at the end."""
         while not (self._pcm or self.has_ended):
             self._arrived.clear()
             await self._arrived.wait()
-        size = 2 * self.rate * _SOCKET.max_feed
+        size = 2 * self.rate * _MAX_FEED
         samples = np.frombuffer(self._pcm[:size], "<i2")
         del self._pcm[:size]
         return samples
@@ -140,12 +133,12 @@ async def _serve(service: Service, socket: WebSocket, settings: dict[str, Any]) 
     finally:
         for each in helpers:
             each.cancel()
-    result = await asyncio.to_thread(lambda: for_page(stream.transcript, "live"))
+    result = await asyncio.to_thread(lambda: for_page(stream.transcript))
     return {"result": result, "samples": buffer.samples, "error": buffer.error}
 
 
 async def _decode(service: Service, socket: WebSocket, buffer: _AudioBuffer, stream: Stream) -> None:
-    shown, is_last = ("", False), False
+    shown, is_last, breaks = ("", False), False, ParagraphBreaks()
     while not is_last:
         samples = await buffer.take()
         if buffer.is_disconnected:
@@ -153,9 +146,9 @@ async def _decode(service: Service, socket: WebSocket, buffer: _AudioBuffer, str
         is_last = not len(samples)
         step = stream.finish if is_last else partial(stream.feed, samples, buffer.rate)
         update = await asyncio.wrap_future(service.scheduler.live(step))
-        is_behind = max(buffer.backlog_seconds, len(samples) / buffer.rate) > _SOCKET.behind_threshold
+        is_behind = max(buffer.backlog_seconds, len(samples) / buffer.rate) > _BEHIND_THRESHOLD
         if not buffer.is_disconnected and (update.words or shown != (update.tentative, is_behind)):
-            text = {"words": list(map(word_fields, update.words)), "tentative": update.tentative}
+            text = {"words": page_words(update.words, breaks), "tentative": update.tentative}
             await socket.send_json(text | {"is_behind": is_behind, "is_closing": buffer.error is not None})
             shown = update.tentative, is_behind
 

@@ -102,7 +102,14 @@ def test_a_pipe_may_hold_an_mp4_with_its_index_at_the_end(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "codec"), [("a.wav", "pcm_s16le"), ("a.flac", "flac"), ("a.mp3", "libmp3lame"), ("a.webm", "libopus")]
+    ("name", "codec"),
+    [
+        ("a.wav", "pcm_s16le"),
+        ("a.aiff", "pcm_s16be"),
+        ("a.flac", "flac"),
+        ("a.mp3", "libmp3lame"),
+        ("a.webm", "libopus"),
+    ],
 )
 def test_a_truncated_file_gives_what_it_has_and_a_warning(tmp_path, name, codec):
     path = encode(tmp_path / name, codec, 16000)

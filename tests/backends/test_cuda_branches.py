@@ -10,10 +10,10 @@ import asr
 from asr.backends.cpu.backend import CpuBackend
 from asr.backends.select import has_kernels, select_backend
 from asr.errors import UsageError
-from asr.transcribe.job import Job
+from asr.transcribe.path import Transcriber
 from asr.transcribe.prefetch import Prefetch, chain_ahead
-from benchmarks.launches import decode_step
-from benchmarks.stand_in import CUDA, stand_in_cuda
+from tests.launches import decode_step
+from tests.stand_in import CUDA, stand_in_cuda
 from tests.support import SAMPLE, SAMPLE_TEXT, sample_audio, toy_model, toy_run, word_errors
 
 NATIVE = Path(__file__).parents[1] / "promises/run-1"
@@ -112,13 +112,13 @@ def test_mps_is_a_device(monkeypatch):
 def test_readers_run_ahead_and_change_no_result(tiny, monkeypatch, tmp_path):
     inputs = [(sample_audio()[:21000], 16000), tmp_path / "gone.wav", (torch.zeros(9), 16000), SAMPLE]
     expected = tiny.transcribe_many(inputs, return_errors=True, beam_size=1)
-    threads, before, windows = [], threading.active_count(), Job.windows
+    threads, before, windows = [], threading.active_count(), Transcriber.windows
 
     def noted(*given):
         threads.append(threading.current_thread())
         return windows(*given)
 
-    monkeypatch.setattr(Job, "windows", noted)
+    monkeypatch.setattr(Transcriber, "windows", noted)
     monkeypatch.setattr(tiny._model.backend, "reader_threads", 2)
     assert list(map(str, tiny.transcribe_many(inputs, return_errors=True, beam_size=1))) == list(map(str, expected))
     assert len(threads) == 4 and threading.current_thread() not in threads and threading.active_count() == before

@@ -21,7 +21,7 @@ from asr.search.scorers import Scorer, SuppressTokens
 from asr.search.state import SearchState
 from asr.text.ngram import kneser_ney, shift, word_hash
 from asr.text.trie import Trie
-from benchmarks.stand_in import CUDA, stand_in_cuda
+from tests.stand_in import CUDA, stand_in_cuda
 from tests.support import random_memory, toy_model
 
 STOP, HEADS, LIMITS = 1, [(1, 0), (0, 1)], [2, 19, 0, 12, 5, 9, 17]

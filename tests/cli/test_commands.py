@@ -95,6 +95,7 @@ def test_no_network_on_first_use_gets_one_line(no_network, tmp_path):
     assert result.returncode == 1 and "model small" in line and "cannot be reached" in line
 
 
+@pytest.mark.slow
 def test_a_wheel_transcribes_a_pipe_offline_and_finds_its_recipes(tiny, no_network, tmp_path):
     source = shutil.copytree(
         ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
@@ -130,6 +131,7 @@ def test_eval_scores_the_good_rows_and_reports_them_as_text(command, tmp_path):
     assert len((tmp_path / "utterances.jsonl").read_text().splitlines()) == 2
 
 
+@pytest.mark.slow
 def test_eval_on_a_librispeech_chapter(command, real_data):
     status, printed, _ = command("eval", real_data / "librispeech/dev-clean/2428", "--model", "tiny", "--json")
     assert status == 0 and json.loads(printed)["wer"] < 0.12 and json.loads(printed)["words"] > 300

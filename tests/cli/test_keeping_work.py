@@ -12,7 +12,7 @@ import soundfile
 
 from asr.cli.migration import translated
 from asr.files import clear_scratch
-from asr.transcribe.task import DecodingTask
+from asr.transcribe.decode import WindowDecoder
 from tests.support import SAMPLE, sample_audio
 
 FAST = "--model", "tiny", "--language", "en", "--beam-size", 1
@@ -54,15 +54,15 @@ def test_namesakes_from_two_runs_both_stay(command, tmp_path, flags):
 
 
 def test_ctrl_c_leaves_every_finished_file_and_the_start_of_a_long_one(command, tmp_path, monkeypatch):
-    calls, decode = [], DecodingTask.decode
+    calls, decode = [], WindowDecoder.decode
 
-    def interrupted(*given):
+    def interrupted(*given, **named):
         if len(calls) == 2:
             raise KeyboardInterrupt
         calls.append(1)
-        return decode(*given)
+        return decode(*given, **named)
 
-    monkeypatch.setattr(DecodingTask, "decode", interrupted)
+    monkeypatch.setattr(WindowDecoder, "decode", interrupted)
     monkeypatch.setattr("asr.cli.transcribe._is_long", lambda _: True)
     write(tmp_path / "in/a.wav", sample_audio())
     write(tmp_path / "in/b.wav", np.tile(np.pad(sample_audio(), (0, 64000)), 20))

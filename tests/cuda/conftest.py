@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from benchmarks.stand_in import joining_stand_in, stand_in_cuda
+from tests.stand_in import joining_stand_in, stand_in_cuda
 from tests.train.conftest import make_train_step, toy  # noqa: F401
 
 _NAMED = os.environ.get("ASR_TEST_DEVICE")

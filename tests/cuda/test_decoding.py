@@ -13,14 +13,14 @@ from asr.backends.cuda.static import StaticConfig
 from asr.families.base.model import SearchOptions
 from asr.recognizer import load_for_inference
 from asr.text.trie import Trie
-from benchmarks.cuda_kit.random_whisper import TOY, force_lengths, forced_length, write_checkpoint
+from tests.random_whisper import TOY, force_lengths, forced_length, write_checkpoint
 from tests.support import SAMPLE, SAMPLE_TEXT, assert_well_timed, sample_audio, toy_run, word_errors, words_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("device", "exact_fp32")]
 
 RUN = Path(__file__).parents[1] / "promises" / "run-1"
 LEARNED = ["nobody on board", "over the river", "seven minutes late", "was rising"]
-BEAM = SearchOptions(5, prune=True, guard=True)
+BEAM, WHOLE_BEAM = SearchOptions(5), SearchOptions(5, translates=True)  # the second is neither pruned nor guarded
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def streamed(recognizer, **options):
     return [([word.word for word in each.words], each.tentative) for each in (*updates, stream.finish())]
 
 
-@pytest.mark.parametrize("options", [SearchOptions(1), SearchOptions(5), BEAM], ids=["greedy", "beam", "guarded"])
+@pytest.mark.parametrize("options", [SearchOptions(1), WHOLE_BEAM, BEAM], ids=["greedy", "beam", "guarded"])
 def test_a_batch_has_the_tokens_that_the_cpu_gives_each_window_alone(load_random, device, windows, options):
     found, on_cpu = search(load_random(device), windows, options), load_random("cpu")
     expected = [search(on_cpu, [window], options)[0] for window in windows]
@@ -81,10 +81,10 @@ def test_a_batch_has_the_tokens_that_the_cpu_gives_each_window_alone(load_random
 def test_hotwords_change_the_tokens_as_on_the_cpu(load_random, device, windows):
     model, on_cpu = load_random(device), load_random("cpu")
     words = [model.tokenizer.piece(token).decode() for token in range(300, TOY.text_tokens, 10)]
-    options = SearchOptions(5, hotwords=Trie.of_phrases(words, model.tokenizer))
+    options = SearchOptions(5, translates=True, hotwords=Trie.of_phrases(words, model.tokenizer))
     found = tokens_of(search(model, windows[1:4], options))
     assert found == [search(on_cpu, [window], options)[0].tokens for window in windows[1:4]]
-    assert found != tokens_of(search(model, windows[1:4], SearchOptions(5)))
+    assert found != tokens_of(search(model, windows[1:4], WHOLE_BEAM))
 
 
 def test_a_search_keeps_nothing_from_the_one_before(load_random, device, windows):
@@ -119,7 +119,7 @@ def test_threads_can_share_a_model(load_random, device, windows, in_thread):
 
 
 def test_half_precision_scores_its_text_as_fp32_does(load_random, device, windows, half_precision):
-    found, exact = search(load_random(device, half_precision), windows, SearchOptions(5)), load_random("cpu")
+    found, exact = search(load_random(device, half_precision), windows, WHOLE_BEAM), load_random("cpu")
     prompt = exact.tokenizer.prompt("en", "transcribe", "")
     for window, hypothesis in zip(windows, found, strict=True):
         with torch.inference_mode():

@@ -58,7 +58,7 @@ def test_each_utterance_gets_its_own_audio(real_data, tiny, name):
         {"startms": "61,500", "endms": "64,000"},
         {"end": 64, "duration": 2.5},
         {"onset": 61.5, "offset": 64},
-        {"from": "1:01.5", "to": "1:04"},
+        {"start": 61.5, "end": 64, "start_sample": 984000, "recording_offset": 3},
         {"offset": 61.5, "duration": 2.5, "to": "Ann", "timestamp": 1700000000},
     ],
 )
@@ -73,14 +73,9 @@ def test_times_under_their_usual_names_select_the_part(folder, times):
 @pytest.mark.parametrize(
     ("columns", "reason"),
     [
-        ({"start_sample": 16000}, "may select a part"),
-        ({"recording_offset": 12.5, "duration": 2.5}, "may select a part"),
-        ({"In Point": "0:01"}, "may select a part"),
-        ({"segment": {"start": 1}}, "may select a part"),
-        ({"start": 1, "duration_frames": 9}, "no known unit"),
+        ({"start_sample": 16000}, "not in seconds"),
+        ({"start": 1, "duration_frames": 9}, "not in seconds"),
         ({"file": "call.wav", "channel_tag": "agent"}, "must be left"),
-        ({"timestamp": [1.5, 3]}, "may select a part"),
-        ({"time": "0:01-0:04"}, "may select a part"),
         ({"start": "00:00:01:12"}, "number of seconds"),
         ({"start": 3, "end": 2}, "does not end after"),
         ({"start": 3, "offset": 2}, "disagree"),
@@ -88,9 +83,15 @@ def test_times_under_their_usual_names_select_the_part(folder, times):
         ({"file": "call.wav", "channel": 3}, "no channel 3"),
     ],
 )
-def test_a_column_that_may_select_a_part_is_never_ignored(folder, columns, reason):
+def test_a_part_that_cannot_be_read_is_refused(folder, columns, reason):
     path = write_manifest(folder / "a.jsonl", [{"file": "a.wav", "text": "one"} | columns])
     assert not read_corpus(path, faults := []) and reason in faults[0] and faults[0].startswith(f"{path}:1: ")
+
+
+@pytest.mark.parametrize("names", ["In Point,Out Point", "from,to", "Anfang,Ende"])
+def test_parts_under_names_that_are_not_known_are_noticed(folder, names):
+    _, (fault,) = read(folder, f"id,file,{names},text\n1,a.wav,0,2,one\n2,a.wav,2,4,two\n")
+    assert "sheet.csv:3: " in fault and "name its times start and end" in fault
 
 
 @pytest.mark.parametrize("columns", [{"recording_offset": 312.5}, {"source_start": "5:12", "source_end": "6:22"}])
@@ -121,10 +122,16 @@ def test_a_workbook_with_a_title_notes_and_cells_that_are_times(folder):
 
 @pytest.mark.parametrize(
     "row",
-    ['a|"2 more" words|"two more" words', 'a.wav|"two more" words', 'a|ann|"two more" words', 'a|"two more" words|0'],
+    ['a|"2 more" words|"two more" words', 'a.wav|"two more" words'],
 )
 def test_a_list_without_a_header_gives_the_spoken_text(folder, row):
     assert [each.text for each in read(folder, f"\n{row}\n")[0]] == ['"two more" words']
+
+
+@pytest.mark.parametrize("row", ["a|ann|two more words", "a|two more words|0"])
+def test_a_third_column_of_another_kind_needs_a_header(folder, row):
+    with pytest.raises(AsrError, match="add a header"):
+        read(folder, row)
 
 
 _PIECES = st.sampled_from([*',;|\t\n"[]{}: -.', "a.wav", "call.wav", "1", "1:02", "1e999", "nan", "null", "x", "²"])

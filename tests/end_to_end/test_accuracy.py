@@ -1,7 +1,5 @@
 """Published weights on real speech, with the kernels and the shortcuts that a user gets."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -37,7 +35,7 @@ def word_error_rate(recognizer, speech, least_words, **options):
 
 def test_base_makes_about_as_few_errors_as_on_the_exact_path(hard_speech):
     default, exact = asr.load("base", device="cpu"), asr.load("base", device="cpu", precision="fp32")
-    exact._model.capabilities = replace(exact._model.capabilities, prunes_beam=False)
+    exact._model.prunes_beam = False
     found = word_error_rate(default, hard_speech, 1200, language="en")
     # With AVX2 they make 8.2% and 7.6%. Other rounding changes a few words either way, and 1.5 points are 19 words.
     assert found < 11 and found < word_error_rate(exact, hard_speech, 1200, language="en", full_window=True) + 1.5

@@ -3,6 +3,7 @@
 Divergences and scores are smooth, where a count of errors would move with the processor's rounding.
 """
 
+from copy import copy
 from dataclasses import replace
 from itertools import pairwise
 
@@ -18,6 +19,8 @@ from asr.families.base.model import SearchOptions
 from asr.families.hub import locate
 from asr.recognizer import Recognizer
 from asr.text.normalise import fold
+
+pytestmark = pytest.mark.slow
 
 
 def base(*kernels):
@@ -55,8 +58,9 @@ def windows(utterances):
 def searched(unrounded, windows):
     """With a pruned beam, and with the whole beam."""
     encoded, prompts = unrounded.encode(windows), [unrounded.tokenizer.prompt("en", "transcribe", "")] * len(windows)
-    kinds = [SearchOptions(5, guard=True, prune=prune) for prune in (True, False)]
-    return [unrounded.search(replace(encoded, state=None), prompts, options) for options in kinds]
+    whole = copy(unrounded)
+    whole.prunes_beam = False
+    return [model.search(replace(encoded, state=None), prompts, SearchOptions(5)) for model in (unrounded, whole)]
 
 
 @torch.inference_mode()

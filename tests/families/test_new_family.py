@@ -10,7 +10,7 @@ from asr import families
 from asr.families.base.family import Family
 from asr.families.base.model import Capabilities, SpeechModel
 from asr.model.memory import Memory
-from asr.search.state import Hypothesis
+from asr.search.timed import TimedHypothesis
 from asr.text.tokenizer import Tokenizer
 from tests.support import SAMPLE, write_manifest
 
@@ -37,7 +37,7 @@ class Words(Tokenizer):
 class Loudness(SpeechModel):
     """Writes "loud" for each second and a half."""
 
-    module, tokenizer, capabilities = nn.Identity(), Words(), Capabilities(counts_repeats=True)
+    module, tokenizer, capabilities = nn.Identity(), Words(), Capabilities()
     beam_size, max_seconds, frame_seconds = 1, 30.0, FRAME / 16000
 
     def encode_samples(self, samples, lengths, full_window):
@@ -51,9 +51,8 @@ class Loudness(SpeechModel):
         return self.spread(int(encoded.memory.frames[0]), tokens)
 
     def spread(self, frames, tokens):
-        owners = torch.arange(frames) * len(tokens) // frames
-        attention = nn.functional.one_hot(owners, len(tokens) + 1).T.float()
-        return Hypothesis(tokens, [0.0] * (len(tokens) + 1), attention, False)
+        middles = [(2 * place + 1) * frames // (2 * len(tokens)) for place in range(len(tokens))]
+        return TimedHypothesis.at_frames(tokens, [0.0] * len(tokens), middles, self.tokenizer, self.frame_seconds)
 
 
 @pytest.fixture

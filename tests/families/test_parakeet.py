@@ -13,9 +13,9 @@ from asr.errors import AsrError
 from asr.families import load_model, model_names
 from asr.families.base.model import SearchOptions
 from asr.families.parakeet.language import text_languages
-from benchmarks.launches import transducer_step
-from benchmarks.random_parakeet import write_random_parakeet
-from benchmarks.stand_in import stand_in_cuda
+from tests.launches import transducer_step
+from tests.random_parakeet import write_random_parakeet
+from tests.stand_in import stand_in_cuda
 from tests.support import SAMPLE, assert_well_timed, sample_audio, words_of, write_manifest
 
 

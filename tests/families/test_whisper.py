@@ -14,8 +14,9 @@ from asr.families import load_model
 from asr.families.hub import locate
 from asr.families.whisper.tokenizer import WhisperTokenizer
 from asr.files import read_json
+from asr.transcribe.decode import Attempt
 from asr.transcribe.language import LanguageTracker
-from tests.support import SAMPLE, sample_audio, task_of
+from tests.support import SAMPLE, decoder_of, sample_audio
 
 
 @torch.no_grad()
@@ -39,7 +40,7 @@ def assert_matches_transformers(folder, audio):
     return theirs, expected
 
 
-@pytest.mark.parametrize("size", ["tiny", "base"])
+@pytest.mark.parametrize("size", ["tiny", pytest.param("base", marks=pytest.mark.slow)])
 def test_features_encoder_logits_and_greedy_tokens_match_transformers(size):
     audio = sample_audio()
     audio -= audio.mean()
@@ -77,8 +78,8 @@ def test_every_size_comes_from_the_config(turbo_like):
 
 @pytest.mark.parametrize("precision", ["int8", "fp32"])
 def test_weights_stored_in_half_precision_run(turbo_like, precision):
-    task = task_of(asr.load(turbo_like, precision=precision), beam_size=2)
-    (result,) = task.decode(list(cut_windows([sample_audio()[:16000]], 30)), [LanguageTracker()])
+    decoder = decoder_of(asr.load(turbo_like, precision=precision), beam_size=2)
+    ((_, result),) = decoder.decode([Attempt(next(cut_windows([sample_audio()[:16000]], 30)), LanguageTracker())])
     assert result.language and torch.tensor(result.hypothesis.scores).isfinite().all()
 
 
@@ -147,7 +148,7 @@ def test_a_fine_tune_keeps_its_language_and_its_own_output_matrix_and_borrows_a_
     for each, precision in ((folder, "fp32"), (exported, "int8")):
         recognizer = asr.load(each, precision=precision)
         assert "The evening train" in recognizer.transcribe(sample_audio(), 16000, language="en").text
-        assert (task_of(recognizer).language, task_of(recognizer, language="auto").language) == ("cy", None)
+        assert (decoder_of(recognizer).language, decoder_of(recognizer, language="auto").language) == ("cy", None)
 
 
 @pytest.mark.parametrize("share", [(0.6, 1), (0.3, 0.31)])
@@ -164,6 +165,9 @@ def test_weights_that_a_broken_copy_filled_with_zeros_are_refused(tmp_path, shar
 def test_a_pruned_decoder_neither_translates_nor_says_what_is_speech(turbo_like):
     recognizer = asr.load(turbo_like, precision="fp32")
     with pytest.raises(AsrError, match="trained to transcribe alone"):
-        task_of(recognizer, task="translate")
+        decoder_of(recognizer, task="translate")
     (window,) = cut_windows([sample_audio()[:16000]], 30)
-    assert task_of(recognizer, beam_size=1).decode([window], [LanguageTracker()])[0].no_speech == window.no_speech
+    assert (
+        decoder_of(recognizer, beam_size=1).decode([Attempt(window, LanguageTracker())])[0][1].no_speech
+        == window.no_speech
+    )

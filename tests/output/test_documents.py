@@ -14,8 +14,8 @@ from asr.output.saved import transcript_from
 from asr.output.subtitles import CueLimits, make_cues
 from asr.output.writer import ALL_FORMATS
 from asr.text.scripts import split_line
-from asr.transcribe.segments import scored_segment
-from asr.transcribe.transcript import Transcript, Word, spoken_by
+from asr.transcribe.words import scored_segment
+from asr.transcript import Transcript, Word, spoken_by
 
 
 def said(*turns):
@@ -57,7 +57,7 @@ def test_a_word_document_has_styles_and_directions():
 def test_paragraphs_end_at_speakers_pauses_and_sentences_and_stay_short():
     sentence = "This is one more sentence of a talk that goes on and on."
     talk = said(*[(None, sentence, 2 if place == 5 else 0.1) for place in range(60)], (None, "Late.", 6))
-    sizes = [len(each.segments) for each in paragraphs(talk)]
+    sizes = [each.text.count(".") for each in paragraphs(talk)]
     assert sizes[0] == 5 and sizes[-1] == 1 and sum(sizes) == 61 and max(sizes) <= 13
 
 

@@ -7,8 +7,8 @@ from asr.files import replacing, write_text
 from asr.output.formats import FORMATS, timestamp
 from asr.output.layout import Layout
 from asr.output.paths import list_inputs
-from asr.transcribe.segments import sentences
-from asr.transcribe.transcript import Segment, Transcript, Word
+from asr.transcribe.words import sentences
+from asr.transcript import Segment, Transcript, Word
 
 
 def transcript_of(text):

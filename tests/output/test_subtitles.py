@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asr.output.subtitles import CueLimits, make_cues
-from asr.transcribe.transcript import Segment, Transcript, Word
+from asr.transcript import Segment, Transcript, Word
 
 DEFAULTS = CueLimits()
 

@@ -11,7 +11,7 @@ from asr.data.corpus import read_corpus
 from asr.data.long_recordings import pair_recordings
 from asr.prepare.cutting import Cutter
 from asr.prepare.recordings import Preparer, excerpts
-from asr.transcribe.transcript import Transcript, Word
+from asr.transcript import Transcript, Word
 from tests.support import SAMPLE, sample_audio, word_errors
 
 # A minute late, and with a passage that nobody says in place of one that is said.

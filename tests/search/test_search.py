@@ -13,6 +13,7 @@ from asr.search.incremental import IncrementalDecoder
 from asr.search.sampling import sample
 from asr.search.scorers import Scorer, SuppressTokens
 from asr.search.state import SearchState
+from asr.yield_points import at_yield_points
 from tests.support import one_clip, random_memory, search_state, step_of, toy_model
 
 START, STOP = 0, 1
@@ -146,10 +147,10 @@ def test_ctc_prefix_scores_equal_a_sum_over_all_paths():
 
 
 def test_a_search_can_be_cancelled_between_steps():
-    decoder, memory, allowed = toy_model(vocabulary=4).decoder, random_memory([4]), iter(range(3))
+    decoder, memory, allowed = toy_model(vocabulary=4).decoder, random_memory([4]), [1, 2, 3]
     scorer, steps = Fixed([0, 0.001, 0.6, 0.399]), IncrementalDecoder(decoder, decoder.start(memory))
-    with pytest.raises(StopIteration):
-        sample(SearchState(steps, memory, torch.tensor([[START]]), STOP, [9], [scorer], on_step=allowed.__next__))
+    with pytest.raises(IndexError), at_yield_points(allowed.pop):
+        sample(SearchState(steps, memory, torch.tensor([[START]]), STOP, [9], [scorer]))
     assert len(scorer.batch_sizes) == 3
 
 

@@ -65,14 +65,14 @@ def test_a_batch_gives_what_each_clip_gives_alone(beam_size):
     head, memory = transducer(), random_memory([30, 7, 19], 6)
     for clip, found in enumerate(TransducerSearch(head, memory, beam_size).run()):
         (alone,) = TransducerSearch(head, one_clip(memory, clip), beam_size).run()
-        assert found.tokens == alone.tokens and torch.equal(found.attention, alone.attention)
+        assert found.tokens == alone.tokens and found.frames == alone.frames
 
 
 def test_a_head_that_never_moves_on_is_made_to():
     head = transducer(durations=(0,), max_symbols=4)
     head.output.bias[0] = 1000
     (found,) = TransducerSearch(head, random_memory([3], 6), 1).run()
-    assert found.attention[:-1].argmax(1).tolist() == [0] * 4 + [1] * 4 + [2] * 4
+    assert found.frames == [0] * 4 + [1] * 4 + [2] * 4
 
 
 @pytest.mark.parametrize(("last", "expected"), [([0, 0, 1, 0], [1, 2]), ([1, 0, 0, 0], [0, 0])])

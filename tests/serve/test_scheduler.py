@@ -26,11 +26,11 @@ def submitted(scheduler, tiny, work=None, content=None, is_short=True):
 
 
 def endless(started):
-    def work(model, options, upload, callbacks):
+    def work(model, options, upload, on_progress):
         started.set()
         while True:
             time.sleep(0.01)
-            callbacks.on_progress(1)
+            on_progress(1)
 
     return work
 

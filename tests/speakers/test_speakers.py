@@ -18,8 +18,8 @@ from asr.errors import AsrError
 from asr.evaluate.diarization import diarization_errors
 from asr.speakers import download
 from asr.speakers.calls import detect_call
+from asr.speakers.turns import Turn, speaker_turns
 from asr.speakers.weights import load_speaker_encoder
-from asr.transcribe.turns import Turn, speaker_turns
 from tests.support import SAMPLE, sample_audio
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from asr.streaming.overlap import count_repeated, is_omitted
-from asr.transcribe.transcript import Word
+from asr.transcript import Word
 
 
 def spoken(text, start=0.0, probability=0.9):

@@ -1,7 +1,7 @@
 import pytest
 
-from asr.streaming.policy import CommitConfig, count_safe
-from asr.transcribe.transcript import Word
+from asr.streaming.policy import count_safe
+from asr.transcript import Word
 
 WORDS = [Word(" a", 0.0, 0.5, 0.99), Word(" part", 0.5, 1.0, 0.4), Word(" of", 1.0, 1.5, 0.99), Word(" it", 1.5, 2, 1)]
 
@@ -18,4 +18,4 @@ WORDS = [Word(" a", 0.0, 0.5, 0.99), Word(" part", 0.5, 1.0, 0.4), Word(" of", 1
     ],
 )
 def test_a_doubtful_word_waits_until_two_steps_agree(previous, now, has_paused, count):
-    assert count_safe(WORDS, previous, now, has_paused, CommitConfig()) == count
+    assert count_safe(WORDS, previous, now, has_paused) == count

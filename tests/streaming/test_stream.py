@@ -10,10 +10,12 @@ import soxr
 
 import asr
 from asr.audio.recording import Recording
+from asr.families.base.model import Capabilities
 from asr.streaming import stream as streaming
 from asr.text.error_rates import count_errors
 from asr.text.normalise import fold
-from asr.transcribe.task import DecodingTask
+from asr.transcribe.decode import WindowDecoder
+from tests.streaming.test_without_prefix import AUDIO, Scripted
 from tests.support import SAMPLE, SAMPLE_TEXT, assert_well_timed, sample_audio, word_errors, words_of
 
 
@@ -24,9 +26,9 @@ def fed(stream, audio, size, rate=16000):
 @pytest.fixture
 def steps(monkeypatch):
     """The length of the audio that each step decodes."""
-    lengths, decode = [], DecodingTask.decode_with_prefix
+    lengths, decode = [], WindowDecoder.decode
     monkeypatch.setattr(
-        DecodingTask, "decode_with_prefix", lambda task, w, *rest: lengths.append(w.seconds) or decode(task, w, *rest)
+        WindowDecoder, "decode", lambda own, it: lengths.append(it[0].window.seconds) or decode(own, it)
     )
     return lengths
 
@@ -84,6 +86,7 @@ def test_a_file_is_printed_as_text_and_never_counts_as_behind(command):
     assert (status, lines) == (0, []) and word_errors(SAMPLE_TEXT, printed) <= 2 and printed.endswith("\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--raw-rate", "16000"]])
 def test_a_pipe_gives_words_before_it_closes(flags, tmp_path):
     soundfile.write(tmp_path / "a.wav", sample_audio(), 16000)
@@ -100,6 +103,7 @@ def test_a_pipe_gives_words_before_it_closes(flags, tmp_path):
     assert word_errors(SAMPLE_TEXT, "".join(row["word"] for row in rows)) <= 2
 
 
+@pytest.mark.slow
 def test_streams_share_a_model_and_each_has_its_own_hotwords(tiny, real_data):
     audio = Recording(real_data / "librispeech/dev-clean/1673/143396/1673-143396-0000.flac").read()
     plain, hinted = tiny.stream(realtime=False), tiny.stream(realtime=False, hotwords=["Mozaic"])
@@ -110,6 +114,7 @@ def test_streams_share_a_model_and_each_has_its_own_hotwords(tiny, real_data):
     assert "mozaic" not in texts[0] and "mozaic" in texts[1]
 
 
+@pytest.mark.slow
 def test_another_language_is_detected_and_written(tiny, real_data):
     clip = real_data / "fleurs/fleurs-es-001.ogg"
     stream = tiny.stream(realtime=False)
@@ -120,8 +125,17 @@ def test_another_language_is_detected_and_written(tiny, real_data):
 
 
 @pytest.mark.parametrize(("backlog", "least", "most"), [(0.0, 10, 12.5), (1.01, 5, 7)])
-def test_the_buffer_is_long_only_while_decoding_keeps_up(tiny, steps, backlog, least, most):
-    stream = tiny.stream(realtime=False)
+def test_the_buffer_is_long_only_while_decoding_keeps_up(steps, monkeypatch, backlog, least, most):
+    monkeypatch.setattr("tests.streaming.test_without_prefix.WORDS", range(1, 65))
+
+    class Continuing(Scripted):
+        capabilities, checks = Capabilities(continues_prefix=True), {}
+
+        def search(self, encoded, prompts, options):
+            self.fault = lambda _, heard: [each for each in heard if each[0] > max(prompts[0], default=0)]
+            return super().search(encoded, prompts, options)
+
+    stream = asr.Recognizer(Continuing(None)).stream(realtime=False)
     stream._backlog = backlog  # without `realtime` it stays as it is
-    list(fed(stream, np.tile(sample_audio(), 2), 1600))
+    fed(stream, np.tile(AUDIO, 2), 1600)
     assert least < max(steps) < most

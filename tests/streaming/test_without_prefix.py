@@ -8,11 +8,11 @@ import torch
 
 from asr.backends.cpu.backend import CpuBackend
 from asr.families.base.model import Capabilities, SpeechModel
+from asr.families.parakeet.checks import CHECKS
 from asr.model.memory import Memory
 from asr.recognizer import Recognizer
-from asr.search.transducer import Emission, as_hypothesis
 from asr.text.tokenizer import Tokenizer
-from tests.support import assert_well_timed, sample_audio
+from tests.support import assert_well_timed, at_frames, sample_audio
 
 FRAME, SPACING = 1280, 5120  # samples: of an encoder frame, and from one word to the next
 AUDIO = np.concatenate([sample_audio()[3000:24_000]] * 8)  # speech without a pause
@@ -40,7 +40,7 @@ class Numbers(Tokenizer):
 class Scripted(SpeechModel):
     """Word n is said at n times `SPACING`. At each step, `fault` may change the words and their frames."""
 
-    capabilities = Capabilities(marks_each_token=True, sways_with_context=True, counts_repeats=True)
+    capabilities, checks = Capabilities(), CHECKS
     beam_size, max_seconds, frame_seconds, tokenizer = 1, 30.0, FRAME / 16000, Numbers()
 
     def __init__(self, fault):
@@ -54,8 +54,8 @@ class Scripted(SpeechModel):
         self.steps += 1
         first, count = round(encoded.windows[0].start * 16000), int(encoded.memory.frames)
         heard = [(word, frame) for word in WORDS if 0 <= (frame := (word * SPACING - first) // FRAME) < count]
-        said = [Emission(word, 0.0, min(max(frame, 0), count - 1), 1) for word, frame in self.fault(self.steps, heard)]
-        return [as_hypothesis(said, count)]
+        said = [(word, 0.0, min(max(frame, 0), count - 1)) for word, frame in self.fault(self.steps, heard)]
+        return [at_frames(self, said)]
 
     force_align = None
 
@@ -104,8 +104,8 @@ def test_words_that_only_a_trimmed_buffer_gives_keep_their_times():
         def search(self, encoded, prompts, options):
             (window,), count = encoded.windows, int(encoded.memory.frames)
             frames = [(place - round(window.start * 16000)) // FRAME for place in places]
-            said = [Emission(word, -0.1, frame, 1) for word, frame in enumerate(frames, 1) if 0 <= frame < count]
-            return [as_hypothesis([] if window.start < 2 and window.start + window.seconds > 3.8 else said, count)]
+            said = [(word, -0.1, frame) for word, frame in enumerate(frames, 1) if 0 <= frame < count]
+            return [at_frames(self, [] if window.start < 2 and window.start + window.seconds > 3.8 else said)]
 
     words = streamed(DeafAfterPause(None), np.concatenate([AUDIO[:42_000], pause, AUDIO[:21_000]]))
     middles = [(word.start + word.end) / 2 for word in words]

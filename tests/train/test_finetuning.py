@@ -48,6 +48,7 @@ def tuned(corpus):
     return corpus / "out"
 
 
+@pytest.mark.slow
 def test_it_learns_the_word_and_keeps_its_style_its_times_and_live_text(tuned, tiny):
     recognizer = asr.load(tuned, device="cpu")
     transcript, stream = recognizer.transcribe(SAMPLE), recognizer.stream(realtime=False)
@@ -60,6 +61,7 @@ def test_it_learns_the_word_and_keeps_its_style_its_times_and_live_text(tuned, t
     assert "tram" in stream.transcript.text
 
 
+@pytest.mark.slow
 def test_the_same_command_resumes_and_prints_wer_before_and_after(tuned, corpus, command):
     weights = (tuned / "model.safetensors").read_bytes()
     status, printed, lines = command(*finetune(corpus, tuned, *LOW_RANK))
@@ -69,6 +71,7 @@ def test_the_same_command_resumes_and_prints_wer_before_and_after(tuned, corpus,
     assert (tuned / "checkpoint.safetensors").stat().st_size < len(weights) / 2  # frozen weights are not stored
 
 
+@pytest.mark.slow
 def test_the_export_is_the_same_model_in_transformers(tuned, command, tmp_path):
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
@@ -87,6 +90,7 @@ def test_the_export_is_the_same_model_in_transformers(tuned, command, tmp_path):
         asr.load(tmp_path)
 
 
+@pytest.mark.slow
 def test_only_the_encoder_changes_when_asked(corpus, command, tmp_path):
     assert command(*finetune(corpus, tmp_path, "finetune.weights=encoder", "train.peak_rate=1e-5", steps=2))[0] == 0
     new, old = (load_model(folder).module.state_dict() for folder in (tmp_path, locate("tiny")))
@@ -94,6 +98,7 @@ def test_only_the_encoder_changes_when_asked(corpus, command, tmp_path):
     assert changed == {"encoder"}
 
 
+@pytest.mark.slow
 def test_distillation_measures_the_distance_from_the_start(corpus, tmp_path):
     recipe = load_recipe("finetune/tiny", [*SPLITS, "finetune.distil=1", "finetune.weights=all"])
     prepared = prepare(recipe, corpus, RunFolder(tmp_path), Cluster())
@@ -139,6 +144,7 @@ def test_slowing_never_takes_a_clip_past_the_window():
     assert {example.speed for batch in sampler.epoch(0) for example in batch} == {1.0}
 
 
+@pytest.mark.slow
 def test_a_model_trained_from_scratch_streams_and_is_fine_tuned_but_not_exported(corpus, command, tmp_path):
     assert command(*toy_run(tmp_path), "--out", tmp_path / "own", "--max-steps", 150)[0] == 0
     status, printed, _ = command("live", tmp_path / "train/seven-minutes-late.wav", "--model", tmp_path / "own")

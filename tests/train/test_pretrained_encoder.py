@@ -17,8 +17,8 @@ from asr.train.pipeline import prepare
 from asr.train.recipe_files import load_recipe
 from asr.train.run_folder import RunFolder
 from asr.train.sources.frozen import FrozenEncoder
-from benchmarks.cuda_kit.random_whisper import TOY, write_checkpoint
-from benchmarks.random_parakeet import write_random_parakeet
+from tests.random_parakeet import write_random_parakeet
+from tests.random_whisper import TOY, write_checkpoint
 from tests.support import NO_CHANCE, SAMPLE, settings
 
 ON_ENCODER = ["model.frontend=pretrained", "augment.speeds=[1]", "decode.beam_size=1"]
@@ -120,6 +120,7 @@ def test_the_result_is_an_ordinary_model_that_stands_alone_and_can_be_built_on(t
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tdt", "ctc"])
 def test_parakeet_is_fine_tuned_from_its_top_and_stays_in_its_layout(toy, command, tmp_path, sources, kind):
     import transformers

@@ -73,9 +73,7 @@ def test_the_manual_names_every_key():
     def keys(table):
         return {key for name, value in table.items() for key in (keys(value) if isinstance(value, dict) else [name])}
 
-    manual = "".join(
-        (Path(__file__).parents[2] / "docs" / page).read_text() for page in ("recipes.md", "mechanisms.md")
-    )
+    manual = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
     assert {
         key for name in shipped_recipes() for key in keys(asdict(load_recipe(name))) if f"{key}`" not in manual
     } == set()

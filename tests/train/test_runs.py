@@ -42,6 +42,7 @@ def test_a_tiny_model_learns_a_few_utterances_perfectly(toy, command, tmp_path):
     assert json.loads(command("eval", corpus, "--model", tmp_path / "alone", "--json")[1])["wer"] == 0
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_and_killed_ends_with_the_weights_of_an_unbroken_one(toy, command, tmp_path):
     # Read by worker processes, with dropout and augmentation on.
     run = [*toy, *settings("train.save_every=7", "data.cache_hours=0", "train.workers=1"), "--max-steps", "90"]
@@ -69,6 +70,7 @@ def test_a_run_that_is_stopped_and_killed_ends_with_the_weights_of_an_unbroken_o
         assert_close(load_file(out / name), load_file(tmp_path / "whole" / name), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_two_processes_match_one_in_training_scoring_and_transcribing(toy, command, tmp_path):
     def torchrun(*arguments):
         return subprocess.run([*TORCHRUN, *map(str, arguments)], capture_output=True, text=True, check=True).stdout
@@ -87,6 +89,7 @@ def test_two_processes_match_one_in_training_scoring_and_transcribing(toy, comma
     assert len(headings) == len(set(headings)) == len(SAMPLE_PARTS)
 
 
+@pytest.mark.slow
 def test_gradients_are_summed_during_the_backward_pass_however_the_processes_differ(toy, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
         monkeypatch.setenv("MASTER_PORT", str(free.getsockname()[1]))
@@ -99,6 +102,7 @@ def test_gradients_are_summed_during_the_backward_pass_however_the_processes_dif
     assert other.returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="lists threads in /proc")
 def test_no_thread_of_the_process_group_outlives_it(tmp_path):
     """One that did could abort the process at exit, but seldom would, so the threads are what is checked."""
@@ -162,6 +166,7 @@ def test_all_faults_are_listed_before_the_first_step_and_can_be_left_out(toy, co
     assert command(*run, "--set", "data.skip_bad=true")[0] == 0
 
 
+@pytest.mark.slow
 def test_damage_that_is_met_mid_run_stops_every_process_saved_and_can_be_skipped(toy, command, tmp_path):
     clip = tmp_path / "data/train/over-the-river.wav"
     clip.write_bytes(clip.read_bytes()[:-4000])

@@ -20,9 +20,9 @@ from asr.train.loader import read_shards
 from asr.train.pipeline import prepare
 from asr.train.recipe_files import load_recipe
 from asr.train.run_folder import RunFolder
-from benchmarks.stand_in import stand_in_cuda
-from benchmarks.train_launches import count_training
+from tests.stand_in import stand_in_cuda
 from tests.support import NO_CHANCE, settings, take_step
+from tests.train.launches import count_training
 
 AUGMENTED = ["model.dropout=0.1", "augment.frequency_masks=2", "augment.time_masks_per_second=1"]
 CTC_WAITS = ["_ctc_loss", "_ctc_loss_backward"]  # in each pass
@@ -70,6 +70,7 @@ def test_the_stand_in_refuses_mixed_devices_and_counts_operators_and_waits():
     assert (counts.operators, len(counts.waits)) == (2, 1)
 
 
+@pytest.mark.slow
 def test_a_librispeech_step_is_within_its_operators_waits_and_shapes():
     counts, passes, shapes = count_training()
     assert passes == 2 and counts.waits == CTC_WAITS * passes
@@ -150,6 +151,7 @@ def test_a_run_trains_saves_and_resumes_on_a_cpu(toy, command, tmp_path, monkeyp
     assert status == 0 and "asr: resuming at step 2 of 3" in lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("weights", "precision"), [("all", "bf16"), ("lora", "fp16")])
 def test_fine_tuning_saves_new_weights(
     finetuning, toy, toy_whisper, command, tmp_path, monkeypatch, weights, precision

@@ -18,6 +18,7 @@ from tests.support import NO_CHANCE, SAMPLE_PARTS, assert_well_timed, random_mem
 ABLATIONS = [name for name in shipped_recipes() if name.startswith("an4/ablations/")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ABLATIONS)
 def test_an_ablation_learns_an_utterance_and_transcribes_it_once_saved(name, toy, command, tmp_path):
     for path in (tmp_path / "data/train").iterdir():
@@ -115,6 +116,7 @@ def test_both_error_rate_losses_have_the_gradient_of_the_expected_errors():
     assert_close(gradient(expected_errors(scores, errors)), exact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("generation", ["predicted-length", "cut-at-stop"])
 def test_a_non_autoregressive_decoder_learns_eight_utterances_and_decodes_them_in_one_pass(
     generation, toy, command, tmp_path

@@ -1,7 +1,7 @@
 from itertools import product
 
 from asr.transcribe.alternatives import WindowAlternatives, best_alternatives
-from asr.transcribe.transcript import Alternative
+from asr.transcript import Alternative
 
 
 def test_the_best_transcripts_are_the_best_of_every_choice_for_every_window():

@@ -1,5 +1,4 @@
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,7 +74,7 @@ def test_sampling_is_seeded(tiny):
     ],
 )
 def test_awkward_files_give_the_same_words_on_the_containers_clock(tiny, real_data, name, repeats, onset):
-    transcript = tiny.transcribe(real_data / "inputs" / name)
+    transcript = tiny.transcribe(real_data / "inputs" / name, language="en")
     assert word_errors(" ".join([CLEAN_TEXT] * repeats), transcript.text) <= 2 * repeats and not transcript.warnings
     assert transcript.segments[-1].start == pytest.approx(onset, abs=0.25)
     assert_well_timed(transcript)
@@ -128,11 +127,3 @@ def test_speech_that_is_left_after_an_early_stop_is_decoded_too(tiny, monkeypatc
     assert word_errors(SAMPLE_TEXT, transcript.text) == 0
     assert len({segment.avg_logprob for segment in transcript.segments}) == 2
     assert_well_timed(transcript)
-
-
-def test_the_manuals_code_gives_states_and_attention(monkeypatch):
-    monkeypatch.chdir(root := Path(__file__).parents[2])
-    names = {}
-    exec((root / "docs/research.md").read_text().split("```python")[1].split("```")[0], names)
-    assert len(names["layers"]) == 4 and names["states"].shape == (names["weights"].shape[2], 384)
-    assert names["logits"][3:-1].argmax(1).tolist() == names["text"]

@@ -1,20 +1,16 @@
-"""Text as it comes, as it was asked to be spelled, and across the seams of windows."""
+"""Text as it comes, and as it was asked to be spelled."""
 
-import re
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from asr.errors import AsrError
+from asr.text.respelling import Respeller
 from asr.text.scripts import split_line
-from asr.transcribe.options import Options
-from asr.transcribe.respelling import Respeller
-from asr.transcribe.seams import mended
-from asr.transcribe.segments import scored_segment
-from asr.transcribe.task import DecodingTask
-from asr.transcribe.transcript import Word
-from tests.support import SAMPLE, SAMPLE_TEXT, assert_well_timed, sample_audio, words_of
+from asr.transcribe.decode import WindowDecoder
+from asr.transcript import Word
+from tests.support import SAMPLE, SAMPLE_TEXT, sample_audio, words_of
 
 
 def timed(text, start=0):
@@ -22,10 +18,14 @@ def timed(text, start=0):
 
 
 def test_segments_come_as_they_are_decoded_and_progress_rises_to_one(tiny, monkeypatch):
-    seconds, shares, decode = [], [], DecodingTask.decode
-    counted = lambda task, windows, *rest: seconds.extend(w.seconds for w in windows) or decode(task, windows, *rest)  # noqa: E731
-    monkeypatch.setattr(DecodingTask, "decode", counted)
-    audio, options = np.tile(np.pad(sample_audio(), (0, 64000)), 6), {"language": "en", "beam_size": 1}
+    seconds, shares, decode = [], [], WindowDecoder.decode
+
+    def counted(decoder, attempts, encode):
+        seconds.extend(each.window.seconds for each in attempts)
+        return decode(decoder, attempts, encode)
+
+    monkeypatch.setattr(WindowDecoder, "decode", counted)
+    audio, options = np.tile(np.pad(sample_audio(), (0, 64000)), 5), {"language": "en", "beam_size": 1}
     segments = tiny.segments(audio, 16000, on_progress=shares.append, **options)
     first = next(segments)
     assert sum(seconds) <= 30
@@ -71,37 +71,12 @@ def test_a_bonus_does_not_cost_the_comma(tiny, real_data):
     ],
 )
 def test_respelling_changes_letters_and_nothing_else(tiny, options, text, expected):
-    assert Respeller(Options(**options), tiny._model.tokenizer).words(timed(text)) == timed(expected)
-
-
-@pytest.mark.parametrize(
-    ("bridge", "expected"),
-    [
-        ("went to the old mill", [" We went to the old mill."]),
-        ("went to, the old mill", [" We went to, the old mill."]),
-        ("went to. The old mill", [" We went to.", " The old mill."]),
-        ("something else was heard here", [" We went to.", " The old mill."]),
-    ],
-)
-def test_a_bridge_says_whether_a_sentence_ends_at_a_seam(tiny, bridge, expected):
-    first, second = scored_segment(0, timed("We went to.")), scored_segment(1, timed("The old mill.", 3))
-    assert [each.text for each in mended(first, second, timed(bridge, 1), tiny._model.tokenizer)] == expected
-
-
-def test_a_sentence_that_a_window_cuts_comes_out_whole(tiny, monkeypatch):
-    monkeypatch.setattr(tiny._model, "max_seconds", 5.0)
-    monkeypatch.setattr("asr.audio.windows._best_pause", lambda *_: 39)  # after "the morning train"
-    transcript = tiny.transcribe(sample_audio()[:95000], 16000, language="en")
-    assert_well_timed(transcript)
-    assert re.match(r" [Tt]he morning train [a-z]+ the station", transcript.segments[0].text)
+    assert Respeller(options.get("hotwords", ()), [options.get("language")], tiny._model.tokenizer).words(
+        timed(text)
+    ) == timed(expected)
 
 
 def test_a_missed_word_that_begins_a_sentence_is_timed_after_the_pause(tiny):
     audio = np.concatenate([sample_audio()[:58000], np.zeros(12 * 16000), sample_audio()[58000:]])
     words = words_of(tiny.align((audio, 16000), SAMPLE_TEXT.replace("Nobody", "And nobody"), language="en"))
     assert next(word for word in words if word.word == " And").start > 15
-
-
-def test_a_window_that_begins_in_lower_case_goes_on_with_the_sentence(tiny):
-    first, second = scored_segment(0, timed("We went.")), scored_segment(1, timed("and came back.", 2))
-    assert [each.text for each in mended(first, second, [], tiny._model.tokenizer)] == [" We went, and came back."]

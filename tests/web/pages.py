@@ -82,4 +82,4 @@ def player(page, expression):
 
 def slowed(monkeypatch, owner, name, seconds):
     original = getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *given: time.sleep(seconds) or original(*given))
+    monkeypatch.setattr(owner, name, lambda *given, **named: time.sleep(seconds) or original(*given, **named))

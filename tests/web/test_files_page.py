@@ -11,7 +11,7 @@ import soundfile
 from playwright.sync_api import expect
 
 from asr.data.corpus import read_corpus
-from asr.transcribe.task import DecodingTask
+from asr.transcribe.decode import WindowDecoder
 from tests.support import SAMPLE, SAMPLE_TEXT, sample_audio, word_errors
 from tests.web.pages import (
     click_word,
@@ -29,6 +29,8 @@ from tests.web.pages import (
     transcribed,
     upload,
 )
+
+pytestmark = pytest.mark.slow
 
 
 def encoded(name, samples):
@@ -147,9 +149,9 @@ def test_rewording_keeps_untouched_words_and_spells_any_text(serve, visit):
 
 
 def test_text_comes_and_is_corrected_before_the_end_and_files_queue_up(serve, visit, monkeypatch):
-    calls, decode, released = [], DecodingTask.decode, threading.Event()
+    calls, decode, released = [], WindowDecoder.decode, threading.Event()
     monkeypatch.setattr(
-        DecodingTask, "decode", lambda *given: (calls and released.wait(60), calls.append(1), decode(*given))[2]
+        WindowDecoder, "decode", lambda *a, **k: (calls and released.wait(60), calls.append(1), decode(*a, **k))[2]
     )
     page = visit(serve().url)
     upload(page, encoded("long.mp3", np.concatenate([sample_audio(), np.zeros(16000 * 6)] * 4)), SAMPLE)
@@ -188,7 +190,7 @@ def test_bad_files_are_refused_work_can_be_cancelled_and_settings_are_kept(serve
     upload(page, ("a.wav", b"words"), ("b.wav", bytes(2 << 20)))
     expect(job(page, "a.wav")).to_contain_text("a.wav: not audio")
     expect(part(page, "files", "status")).to_contain_text("b.wav: larger than the limit of 1 MB")
-    slowed(monkeypatch, DecodingTask, "decode", 2)
+    slowed(monkeypatch, WindowDecoder, "decode", 2)
     upload(page, SAMPLE)
     expect(job(page, "sample")).to_contain_text("Transcribing")
     press(page, "Cancel")

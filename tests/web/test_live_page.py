@@ -4,7 +4,6 @@ import socket
 import threading
 from collections import defaultdict
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 import pytest
@@ -12,10 +11,12 @@ import soundfile
 from playwright.sync_api import expect
 
 from asr.errors import AsrError
-from asr.streaming.stream import Stream, StreamConfig
-from asr.transcribe.task import DecodingTask
+from asr.streaming.stream import Stream
+from asr.transcribe.decode import WindowDecoder
 from tests.support import SAMPLE_TEXT, sample_audio, word_errors
 from tests.web.pages import downloaded, job, open_tab, paragraphs, part, press, slowed, timed_words
+
+pytestmark = pytest.mark.slow
 
 
 def stop(page):
@@ -55,7 +56,7 @@ def test_words_appear_while_speaking_and_never_change(serve, visit, streams, tin
 
 
 def test_every_sample_reaches_a_slow_server(serve, visit, streams, tiny, monkeypatch):
-    slowed(monkeypatch, DecodingTask, "decode_with_prefix", 2.5)
+    slowed(monkeypatch, WindowDecoder, "decode", 2.5)
     page = visit(serve().url)
     press(page, "Start")
     expect(part(page, "live", "status")).to_contain_text("behind")
@@ -66,8 +67,8 @@ def test_every_sample_reaches_a_slow_server(serve, visit, streams, tiny, monkeyp
 
 
 def test_stop_keeps_the_last_word(serve, visit, monkeypatch):
-    patient = partial(Stream, config=StreamConfig(ending_pause=1000))  # so only stopping can commit it
-    monkeypatch.setattr("asr.web.live_socket.Stream", patient)
+    for name in ("ENDING_PAUSE", "FINAL_PAUSE"):  # so only stopping can commit it
+        monkeypatch.setattr(f"asr.streaming.stream.{name}", 1000)
     page = visit(serve().url, sample_audio()[:55000])
     press(page, "Start")
     expect(part(page, "live", "clock")).to_have_text(re.compile(r"0:0[4-9]"))

@@ -11,7 +11,7 @@ import pytest
 import soundfile
 
 from asr.audio.vad import Vad
-from asr.transcribe.task import DecodingTask
+from asr.transcribe.decode import WindowDecoder
 from tests.support import SAMPLE, SAMPLE_TEXT, sample_audio, word_errors
 
 
@@ -98,14 +98,14 @@ def test_eight_requests_at_once_are_batched_and_each_gets_its_own_text(serve, ti
     cuts = [(0, 1.25), (0, 2.2), (0, 3.5), (2.15, 3.5), (3.7, 4.9), (3.7, 6), (6.1, 8.3), (3.7, 8.3)]
     clips = [as_wav(audio[round(16000 * start) : round(16000 * end)]) for start, end in cuts]
     alone = [tiny.transcribe(io.BytesIO(content), language="en").text for _, content in clips]
-    sizes, decode = [], DecodingTask.decode
+    sizes, decode = [], WindowDecoder.decode
 
     def counted(task, windows, *rest, **named):
         sizes.append(len(windows))
         time.sleep(1)
         return decode(task, windows, *rest, **named)
 
-    monkeypatch.setattr(DecodingTask, "decode", counted)
+    monkeypatch.setattr(WindowDecoder, "decode", counted)
     with ThreadPoolExecutor(8) as pool:
         texts = list(pool.map(lambda clip: transcribed(app, file=clip, language="en").text, clips))
     assert texts == alone and len(set(texts)) == 8 and max(sizes) >= 4
@@ -116,14 +116,14 @@ def test_silence_is_an_empty_text(serve):
 
 
 def test_deltas_arrive_before_the_rest_is_decoded(serve, monkeypatch):
-    calls, decode, released = [], DecodingTask.decode, threading.Event()
+    calls, decode, released = [], WindowDecoder.decode, threading.Event()
 
-    def gated(*given):
+    def gated(*given, **named):
         assert not calls or released.wait(60)
         calls.append(1)
-        return decode(*given)
+        return decode(*given, **named)
 
-    monkeypatch.setattr(DecodingTask, "decode", gated)
+    monkeypatch.setattr(WindowDecoder, "decode", gated)
     audio = np.concatenate([sample_audio(), np.zeros(16000 * 4)] * 4)
     events = transcribed(serve(), file=as_wav(audio), stream=True, language="en", include=["logprobs"])
     first = next(events)

@@ -74,11 +74,15 @@ def test_visitors_reach_only_the_listed_models_and_never_see_a_path(serve, tmp_p
     assert ModelRegistry(["tiny", *map(str, folders)], None).labels == ["tiny", "tiny-2", "tiny-3"]
 
 
+def text_of(report):
+    return "".join(word["word"] for segment in report["result"]["segments"] for word in segment["words"])
+
+
 def test_an_upload_leaves_no_file(serve, tmp_path, monkeypatch):
     app = serve()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     *_, last = post(app, "transcribe", SAMPLE.read_bytes() + bytes(2 << 20)).text.splitlines()
-    assert "morning train" in json.loads(last)["result"]["files"]["txt"] and not list(tmp_path.iterdir())
+    assert "morning train" in text_of(json.loads(last)) and not list(tmp_path.iterdir())
     assert not [link for link in Path("/proc/self/fd").glob("*") if str(tmp_path) in os.path.realpath(link)]
 
 
@@ -103,7 +107,7 @@ def test_a_stream_that_breaks_a_rule_is_told_so_and_keeps_its_words(serve):
         ([], "no audio"),
     ):
         last = streamed(app.live, speech, *then, language="en")
-        assert reason in last["error"] and "late" in last["result"]["files"]["txt"]
+        assert reason in last["error"] and "late" in text_of(last)
     assert "rate" in streamed(app.live, rate=7)["error"]
 
 
@@ -117,6 +121,7 @@ def test_requests_past_the_limits_are_refused(serve):
         assert post(app, "transcribe").status_code == 429 and b"408" in stalled.recv(100)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_the_launcher_serves_https_on_loopback_and_stops_cleanly(tiny, tmp_path):
     names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"

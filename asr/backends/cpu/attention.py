@@ -3,22 +3,14 @@
 Shapes: B clips, H heads, Q queries of a clip, N queries in all, T keys, d channels in a head.
 """
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from asr.backends.kernels import CastAttention
 
-
-@dataclass(frozen=True)
-class AttentionConfig:
-    max_scores: int = 2**20  # elements; more would leave the processor's cache, so heads then go one at a time
-    max_bag_queries: int = 8  # for each clip; beyond this a matrix product wins
-
-
-_CONFIG = AttentionConfig()
+_MAX_SCORES = 2**20  # elements; more would leave the processor's cache, so heads then go one at a time
+_MAX_BAG_QUERIES = 8  # for each clip; beyond this a matrix product wins
 
 
 class UnfusedAttention(CastAttention):
@@ -30,7 +22,7 @@ class UnfusedAttention(CastAttention):
         keys, values = self.for_cache(keys, values)
         if is_causal:
             bias = torch.full((queries.shape[2], keys.shape[2]), -torch.inf).triu_(1)
-        if queries.shape[:3].numel() * keys.shape[2] < _CONFIG.max_scores:
+        if queries.shape[:3].numel() * keys.shape[2] < _MAX_SCORES:
             return self.with_weights(queries, keys, values, bias)[0]
         heads = zip(queries.split(1, 1), keys.split(1, 1), values.split(1, 1), strict=True)
         return torch.cat([self.with_weights(*head, bias)[0] for head in heads], dim=1)
@@ -52,7 +44,7 @@ class BagAttention(UnfusedAttention):
         super().__init__(torch.float16)
 
     def suits(self, queries: int, clips: int) -> bool:
-        return queries <= _CONFIG.max_bag_queries * clips
+        return queries <= _MAX_BAG_QUERIES * clips
 
     def forward(
         self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, is_causal: bool = False

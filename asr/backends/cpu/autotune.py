@@ -55,16 +55,10 @@ _CANDIDATES = {
     "bf16": ["bf16"],
 }
 
-
-@dataclass(frozen=True)
-class AutotuneConfig:
-    max_error: float = 0.05  # relative to fp32; rounding stays below it, and a kernel that saturates does not
-    rounds: int = 8  # the best time of so many counts, since a busy moment only ever adds time
-    hopeless: float = 3.0  # times as slow as the best; such a candidate gets no more rounds, to keep the start short
-    head_start: float = 1.25  # times as slow as other int8 layers that the tiled may be: they are finer and smaller
-
-
-_CONFIG = AutotuneConfig()
+_MAX_ERROR = 0.05  # relative to fp32; rounding stays below it, and a kernel that saturates does not
+_ROUNDS = 8  # the best time of so many counts, since a busy moment only ever adds time
+_HOPELESS = 3.0  # times as slow as the best; such a candidate gets no more rounds, to keep the start short
+_HEAD_START = 1.25  # times as slow as other int8 layers that the tiled may be: they are finer and smaller
 
 
 @dataclass(frozen=True)
@@ -159,17 +153,17 @@ def _fastest(names: Iterable[str], trial: Callable[[str], Callable[[], Tensor]],
     for name in names:
         with suppress(RuntimeError, AttributeError):  # this build or processor lacks the kernel
             run = trial(name)
-            if (run() - expected).norm() < _CONFIG.max_error * expected.norm():
+            if (run() - expected).norm() < _MAX_ERROR * expected.norm():
                 runs[name] = run
     if not runs:
         raise UsageError("this precision does not work on this processor; use auto")
     best = dict.fromkeys(runs, math.inf)
-    for round_number in range(_CONFIG.rounds):  # in turns, so that a busy moment slows all alike
+    for round_number in range(_ROUNDS):  # in turns, so that a busy moment slows all alike
         for name, run in runs.items():
-            if round_number < 2 or best[name] < _CONFIG.hopeless * min(best.values()):
+            if round_number < 2 or best[name] < _HOPELESS * min(best.values()):
                 began = time.perf_counter()
                 run()
                 best[name] = min(best[name], time.perf_counter() - began)
     fastest = min(best, key=best.__getitem__)
-    is_tiled_near = fastest.startswith("int8") and best.get("int8-tiled", math.inf) < _CONFIG.head_start * best[fastest]
+    is_tiled_near = fastest.startswith("int8") and best.get("int8-tiled", math.inf) < _HEAD_START * best[fastest]
     return "int8-tiled" if is_tiled_near else fastest

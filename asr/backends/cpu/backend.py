@@ -74,15 +74,15 @@ class CpuBackend(Backend):
             if isinstance(part, DropoutAdd):
                 module.set_submodule(name, FastDropoutAdd(part.rate).train(part.training))
 
-    def map(self, work: Callable[[T], R], items: Sequence[T], on_step: Callable[[], None]) -> list[R]:
+    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         count = whole_rounds(len(items))
-        return map_on_workers(work, items[:count], on_step) + super().map(work, items[count:], on_step)
+        return map_on_workers(work, items[:count]) + super().map(work, items[count:])
 
     def start_on_spare(self, work: Callable[[], R]) -> Future[R] | None:
         return start_on_spare_worker(work)
 
-    def pacing(self, on_step: Callable[[], None] = lambda: None) -> AbstractContextManager[Callable[[], None]]:
-        return self._governor.pacing(on_step)
+    def pacing(self) -> AbstractContextManager[None]:
+        return self._governor.pacing()
 
     def start_decoder(self, decoder: Decoder, memory: Memory) -> DecoderState:
         """A clip at a time, which stays in the processor's cache and needs no large scratch tensors."""

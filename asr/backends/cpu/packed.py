@@ -6,7 +6,6 @@ Shapes: B clips, K beams, N live hypotheses, H heads, S cache entries, d channel
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -17,10 +16,7 @@ from asr.model.decoder import Decoder, Head
 from asr.model.state import DecoderState, KeyValueCache, LayerState
 from asr.search.incremental import IncrementalDecoder
 
-
-@dataclass(frozen=True)
-class PackingConfig:
-    sweep_every: int = 12  # steps; a sweep copies the whole self-attention cache, and between sweeps it fills with junk
+_SWEEP_EVERY = 12  # steps; a sweep copies the whole self-attention cache, and between sweeps it fills with junk
 
 
 class _Rows:
@@ -93,11 +89,9 @@ class _PackedState(DecoderState):
 class PackedDecoder(IncrementalDecoder):
     _state: _PackedState
 
-    def __init__(
-        self, decoder: Decoder, state: DecoderState, heads: Sequence[Head] = (), config: PackingConfig = PackingConfig()
-    ) -> None:
+    def __init__(self, decoder: Decoder, state: DecoderState, heads: Sequence[Head] = ()) -> None:
         """`state` has no tokens yet."""
-        self._rows, self._config = _Rows(), config
+        self._rows = _Rows()
         super().__init__(decoder, _PackedState(state, self._rows), heads)
 
     def step(self, tokens: Tensor, live: Tensor) -> tuple[Tensor, Tensor]:
@@ -108,5 +102,5 @@ class PackedDecoder(IncrementalDecoder):
 
     def reorder(self, parents: Tensor) -> None:
         super().reorder(parents)
-        if self._state.position % self._config.sweep_every == 0 and parents.shape[1] > 1:
+        if self._state.position % _SWEEP_EVERY == 0 and parents.shape[1] > 1:
             self._state.sweep()

@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
@@ -19,18 +18,16 @@ from typing import TypeVar
 import psutil
 import torch
 
+from asr.yield_points import at_yield_points, yield_point
+
 T = TypeVar("T")
 R = TypeVar("R")
 
-
-@dataclass(frozen=True)
-class ThreadConfig:
-    interval: float = 0.25  # seconds over which the load is measured; the system counts it in steps of 0.01
-    tolerance: float = 0.35  # of a core; a busy process that competes with one of our threads gets at least half
-    max_workers: int = 8  # each reads all the weights, so more would wait for memory; further threads share windows
+_INTERVAL = 0.25  # seconds over which the load is measured; the system counts it in steps of 0.01
+_TOLERANCE = 0.35  # of a core; a busy process that competes with one of our threads gets at least half
+_MAX_WORKERS = 8  # each reads all the weights, so more would wait for memory; further threads share windows
 
 
-_CONFIG = ThreadConfig()
 _setting = threading.Lock()
 _paced = threading.local()  # inside `Governor.pacing`, `wanted` is the thread's count from before
 _running_ahead: dict[Future, int] = {}  # work on spare workers, and its threads
@@ -54,24 +51,24 @@ class Governor:
 
     def free_cores(self) -> int:
         since, before, now = self._since, self._others, time.monotonic()
-        if now - since >= _CONFIG.interval:
+        if now - since >= _INTERVAL:
             self._since, self._others = now, self._others_seconds()
             taken = max(0.0, self._others - before) / (now - since)
-            self._free = max(1, math.floor(len(self._cores) - taken + _CONFIG.tolerance))
+            self._free = max(1, math.floor(len(self._cores) - taken + _TOLERANCE))
         return self._free
 
     @contextmanager
-    def pacing(self, on_step: Callable[[], None]) -> Iterator[Callable[[], None]]:
-        """Fits this thread's count to the free cores, now and at each step. It is put back afterwards."""
+    def pacing(self) -> Iterator[None]:
+        """Fits this thread's count to the free cores, now and at each yield point. It is put back afterwards."""
         wanted = _paced.wanted = torch.get_num_threads()
 
-        def pace(first: Callable[[], None] = on_step) -> None:
-            first()
+        def pace() -> None:
             _use_in_this_thread(max(1, min(wanted, self.free_cores()) - sum(_running_ahead.copy().values())), wanted)
 
         try:
-            pace(lambda: None)
-            yield pace
+            pace()
+            with at_yield_points(pace):
+                yield
         finally:
             _paced.wanted = None
             _use_in_this_thread(wanted, wanted)
@@ -97,14 +94,14 @@ def whole_rounds(count: int) -> int:
     return 0 if workers == 1 else count - count % workers
 
 
-def map_on_workers(work: Callable[[T], R], items: Sequence[T], on_step: Callable[[], None]) -> list[R]:
-    """In inference mode. `on_step` is called on this thread before each item, and may wait or raise."""
+def map_on_workers(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """In inference mode. This thread passes a yield point before each item."""
     threads, futures = torch.get_num_threads(), list[Future[R]]()
     try:
         for item in items:
             if len(running := [each for each in futures if not each.done()]) >= _workers(threads):
                 wait(running, return_when=FIRST_COMPLETED)
-            on_step()
+            yield_point()
             futures.append(_submit(partial(work, item), threads))
     finally:
         wait(futures)
@@ -131,7 +128,7 @@ def _submit(work: Callable[[], R], threads: int) -> Future[R]:
 
 
 def _workers(threads: int) -> int:
-    return threads // math.ceil(threads / _CONFIG.max_workers)
+    return threads // math.ceil(threads / _MAX_WORKERS)
 
 
 @cache

@@ -1,7 +1,6 @@
 """Half precision, batches that fill the card, and a decoder step that is replayed as a graph."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -16,24 +15,20 @@ from asr.model.state import DecoderState
 from asr.search.incremental import has_plain_caches
 from asr.search.state import Search
 
-
-@dataclass(frozen=True)
-class CudaConfig:
-    """Reasoned, and not yet tuned on a GPU."""
-
-    memory_share: float = 0.6  # of the free memory, for a batch; the rest is for the encoder and for fragmentation
-    max_windows: int = 256  # a few times the search's rows, so that finished ones can be replaced
-    encoder_batch: int = 16  # windows; their 24,000 frames fill any card, and more would only take memory
-    reader_threads: int = 4  # one reads and runs the VAD at about 1,400 times real time
+# Reasoned, and not yet tuned on a GPU.
+_MEMORY_SHARE = 0.6  # of the free memory, for a batch; the rest is for the encoder and for fragmentation
+_MAX_WINDOWS = 256  # a few times the search's rows, so that finished ones can be replaced
+_ENCODER_BATCH = 16  # windows; their 24,000 frames fill any card, and more would only take memory
+_READER_THREADS = 4  # one reads and runs the VAD at about 1,400 times real time
 
 
 class CudaBackend(Backend):
     trains_in_buckets = True
 
-    def __init__(self, device: torch.device, config: CudaConfig = CudaConfig()) -> None:
+    def __init__(self, device: torch.device) -> None:
         super().__init__(device)
-        self._config, self._graphs = config, Graphs(device)
-        self.encoder_batch, self.reader_threads = config.encoder_batch, config.reader_threads
+        self._graphs = Graphs(device)
+        self.encoder_batch, self.reader_threads = _ENCODER_BATCH, _READER_THREADS
         # cuDNN's attention builds a plan for each new shape, and has had a NaN bug. This holds for the whole process.
         torch.backends.cuda.enable_cudnn_sdp(False)
 
@@ -43,7 +38,7 @@ class CudaBackend(Backend):
     def batch_limits(self, window_seconds: float, window_bytes: int) -> BatchLimits:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         free = torch.cuda.mem_get_info(self.device)[0] + cached
-        windows = max(1, min(self._config.max_windows, int(self._config.memory_share * free / window_bytes)))
+        windows = max(1, min(_MAX_WINDOWS, int(_MEMORY_SHARE * free / window_bytes)))
         return BatchLimits(windows * window_seconds, windows)
 
     def searcher(self, decoder: Decoder, state: DecoderState, heads: Sequence[Head]) -> Callable[..., Search]:

@@ -18,6 +18,7 @@ from asr.data.batch import on_device
 from asr.search.scorers import Step
 from asr.search.state import Branches, Hypothesis, Path, Search, backtrace
 from asr.search.strategy import Beams, Rows, Strategy
+from asr.yield_points import yield_point
 
 # Given a step that changes its tensors in place, returns something that does the same each time that it is called.
 Replayer = Callable[[Callable[[], None]], Callable[[], None]]
@@ -57,7 +58,7 @@ class StaticSearch(Search):
                 lengths = [clock - began for clip, began in active.values() if clock - began <= self._limits[clip]]
                 if not lengths:
                     break
-                self._on_step()
+                yield_point()
                 if (bucket := self._bucket(max(lengths))) not in steps:
                     steps[bucket] = self._replayer(partial(self._step, strategy, bucket))
                 steps[bucket]()

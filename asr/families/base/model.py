@@ -1,9 +1,9 @@
 """A loaded model, as the rest of the program sees it, whatever its family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -12,45 +12,36 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from asr.align.pauses import Span
-from asr.align.timing import TokenTimes, times_from_attention
 from asr.audio.windows import Window
 from asr.backends.base import Backend
 from asr.backends.kernels import Kernels
 from asr.data.batch import on_device
 from asr.errors import CannotExport
+from asr.judge.decoded import LanguageGuess
+from asr.judge.verdict import Check
 from asr.model.conformer import tabulate_relative_keys
 from asr.model.memory import Memory
 from asr.search.hotwords import HotwordScorer, lengthening_tokens
 from asr.search.language_model import LanguageModelScorer, word_pieces
 from asr.search.scorers import Scorer
-from asr.search.state import Hypothesis
+from asr.search.timed import TimedHypothesis
 from asr.text.ngram import NgramModel
 from asr.text.tokenizer import Tokenizer
 from asr.text.trie import Trie
 
+_SPARE_TOKENS = 16  # so that a very short clip can still hold a long word
+
 
 @dataclass(frozen=True)
 class Capabilities:
-    """What other code may ask. Its languages are its tokenizer's."""
+    """What a model can do for a user. Its languages are its tokenizer's."""
 
     translates: bool = False
     takes_prompt: bool = False  # earlier text, whose style and spellings it then follows
     takes_hotwords: bool = False  # and a language model: its search uses `biasing_scorers`
     takes_temperature: bool = False
     continues_prefix: bool = False  # it can be given the start of a window's text; otherwise a stream decodes it again
-    prunes_beam: bool = False  # its scores are sure enough for a trailing hypothesis to be dropped
-    attention_follows_audio: bool = False  # closely enough to judge a hypothesis by
-    marks_each_token: bool = False  # at a frame of its own, so that speech which got no words can be found
-    sways_with_context: bool = False  # the audio around an empty or stray window can change it; its frames can be cut
-    counts_repeats: bool = False  # it writes a repeated word as often as it is said
     fine_tunes: bool = False  # its module is a `Network`, and it can be saved
-
-
-@dataclass(frozen=True)
-class LengthConfig:
-    tokens_per_second: int = 30  # scripts that are spelled byte by byte come close to this
-    spare_tokens: int = 16  # so that a very short clip can still hold a long word
 
 
 @dataclass(frozen=True)
@@ -58,29 +49,24 @@ class SearchOptions:
     beam_size: int
     temperature: float = 0.0  # above 0, sample
     hotwords: Trie | None = None
-    prune: bool = False  # only if `Capabilities.prunes_beam`
-    guard: bool = False  # only if `Capabilities.attention_follows_audio`
+    translates: bool = False  # so the words need not come in the order of the audio
     may_be_empty: bool = False  # the prompt may already hold all the text
     language: str | None = None  # that was asked for, for a model whose prompt cannot say it
     language_model: NgramModel | None = None
     lm_weight: float = 0.0
-    rivals: int = 0  # how many each best hypothesis is to come with, at most
+    n_best: int = 0  # how many others each best hypothesis is to come with, at most
 
-
-@dataclass(frozen=True)
-class LanguageGuess:
-    no_speech: float | None = None  # a probability, as the next are; None if the model cannot say
-    languages: dict[str, float] = field(default_factory=dict)
-    change: Span | None = None  # another language begins or ends between these times
+    @property
+    def is_biased(self) -> bool:
+        return bool(self.hotwords or self.language_model)
 
 
 @dataclass
 class Encoded:
-    """A batch of windows after the encoder. It serves one search."""
+    """A batch of windows after the encoder."""
 
     windows: Sequence[Window]
     memory: Memory
-    on_step: Callable[[], None]  # to be called between small pieces of work; it may wait or raise
     state: Any = None  # whatever the family keeps from detecting languages to the search
 
 
@@ -91,16 +77,17 @@ class SpeechModel(ABC):
     tokenizer: Tokenizer
     vocabulary: int  # tokens that it scores
     capabilities: Capabilities
+    checks: Mapping[str, Check] = {}  # for its own faults; they run before those of `judge/checks.py`
     backend: Backend  # once it is prepared
     beam_size: int  # its default
-    biased_beam_size = 1  # and its least by default with hotwords or a language model, which need rivals to win
+    biased_beam_size = 1  # and its least by default with hotwords or a language model, which need a beam to win
     lm_weight = 0.1  # a language model's by default; the better a model knows the language, the less that should count
     max_seconds: float  # of a window
     description: Mapping[str, Any]  # as JSON: its `model_type`, and whatever else its family's `build` takes
     frame_seconds: float  # of an encoder frame
     pads_every_window = False  # to `max_seconds`, even without `full_window`
-    attention_lead = 0.0  # seconds by which its attention reaches a word before it is spoken
-    lengths = LengthConfig()
+    attention_lead = 0.0  # seconds by which its attention, if it has any, reaches a word before it is spoken
+    max_tokens_per_second = 30  # scripts that are spelled byte by byte come close to this
     weight_files: Sequence[Path] = ()  # if it is never changed after loading, so that a back end may keep a packed copy
 
     def prepare(self, backend: Backend, kernels: Kernels) -> None:
@@ -113,16 +100,15 @@ class SpeechModel(ABC):
         self,
         windows: Sequence[Window],
         full_window: bool = False,
-        on_step: Callable[[], None] = lambda: None,
         started: Mapping[int, Future[Memory]] | None = None,
     ) -> Encoded:
         """`full_window` turns off the family's shortcuts. `started` has parts by their first window's place."""
         size, started = self.backend.encoder_batch, started or {}
         firsts = range(0, len(windows), size)
         rest = [windows[first : first + size] for first in firsts if first not in started]
-        encoded = iter(self.backend.map(partial(self.encode_part, full_window=full_window), rest, on_step))
+        encoded = iter(self.backend.map(partial(self.encode_part, full_window=full_window), rest))
         parts = [started[first].result() if first in started else next(encoded) for first in firsts]
-        return Encoded(windows, parts[0] if len(parts) == 1 else type(parts[0]).join(parts), on_step)
+        return Encoded(windows, parts[0] if len(parts) == 1 else type(parts[0]).join(parts))
 
     def encode_part(self, windows: Sequence[Window], full_window: bool) -> Memory:
         """As many as the back end's encoder takes at once."""
@@ -139,11 +125,11 @@ class SpeechModel(ABC):
         return [LanguageGuess() for _ in encoded.windows]
 
     @abstractmethod
-    def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[Hypothesis]:
+    def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[TimedHypothesis]:
         """The best text for each window. The prompts are the tokenizer's, and have one length."""
 
     @abstractmethod
-    def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> Hypothesis:
+    def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> TimedHypothesis:
         """The hypothesis that has just these tokens, for a single window."""
 
     def biasing_scorers(self, options: SearchOptions) -> list[Scorer]:
@@ -155,14 +141,8 @@ class SpeechModel(ABC):
             scorers.append(LanguageModelScorer(*fusion))
         return scorers
 
-    def token_times(self, encoded: Encoded, hypotheses: Sequence[Hypothesis]) -> list[TokenTimes]:
-        return [self.attention_times(hypothesis.attention) for hypothesis in hypotheses]
-
-    def attention_times(self, attention: Tensor) -> TokenTimes:
-        return times_from_attention(attention, self.frame_seconds, self.attention_lead)
-
     def token_limit(self, window: Window, prompt_length: int) -> int:
-        return self.lengths.spare_tokens + int(self.lengths.tokens_per_second * window.seconds)
+        return _SPARE_TOKENS + int(self.max_tokens_per_second * window.seconds)
 
     def window_bytes(self, beam_size: int) -> int:
         """About the most that its longest window takes on a GPU while it is decoded, from which batches are sized."""

@@ -16,6 +16,7 @@ from asr.families.base.model import Capabilities
 from asr.families.base.weights import assemble
 from asr.families.native.features import NormalisedFilterbank
 from asr.families.native.tokenizer import PieceTokenizer
+from asr.judge.repeats import repeated_word
 from asr.model.config import ModelConfig, PretrainedFrontend
 from asr.model.memory import Memory
 from asr.model.network import Network
@@ -78,12 +79,12 @@ class NativeModel(EncoderDecoderModel):
             defaults.ctc_weight,
             defaults.max_seconds,
         )
+        self.attention_follows_audio = defaults.guard
+        self.checks = {} if defaults.ctc_weight else {"repeated word": repeated_word}  # CTC counts them well
         self.capabilities = Capabilities(
             takes_hotwords=True,
             takes_temperature=True,
             continues_prefix=module.ctc is None,  # CTC scores and times a text only from its start
-            attention_follows_audio=defaults.guard,
-            counts_repeats=bool(defaults.ctc_weight),
             fine_tunes=True,
         )
 

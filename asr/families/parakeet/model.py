@@ -9,33 +9,31 @@ import torch
 from torch import Tensor, nn
 
 from asr.align.forced import ctc_forced_align
-from asr.align.timing import TokenTimes
 from asr.align.transducer import transducer_forced_align
 from asr.audio.filterbank import FRAME_RATE
 from asr.audio.windows import Window
 from asr.data.batch import on_device
 from asr.errors import AsrError, UsageError
-from asr.families.base.model import Capabilities, Encoded, LanguageGuess, SearchOptions, SpeechModel
+from asr.families.base.model import Capabilities, Encoded, SearchOptions, SpeechModel
 from asr.families.base.weights import assemble, read_weights, weight_files
 from asr.families.parakeet.checkpoint import Parakeet, key_map, our_weights
+from asr.families.parakeet.checks import CHECKS
 from asr.families.parakeet.export import save_checkpoint
 from asr.families.parakeet.language import foreign_tokens, start_loading, text_languages
-from asr.families.parakeet.timing import token_times
 from asr.families.parakeet.tokenizer import ParakeetTokenizer
 from asr.files import read_json
+from asr.judge.decoded import LanguageGuess
 from asr.model.memory import Memory
 from asr.model.transducer import Transducer
 from asr.search.scorers import SuppressTokens
-from asr.search.state import Hypothesis
-from asr.search.transducer import Emission, TransducerSearch, as_hypothesis
+from asr.search.timed import TimedHypothesis
+from asr.search.transducer import FramePath, TransducerSearch
 
 
 class ParakeetModel(SpeechModel):
     module: Parakeet
     tokenizer: ParakeetTokenizer
-    capabilities = Capabilities(
-        takes_hotwords=True, marks_each_token=True, sways_with_context=True, counts_repeats=True, fine_tunes=True
-    )
+    capabilities, checks = Capabilities(takes_hotwords=True, fine_tunes=True), CHECKS
     beam_size, biased_beam_size, max_seconds = 1, 5, 30.0
 
     def __init__(self, folder: Path, module: Parakeet, tokenizer: ParakeetTokenizer) -> None:
@@ -70,36 +68,32 @@ class ParakeetModel(SpeechModel):
             LanguageGuess(None, text_languages(self.tokenizer.decode(each.tokens))) for each in self._greedy(encoded)
         ]
 
-    def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[Hypothesis]:
+    def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[TimedHypothesis]:
         scorers = self.biasing_scorers(options)
         foreign = self._foreign_tokens(options.language) if options.language in self.tokenizer.languages else set()
 
-        def search(memory: Memory, beam_size: int) -> list[Hypothesis]:
+        def search(memory: Memory, beam_size: int) -> list[FramePath]:
             in_script = [SuppressTokens(sorted(foreign))] if foreign else []
             frames = TransducerSearch(self.module.head, memory, beam_size, [*scorers, *in_script])
-            return frames.run(encoded.on_step, options.rivals)
+            return frames.run(options.n_best)
 
         if options.beam_size > 1 or scorers:
-            return search(encoded.memory, options.beam_size)
+            return list(map(self._timed, search(encoded.memory, options.beam_size)))
         # Held to a script that it did not choose, greedy decoding drops words.
-        return [
+        found = (
             each if foreign.isdisjoint(each.tokens) else search(encoded.memory.part(clip), self.biased_beam_size)[0]
             for clip, each in enumerate(self._greedy(encoded))
-        ]
+        )
+        return list(map(self._timed, found))
 
-    def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> Hypothesis:
+    def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> TimedHypothesis:
         head, memory, count = self.module.head, encoded.memory, int(encoded.memory.frames[0])
         frames, text = memory.output[0, :count], on_device(torch.tensor(tokens, dtype=torch.long), self.backend.device)
         if isinstance(head, Transducer):
             path = transducer_forced_align(head, frames, text)
-        else:
-            starts = ctc_forced_align(frames[None], memory.frames, text[None], text.new_tensor([len(text)]), head.blank)
-            scores = frames[starts[0], text].tolist()
-            path = [(score, start, 1) for score, start in zip(scores, starts[0].tolist(), strict=True)]
-        return as_hypothesis([Emission(token, *rest) for token, rest in zip(tokens, path, strict=True)], count)
-
-    def token_times(self, encoded: Encoded, hypotheses: Sequence[Hypothesis]) -> list[TokenTimes]:
-        return [token_times(each, self.tokenizer, self.frame_seconds) for each in hypotheses]
+            return self._timed(FramePath(tokens, [score for score, _ in path], [frame for _, frame in path]))
+        starts = ctc_forced_align(frames[None], memory.frames, text[None], text.new_tensor([len(text)]), head.blank)[0]
+        return self._timed(FramePath(tokens, frames[starts, text].tolist(), starts.tolist()))
 
     def token_limit(self, window: Window, prompt_length: int) -> int:
         if isinstance(self.module.head, Transducer):
@@ -119,6 +113,10 @@ class ParakeetModel(SpeechModel):
     def export(self, out: Path) -> None:
         save_checkpoint(out, self._folder, self.module)
 
-    def _greedy(self, encoded: Encoded) -> list[Hypothesis]:
-        encoded.state = encoded.state or TransducerSearch(self.module.head, encoded.memory, 1).run(encoded.on_step)
+    def _greedy(self, encoded: Encoded) -> list[FramePath]:
+        encoded.state = encoded.state or TransducerSearch(self.module.head, encoded.memory, 1).run()
         return encoded.state
+
+    def _timed(self, path: FramePath) -> TimedHypothesis:
+        timed = TimedHypothesis.at_frames(path.tokens, path.scores, path.frames, self.tokenizer, self.frame_seconds)
+        return replace(timed, n_best=path.n_best)

@@ -4,7 +4,6 @@ It differs by model: base moves on to a word 50 ms before it begins, and tiny 70
 loading, on a sentence whose times are known, which works for any checkpoint.
 """
 
-from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
@@ -30,23 +29,19 @@ _ONSETS = {
     "late.": 2.97,
 }
 
-
-@dataclass(frozen=True)
-class CalibrationConfig:
-    max_lead: float = (
-        0.25  # seconds; beyond this the model has lost its place in English, and says nothing of its heads
-    )
+_MAX_LEAD = 0.25  # seconds; beyond this the model has lost its place in English, and says nothing of its heads
 
 
 @torch.inference_mode()
-def measure_attention_lead(model: SpeechModel, config: CalibrationConfig = CalibrationConfig()) -> float:
+def measure_attention_lead(model: SpeechModel) -> float:
     """In seconds."""
     if model.max_seconds < _SECONDS:
         return 0.0
     spellings, prompt = list(map(model.tokenizer.encode, _ONSETS)), model.tokenizer.prompt(None, "transcribe", "")
     window = Window(0.0, Recording(SAMPLE_FILE, seconds=_SECONDS).read(), np.zeros(0, np.float32))
     hypothesis = model.force_align(model.encode([window]), prompt, [token for word in spellings for token in word])
+    assert hypothesis.attention is not None
     starts = times_from_attention(hypothesis.attention, model.frame_seconds, 0.0).starts
     firsts = np.cumsum([0, *map(len, spellings)])
     lead = median(onset - starts[first] for onset, first in zip(_ONSETS.values(), firsts, strict=False) if onset)
-    return lead if abs(lead) < config.max_lead else 0.0
+    return lead if abs(lead) < _MAX_LEAD else 0.0

@@ -14,15 +14,9 @@ from torch.nn import functional
 
 from asr.model.memory import Memory, join_padded, length_mask
 
-
-@dataclass(frozen=True)
-class MergingConfig:
-    # Padding carries no words, so a slot of it counts as so many of audio:
-    padding_count: float = 1.5  # in how many slots are merged
-    padding_weight: float = 0.3  # in what an error there costs
-
-
-_CONFIG = MergingConfig()
+# Padding carries no words, so a slot of it counts as so many of audio:
+_PADDING_COUNT = 1.5  # in how many slots are merged
+_PADDING_WEIGHT = 0.3  # in what an error there costs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +49,9 @@ def merge_frames(memory: Memory, share: float) -> MergedMemory:
     x, sizes = memory.output[0, is_used], memory.key_bias[0, is_used].exp()
     slots = memory.slots[0] if isinstance(memory, MergedMemory) else torch.arange(int(memory.frames))
     audio = int(slots[-1]) + 1
-    costs = _costs(x, torch.where(torch.arange(len(x)) < audio, sizes, _CONFIG.padding_weight))
+    costs = _costs(x, torch.where(torch.arange(len(x)) < audio, sizes, _PADDING_WEIGHT))
     is_first = torch.ones(len(x) + 1, dtype=torch.bool)
-    is_first[_cheapest_pairs(costs, int(share * (audio + _CONFIG.padding_count * (len(x) - audio))), audio)] = False
+    is_first[_cheapest_pairs(costs, int(share * (audio + _PADDING_COUNT * (len(x) - audio))), audio)] = False
     starts = is_first.nonzero()[:, 0]
     firsts, lasts = starts[:-1], starts[1:] - 1
     added = sizes[lasts] * (lasts > firsts)

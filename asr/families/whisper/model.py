@@ -11,7 +11,7 @@ from asr.backends.base import Backend
 from asr.backends.kernels import Kernels
 from asr.errors import AsrError, UsageError
 from asr.families.base.encoder_decoder import EncoderDecoderModel
-from asr.families.base.model import Capabilities, Encoded, LanguageGuess
+from asr.families.base.model import Capabilities, Encoded
 from asr.families.base.weights import assemble, read_weights
 from asr.families.whisper.calibration import measure_attention_lead
 from asr.families.whisper.checkpoint import (
@@ -31,6 +31,8 @@ from asr.families.whisper.merging import merge_frames
 from asr.families.whisper.shortcuts import Shortcuts, shortcuts_for
 from asr.families.whisper.subsampling import WhisperSubsampling
 from asr.families.whisper.tokenizer import WhisperTokenizer
+from asr.judge.decoded import LanguageGuess
+from asr.judge.repeats import repeated_word
 from asr.model.memory import Memory
 from asr.model.transformer import Transformer
 from asr.schema import Count, Natural, parse
@@ -46,6 +48,7 @@ class _Decoding:
 
 class WhisperModel(EncoderDecoderModel):
     tokenizer: WhisperTokenizer
+    checks, prunes_beam = {"repeated word": repeated_word}, True
 
     def __init__(
         self,
@@ -65,15 +68,14 @@ class WhisperModel(EncoderDecoderModel):
         layers = [layer for layer, _ in decoding.alignment_heads]
         # Turbo and its like lost most of their decoder, and were then trained on transcribed speech alone.
         self._is_pruned = module.config.encoder.layers >= 4 * module.config.decoder.layers
+        # A distilled checkpoint often lists the heads of its deeper teacher, which say nothing about its own.
+        self.attention_follows_audio = bool(layers) and max(layers) < module.config.decoder.layers
         self.capabilities = Capabilities(
             translates=bool(tokenizer.languages) and not self._is_pruned,
             takes_prompt=True,
             takes_hotwords=True,
             takes_temperature=True,
             continues_prefix=True,
-            prunes_beam=True,
-            # A distilled checkpoint often lists the heads of its deeper teacher, which say nothing about its own.
-            attention_follows_audio=bool(layers) and max(layers) < module.config.decoder.layers,
             fine_tunes=True,
         )
 

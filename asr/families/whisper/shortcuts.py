@@ -25,7 +25,7 @@ class Shortcuts:
 _COARSE, _FINE = ThinningConfig(), ThinningConfig(margin=25, max_group=4)
 # More soon changes the text. So does merging lower down, where the frames of a fast or distant voice still look alike.
 _TOP, _TWICE = ((1.0, 0.3),), ((0.5, 0.2), (1.0, 0.3))
-# By `fingerprint`. Each row needs a run of `python -m benchmarks.shortcuts` that shows it to be harmless.
+# By `fingerprint`. Each row needs a run of `python -m benchmarks shortcuts` that shows it to be harmless.
 MEASURED = {
     "4b61b3bff76f": Shortcuts(_COARSE, _TOP),  # tiny: inside its four layers, merging costs words in hard speech
     "36be2e835cc8": Shortcuts(_COARSE, _TOP),  # tiny.en

@@ -1,11 +1,11 @@
-"""The `[loss]` table of a recipe. docs/mechanisms.md explains each variant. Imports no torch."""
+"""The `[loss]` table of a recipe. docs/recipes.md explains each variant. Imports no torch."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from asr.schema import Count, Fraction, Natural, Positive, Probability, Range, Weight
+from asr.schema import Count, Fraction, Integer, Natural, Number, Positive, Probability, Weight, by_kind, must_be
 
-Several = Annotated[int, Range(lambda value: 2 <= value <= 64, "from 2 to 64")]
+Several = Annotated[Integer, must_be(lambda value: 2 <= value <= 64, "from 2 to 64")]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class DiagonalGuide(Guide):
     kind: Literal["diagonal"] = "diagonal"
     weight: Positive = 0.3
     width: Positive = 0.4
-    end: Annotated[float, Range(lambda value: 0 < value <= 1, "above 0 and at most 1")] = 0.5  # faded out by here
+    end: Annotated[Number, must_be(lambda value: 0 < value <= 1, "above 0 and at most 1")] = 0.5  # faded out by here
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class LossConfig:
     ctc_weight: Probability = 0.3
     intermediate_ctc: Probability = 0.0  # the share of that weight which goes to the encoder's middle layer
     label_smoothing: Probability = 0.1
-    guidance: Off | DiagonalGuide | CtcGuide = Off()
-    sampling: Off | SequentialSampling | TwoPassSampling | ParallelSampling = Off()
-    error_rate: Off | Mixer | Mwer = Off()
+    guidance: Annotated[Off | DiagonalGuide | CtcGuide, *by_kind(Off)] = Off()
+    sampling: Annotated[Off | SequentialSampling | TwoPassSampling | ParallelSampling, *by_kind(Off)] = Off()
+    error_rate: Annotated[Off | Mixer | Mwer, *by_kind(Off)] = Off()
     copy: CopyLists = CopyLists()

@@ -1,7 +1,6 @@
 """Holds a model that is being fine-tuned near what it was at the start. Shapes: B examples, U labels, T frames."""
 
 from copy import deepcopy
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -11,10 +10,7 @@ from asr.model.transformer import Transformer
 from asr.train.lora import merge_lora
 from asr.train.objectives.forward import ForwardPass, LossTerm, Objective, first_rows
 
-
-@dataclass(frozen=True)
-class DistillationConfig:
-    drift_weight: float = 3.0  # beside 1 for the rivals, since a relative squared change is the smaller number
+_DRIFT_WEIGHT = 3.0  # beside 1 for the rivals, since a relative squared change is the smaller number
 
 
 class Distillation(Objective):
@@ -27,8 +23,8 @@ class Distillation(Objective):
     The teacher runs in the student's precision. Kernels chosen by timing would let one seed train different models.
     """
 
-    def __init__(self, weight: float, model: Network, config: DistillationConfig = DistillationConfig()) -> None:
-        self._drift_weight = config.drift_weight * weight
+    def __init__(self, weight: float, model: Network) -> None:
+        self._drift_weight = _DRIFT_WEIGHT * weight
         self._weight, self._teacher = weight, deepcopy(model).eval().requires_grad_(False)
         merge_lora(self._teacher)
 

@@ -21,13 +21,7 @@ from asr.train.objectives.forward import ForwardPass, LossTerm, Objective
 from asr.train.objectives.likelihood import CrossEntropy
 from asr.train.objectives.scheduled_sampling import draw
 
-
-@dataclass(frozen=True)
-class HypothesisConfig:
-    spare_tokens: int = 4  # beyond the transcript's length: room for an insertion, but not for a loop
-
-
-_CONFIG = HypothesisConfig()
+_SPARE_TOKENS = 4  # beyond the transcript's length: room for an insertion, but not for a loop
 
 
 def reinforce(log_probabilities: Tensor, errors: Tensor) -> Tensor:
@@ -68,7 +62,7 @@ class MixerObjective(Objective):
         decoder, labels, stop = forward.model.decoder, forward.batch.labels, self.tokenizer.stop
         state, tokens = decoder.start(forward.memory), forward.batch.inputs[:, :1].expand(-1, self.config.samples)
         columns = []
-        for place in range(labels.shape[1] + _CONFIG.spare_tokens):
+        for place in range(labels.shape[1] + _SPARE_TOKENS):
             tokens = draw(decoder.logits(decoder(tokens[..., None], state).hidden[:, :, 0]), 1.0)
             if place < labels.shape[1]:
                 tokens = torch.where(is_forced[:, place, None], labels[:, place, None], tokens)
@@ -88,7 +82,7 @@ class MwerObjective(Objective):
         if forward.progress < self.config.start or not forward.model.training:
             return {}
         decoder, batch, count, stop = forward.model.decoder, forward.batch, self.config.hypotheses, self.tokenizer.stop
-        limits = [len(tokens) + _CONFIG.spare_tokens for tokens in batch.transcripts]
+        limits = [len(tokens) + _SPARE_TOKENS for tokens in batch.transcripts]
         scorers = [SuppressTokens(self.tokenizer.suppressed)]
         decoder.eval()  # the list is the one that decoding would find
         with torch.no_grad():

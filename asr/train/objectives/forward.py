@@ -17,10 +17,7 @@ from asr.model.memory import Memory
 from asr.model.network import FrameNetwork, Network
 from asr.model.transformer import Transformer
 
-
-@dataclass(frozen=True)
-class SpanConfig:
-    margin: int = 2  # encoder frames on each side of a token's CTC spike, which marks about one frame of its sound
+_MARGIN = 2  # encoder frames on each side of a token's CTC spike, which marks about one frame of its sound
 
 
 class LossTerm(NamedTuple):
@@ -88,7 +85,7 @@ class ForwardPass:
         """[B, U, T]: true on the frames where, by CTC's forced alignment, each label is spoken."""
         batch, frames = self.batch, self.memory.frames
         starts = ctc_forced_align(self.ctc_scores, frames, batch.labels[:, :-1], batch.label_lengths - 1, self.blank)
-        spans = token_spans(starts, frames, self.memory.output.shape[1], SpanConfig.margin)
+        spans = token_spans(starts, frames, self.memory.output.shape[1], _MARGIN)
         if not any(cast(DecoderBlock, block).cross_attention.marks_end for block in self.model.decoder.blocks):
             return spans
         # Guided to the closing silence, the stop token would learn to end the text at any long pause.

@@ -85,7 +85,7 @@ class FrozenEncoder:
         with tqdm(total=round(total), unit="s", leave=False, disable=None) as bar:
             for first in range(0, len(batches), _BATCHES_AT_ONCE):
                 some = batches[first : first + _BATCHES_AT_ONCE]
-                faults += [line for lines in self.backend.map(compute, some, lambda: None) for line in lines]
+                faults += [line for lines in self.backend.map(compute, some) for line in lines]
                 done += sum(_seconds(each) for batch in some for each in batch)
                 bar.update(round(done) - bar.n)
                 if bar.disable and time.monotonic() - logged >= _LOG_INTERVAL_SECONDS:

@@ -5,7 +5,7 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -33,15 +33,10 @@ from asr.train.sources.source import ModelSource
 from asr.train.splits import Splits, token_limit
 from asr.train.validation import Validator
 from asr.transcribe.options import Options
-from asr.transcribe.transcript import Transcript
+from asr.transcript import Transcript
 
+_CLIPS_FOR_LANGUAGE = 48  # that vote on it, since a single short or accented clip can mislead
 
-@dataclass(frozen=True)
-class PretrainedConfig:
-    clips_for_language: int = 48  # that vote on it, since a single short or accented clip can mislead
-
-
-_CONFIG = PretrainedConfig()
 
 logger = logging.getLogger(__name__)
 
@@ -158,7 +153,7 @@ class Pretrained(ModelSource):
         return scores
 
     def _detect_language(self, clips: Sequence[Clip]) -> str:
-        some = random.Random(0).sample(clips, min(len(clips), _CONFIG.clips_for_language))
+        some = random.Random(0).sample(clips, min(len(clips), _CLIPS_FOR_LANGUAGE))
         votes = Counter(each.language for each in self._transcripts(some, None) if each.language)
         if not votes:
             raise UsageError("the model hears no speech to tell the language by; give --language")

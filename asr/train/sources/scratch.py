@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,16 +25,10 @@ from asr.train.sources.source import ModelSource
 from asr.train.splits import Splits
 from asr.train.validation import Validator
 
-
-@dataclass(frozen=True)
-class ScratchConfig:
-    clips_for_statistics: int = 500  # many thousands of frames, which fix a mean and a variance well enough
-    # The share of the alignment heads' attention that lies on the spoken token. With less, the guard would
-    # penalise sound hypotheses.
-    min_alignment_to_guard: float = 0.7
-
-
-_CONFIG = ScratchConfig()
+_CLIPS_FOR_STATISTICS = 500  # many thousands of frames, which fix a mean and a variance well enough
+# The share of the alignment heads' attention that lies on the spoken token. With less, the guard would
+# penalise sound hypotheses.
+_MIN_ALIGNMENT_TO_GUARD = 0.7
 
 
 class FromScratch(ModelSource):
@@ -67,13 +61,13 @@ class FromScratch(ModelSource):
         heads, decode = validator.best_heads(), self._recipe.decode
         longest = min(max(1.0, math.ceil(sampler.longest / min(1.0, *sampler.speeds))), self.max_seconds)
         alignment = sum(heads.values()) / len(heads)
-        can_guard = alignment >= _CONFIG.min_alignment_to_guard
+        can_guard = alignment >= _MIN_ALIGNMENT_TO_GUARD
         defaults = DecodingDefaults(decode.beam_size, decode.ctc_weight, longest, tuple(heads), can_guard)
         self._cluster.on_rank_zero(lambda: NativeModel(self.model, self.tokenizer, defaults, self.pretrained).save(out))
         return {"alignment": alignment}
 
 
 def _sample_of_audio(data: AsrDataset) -> Iterator[torch.Tensor]:
-    for clip in random.Random(0).sample(data.clips, min(len(data.clips), _CONFIG.clips_for_statistics)):
+    for clip in random.Random(0).sample(data.clips, min(len(data.clips), _CLIPS_FOR_STATISTICS)):
         with suppress(AsrError):  # the step that needs this clip will say so, or skip it
             yield torch.from_numpy(clip.samples())

@@ -29,15 +29,12 @@ export function paint(ui, picture, start, words) {
   ui.picture.style.height = `${total}px`;
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.drawImage(image(picture.spectrogram, shade), 0, top, width, HEIGHT);
-  const [from, to] = picture.attention_span.map(x);
-  pen.imageSmoothingEnabled = false;
-  pen.drawImage(
-    image(picture.attention, (level) => [94, 234, 212, 0.9 * level]),
-    from,
-    top,
-    to - from,
-    HEIGHT,
-  );
+  if (picture.attention && picture.attention_span) {
+    const [from, to] = picture.attention_span.map(x);
+    const weights = image(picture.attention, (level) => [94, 234, 212, 0.9 * level]);
+    pen.imageSmoothingEnabled = false;
+    pen.drawImage(weights, from, top, to - from, HEIGHT);
+  }
 
   pen.fillStyle = "#ffffff70";
   for (const time of new Set(words.flatMap((word) => [word.start, word.end])))
@@ -50,7 +47,7 @@ export function paint(ui, picture, start, words) {
 
   pen.beginPath();
   picture.path.slice(1).forEach((end, token) => {
-    const y = top + HEIGHT * (1 - (token + 0.5) / picture.attention.height);
+    const y = top + HEIGHT * (1 - (token + 0.5) / (picture.path.length - 1));
     pen.lineTo(x(picture.path[token]), y);
     pen.lineTo(x(end), y);
   });

@@ -6,6 +6,7 @@ interface Word {
   end: number;
   probability: number;
   isRough?: boolean; // typed in, and not yet timed against the recording
+  begins_paragraph?: boolean; // only as it comes from the server
 }
 
 // Never changed in place, so that undoing and drawing need only compare them.
@@ -76,8 +77,9 @@ interface Levels {
 interface Picture {
   seconds: number;
   spectrogram: Levels;
-  attention: Levels;
-  attention_span: [number, number];
+  /** Only from a model that has attention. */
+  attention?: Levels;
+  attention_span?: [number, number];
   path: number[];
 }
 

@@ -6,14 +6,6 @@ export const DOUBTFUL_BELOW = 0.5;
 // Chinese, Japanese, Thai, Lao, Burmese and Khmer put no spaces between words.
 export const UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uff01-\uff9f";
 const BEGINS_UNSPACED = new RegExp(`^[${UNSPACED}]`);
-// A paragraph ends where it has so many characters, before a pause of so many seconds, if need be in mid-sentence.
-const BREAKS = [
-  { characters: 0, pause: 5, inSentence: true },
-  { characters: 200, pause: 1.2, inSentence: false },
-  { characters: 500, pause: 0, inSentence: false },
-  { characters: 800, pause: 0.4, inSentence: true },
-  { characters: 1400, pause: 0, inSentence: true },
-];
 
 /** @type {WeakMap<Word, string>} */
 const ids = new WeakMap();
@@ -53,10 +45,10 @@ export function extended(paragraphs, segments, mayJoin) {
   const joined = mayJoin ? paragraphs.at(-1) : undefined;
   const further = joined ? [{ ...joined, words: [...joined.words] }] : [];
   for (const { language, words } of segments) {
-    for (const word of words) {
-      const last = further.at(-1);
-      if (last && last.language === language && !breaksBefore(last.words, word)) last.words.push(word);
-      else further.push({ id: idOf(word), start: word.start, speaker: null, language, words: [word] });
+    for (const sent of words) {
+      const [{ begins_paragraph, ...word }, last] = [sent, further.at(-1)];
+      if (last && last.language === language && !begins_paragraph) last.words.push(word);
+      else further.push({ id: idOf(sent), start: word.start, speaker: null, language, words: [word] });
     }
   }
   return [
@@ -68,16 +60,6 @@ export function extended(paragraphs, segments, mayJoin) {
 /** The same in every step of the undo history. @param {Word} first */
 function idOf(first) {
   return ids.get(first) ?? ids.set(first, newId()).get(first) ?? "";
-}
-
-/** @param {readonly Word[]} words @param {Word} next */
-function breaksBefore(words, next) {
-  const [last, size] = [words.at(-1), textOf(words).length];
-  const pause = Math.max(0, next.start - (last?.end ?? 0));
-  return (
-    !last ||
-    BREAKS.some((rule) => size >= rule.characters && pause >= rule.pause && (rule.inSentence || endsSentence(last)))
-  );
 }
 
 /** Cut wherever the speaker changes. @param {readonly Paragraph[]} paragraphs @param {{start: number, speaker: string}[]} turns */

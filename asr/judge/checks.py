@@ -1,0 +1,114 @@
+"""The checks that every decoded window goes through, in a file or a stream. No text is ever banned.
+
+To add one, write a function like these, and give it a row in `CHECKS`. One that is for a single family goes in that
+family's `checks`, which run first. `python -m benchmarks repairs` then shows whether it earns its place.
+"""
+
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from asr.align.path import stall_counts
+from asr.align.pauses import MIN_SKIPPED_SPEECH, skipped_speech
+from asr.align.words import WordTokens
+from asr.judge.decoded import Decoded
+from asr.judge.verdict import SPLIT, Accept, Check, GiveUp, Retry, Verdict
+from asr.text.punctuation import ends_sentence
+
+MIN_SECONDS_TO_SPLIT = 4.0  # the halves of a shorter window give the model too little to go on
+
+MAX_WORDS_PER_SECOND = 7  # faster than anyone speaks
+MAX_COMPRESSION_RATIO = 2.4  # Whisper's own limit; only repetition compresses better
+MAX_STALL = 3.5  # tokens without progress; the guard has been penalising them, and they won all the same
+LOOP_TOKENS = 4  # a run this long that comes again in an overlong text begins its loop
+
+SENTENCE_GAP = 1.3  # seconds between two words' peaks that part them even with no full stop
+MAX_TOKEN_SECONDS = 0.7  # from its peak; if the next token starts later, a pause lies between
+LEAD, LAG = 0.25, 0.1  # seconds of sound before a sentence's first peak, and after its last token
+MIN_EVIDENCE = -0.8  # set on the sounds of ESC-10
+
+
+def language_change(decoded: Decoded) -> Iterator[Verdict]:
+    """A model that is told one language translates the other, or leaves it out."""
+    if decoded.guess.change:
+        yield Retry(decoded.window.split(*decoded.guess.change), SPLIT)
+
+
+def empty(decoded: Decoded) -> Iterator[Verdict]:
+    if not decoded.words and decoded.window.speech_seconds() >= MIN_SKIPPED_SPEECH:
+        yield GiveUp([decoded.window])
+
+
+def loop(decoded: Decoded) -> Iterator[Verdict]:
+    """Attention lost its place, or the text repeats itself, or has more words than anyone can say."""
+    window, hypothesis = decoded.window, decoded.hypothesis
+    attention = hypothesis.attention if hypothesis.follows_audio else None
+    stalls = [] if attention is None else stall_counts(attention, decoded.pieces)
+    is_too_fast = len(decoded.text.split()) > 1 + MAX_WORDS_PER_SECOND * window.seconds
+    is_overlong = hypothesis.is_truncated or is_too_fast
+    letters = bytes(ord(letter) % 251 for letter in decoded.text)  # as UTF-8, ordinary Hindi compresses like a loop
+    repeats = not decoded.are_repeats_counted and len(letters) / len(zlib.compress(letters)) > MAX_COMPRESSION_RATIO
+    if (is_overlong or repeats or max(stalls, default=0) > MAX_STALL) and window.seconds > MIN_SECONDS_TO_SPLIT:
+        yield Retry(window.split(window.seconds / 3, 2 * window.seconds / 3), SPLIT)
+    if stalls and stalls[-1] > MAX_STALL:
+        yield Accept(decoded.keeping(range(max((n for n, count in enumerate(stalls, 1) if not count), default=0))))
+    elif is_overlong:
+        yield Accept(decoded.keeping(range(_first_repeat(hypothesis.tokens))))
+
+
+def no_speech(decoded: Decoded) -> Iterator[Verdict]:
+    """A sneeze can fool the VAD, and the model will put words to anything. They are seldom both fooled."""
+    sentences = _sentences(decoded)
+    spoken = [words for words in sentences if _evidence(decoded, words) > MIN_EVIDENCE]
+    if len(spoken) < len(sentences):
+        yield Accept(decoded.keeping([place for words in spoken for place in range(words[0].first, words[-1].end)]))
+
+
+def skipped(decoded: Decoded) -> Iterator[Verdict]:
+    """Speech in which no token lies. Punctuation is left out, since it often attends to the start of the next word."""
+    window, hypothesis = decoded.window, decoded.hypothesis
+    peaks = [peak for word in decoded.words for peak in hypothesis.times.peaks[word.first : word.spoken_end]]
+    spans = skipped_speech(window, peaks) if peaks and hypothesis.follows_audio else []
+    if not spans:
+        return
+    inner = [start for start, end in spans if start > 0 and end < window.seconds - 0.01]
+    parts = [window.between(*span) for span in spans]
+    kept = replace(decoded, skipped=[span for span in spans if span[0] not in inner])
+    # A jump makes the words on both sides of it doubtful. A decoder seldom jumps at the start of a window.
+    yield Retry(window.split(inner[0], inner[0]), SPLIT) if inner else Retry(parts, SPLIT, kept)
+    yield GiveUp(parts, kept)
+
+
+CHECKS: dict[str, Check] = {
+    "language change": language_change,
+    "empty": empty,
+    "loop": loop,
+    "no speech": no_speech,
+    "skipped": skipped,
+}
+
+
+def _first_repeat(tokens: Sequence[int]) -> int:
+    runs = [tokens[first : first + LOOP_TOKENS] for first in range(len(tokens) - LOOP_TOKENS + 1)]
+    return next((place for place, run in enumerate(runs) if runs.index(run) < place), len(tokens))
+
+
+def _sentences(decoded: Decoded) -> list[list[WordTokens]]:
+    words, peaks = decoded.words, decoded.hypothesis.times.peaks
+    cuts = [
+        place
+        for place, (word, following) in enumerate(pairwise(words), start=1)
+        if ends_sentence(word.text) or peaks[following.first] - peaks[word.spoken_end - 1] > SENTENCE_GAP
+    ]
+    return [words[first:last] for first, last in pairwise([0, *cuts, len(words)])] if words else []
+
+
+def _evidence(decoded: Decoded, words: Sequence[WordTokens]) -> float:
+    """That they were spoken. Noise seldom brings the VAD to 0.99. A floor keeps one wild word from sinking the rest."""
+    hypothesis, (starts, peaks, _), end = decoded.hypothesis, decoded.hypothesis.times, words[-1].spoken_end
+    span = peaks[words[0].first] - LEAD, min(starts[end], peaks[end - 1] + MAX_TOKEN_SECONDS) + LAG
+    likely, certain = (decoded.window.speech_seconds(*span, threshold=level) for level in (0.9, 0.99))
+    confidence = sum(math.log(max(hypothesis.probability(word), 0.01)) for word in words) / len(words)
+    return likely + 10 * certain + confidence - 2 * decoded.no_speech

@@ -1,1 +1,0 @@
-"""Ten minutes of tests and figures on a GPU node that has no network. See docs/cuda-kit.md."""
