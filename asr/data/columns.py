@@ -12,22 +12,16 @@ from asr.errors import AsrError
 Row = Mapping[str, Any]  # by `column_key`
 
 _ROLES = {
-    "start": ("start", "begin", "offset", "onset", "tmin", "xmin"),
-    "end": ("end", "stop", "finish", "tmax", "xmax"),
-    "duration": ("duration", "dur"),
+    **dict.fromkeys(("start", "begin", "beg", "offset", "onset", "tmin", "xmin"), "start"),
+    **dict.fromkeys(("end", "stop", "finish", "tmax", "xmax"), "end"),
+    **dict.fromkeys(("duration", "dur"), "duration"),
 }
-# The seconds in each unit. A row does not say how long a sample or a frame is.
-_UNITS = dict.fromkeys(("", "s", "sec", "secs", "seconds"), 1.0) | dict.fromkeys(("ms", "msec", "milliseconds"), 1e-3)
-_UNITS |= dict.fromkeys(("sample", "samples", "frame", "frames"), 0.0)
-_TIME_COLUMNS = {  # without their underscores
-    f"{before}{name}{after}{unit}": (role, seconds)
-    for role, names in _ROLES.items()
-    for name in names
-    for before in ("", "segment", "seg", "clip", "utterance", "audio", "time")
-    for after in ("", "time")
-    for unit, seconds in _UNITS.items()
-}
-_CHANNEL_COLUMNS = "channel", "channel_id", "channel_index", "channel_tag", "audio_channel", "chan", "side"
+# Such as segment_start_time_ms, without its underscores. ELAN calls seconds ss.msec, and a clock hh:mm:ss.ms.
+_TIME_COLUMN = re.compile(
+    rf"(?:segment|seg|clip|utterance|utt|audio|time|t)?(?P<name>{'|'.join(_ROLES)})(?:time|timestamp|offset)?(?:in)?"
+    r"(?:s|secs?|seconds|ssmsec|hhmmssms|(?P<milli>ms|msec|millis|milliseconds)|(?P<count>samples?|frames?))?"
+)
+_CHANNEL_COLUMN = re.compile(r"(audio_)?(ch|chan|channel|side)(_?(id|idx|index|no|nr|num|number|tag))?")
 _CHANNEL_WORD = re.compile(r"[\s_-]*\b(channel|chan|side)[\s_-]*")
 _SIDES = {"a": 1, "l": 1, "left": 1, "b": 2, "r": 2, "right": 2} | {f"ch{number}": number for number in range(1, 65)}
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:\.\d+)?)")
@@ -43,10 +37,14 @@ def excerpt(row: Row) -> tuple[float | None, float | None]:
     """Its start, which is None for the whole recording, and its length if that is stated."""
     times, keys, unread = dict[str, float](), dict[str, str](), dict[str, str]()
     for key, value in row.items():
-        role, unit = _TIME_COLUMNS.get(key.replace("_", ""), ("", 0.0))
-        if not role or value is None or not (text := str(value).strip()):
+        if (
+            value is None
+            or not (text := str(value).strip())
+            or not (name := _TIME_COLUMN.fullmatch(key.replace("_", "")))
+        ):
             continue
-        if not unit:
+        role, unit = _ROLES[name["name"]], 1e-3 if name["milli"] else 1.0
+        if name["count"]:  # a row does not say how long a sample or a frame is
             unread[role] = key
             continue
         seconds = unit * (parse_seconds(re.sub(r"(?<=\d),(?=\d{3}\b)", "", text) if unit < 1 else text, key) or 0.0)
@@ -68,7 +66,7 @@ def excerpt(row: Row) -> tuple[float | None, float | None]:
 
 
 def is_selecting(key: str) -> bool:
-    return key.replace("_", "") in _TIME_COLUMNS or key in _CHANNEL_COLUMNS
+    return bool(_TIME_COLUMN.fullmatch(key.replace("_", "")) or _CHANNEL_COLUMN.fullmatch(key))
 
 
 def parse_seconds(value: Any, field: str) -> float | None:
@@ -87,7 +85,7 @@ def parse_seconds(value: Any, field: str) -> float | None:
 
 def channel_name(row: Row) -> str:
     """Such as left for "Left channel"."""
-    names = (str(value) for key, value in row.items() if value is not None and key in _CHANNEL_COLUMNS)
+    names = (str(value) for key, value in row.items() if value is not None and _CHANNEL_COLUMN.fullmatch(key))
     return _CHANNEL_WORD.sub("", next(names, "").strip().lower()).removesuffix(".0")
 
 

@@ -29,17 +29,19 @@ Placed = tuple[str, Row]  # a row, after its place as file:line
 def utterances(rows: Sequence[Placed | str], folders: Sequence[str], faults: list[str]) -> Iterator[Utterance]:
     """A text in place of a row is its fault, so that faults stay in the file's order."""
     channels = Channels(channel_name(each[1]) for each in rows if not isinstance(each, str))
-    whole: dict[tuple[str, int | None], Utterance] = {}  # the first row that stands for all of a recording
+    to_the_end: dict[tuple[str, int | None], Utterance] = {}  # the first row that runs to the end of a recording
     for each in rows:
         try:
             if isinstance(each, str):
                 faults.append(each)
                 continue
             utterance = first = _utterance(*each, folders, channels)
-            if not utterance.is_excerpt:
-                first = whole.setdefault((utterance.audio, utterance.channel), utterance)
+            if not utterance.is_excerpt or utterance.seconds is None:
+                first = to_the_end.setdefault((utterance.audio, utterance.channel), utterance)
             if first.text != utterance.text:  # so some column selects a part, under a name that is not known
-                raise BadRow(f"{first.origin} has another text for all of this audio; name its times start and end")
+                raise BadRow(
+                    f"{first.origin} has another text for this audio up to its end; name its times start and end"
+                )
             yield utterance
         except BadRow as error:
             faults.append(f"{each[0]}: {error}")

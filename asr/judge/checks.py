@@ -1,5 +1,8 @@
 """The checks that every decoded window goes through, in a file or a stream. No text is ever banned.
 
+A check gets a `Decoded`: a window, with its timed tokens and words. If it finds a fault, it yields verdicts, the best
+first: `Retry` in some way, `Accept` with a mended text, or `GiveUp`. A retry that was already tried is passed over.
+
 To add one, write a function like these, and give it a row in `CHECKS`. One that is for a single family goes in that
 family's `checks`, which run first. `python -m benchmarks repairs` then shows whether it earns its place.
 """
@@ -13,6 +16,7 @@ from itertools import pairwise
 from asr.align.path import stall_counts
 from asr.align.pauses import MIN_SKIPPED_SPEECH, skipped_speech
 from asr.align.words import WordTokens
+from asr.audio.windows import Window
 from asr.judge.decoded import Decoded
 from asr.judge.verdict import SPLIT, Accept, Check, GiveUp, Retry, Verdict
 from asr.text.punctuation import ends_sentence
@@ -38,6 +42,7 @@ def language_change(decoded: Decoded) -> Iterator[Verdict]:
 
 def empty(decoded: Decoded) -> Iterator[Verdict]:
     if not decoded.words and decoded.window.speech_seconds() >= MIN_SKIPPED_SPEECH:
+        yield from _in_halves(decoded.window)
         yield GiveUp([decoded.window])
 
 
@@ -50,8 +55,8 @@ def loop(decoded: Decoded) -> Iterator[Verdict]:
     is_overlong = hypothesis.is_truncated or is_too_fast
     letters = bytes(ord(letter) % 251 for letter in decoded.text)  # as UTF-8, ordinary Hindi compresses like a loop
     repeats = not decoded.are_repeats_counted and len(letters) / len(zlib.compress(letters)) > MAX_COMPRESSION_RATIO
-    if (is_overlong or repeats or max(stalls, default=0) > MAX_STALL) and window.seconds > MIN_SECONDS_TO_SPLIT:
-        yield Retry(window.split(window.seconds / 3, 2 * window.seconds / 3), SPLIT)
+    if is_overlong or repeats or max(stalls, default=0) > MAX_STALL:
+        yield from _in_halves(window)
     if stalls and stalls[-1] > MAX_STALL:
         yield Accept(decoded.keeping(range(max((n for n, count in enumerate(stalls, 1) if not count), default=0))))
     elif is_overlong:
@@ -81,13 +86,19 @@ def skipped(decoded: Decoded) -> Iterator[Verdict]:
     yield GiveUp(parts, kept)
 
 
+# In this order. Each sees the text as those above it left it, so `skipped` decodes again any speech that they dropped.
 CHECKS: dict[str, Check] = {
     "language change": language_change,
-    "empty": empty,
     "loop": loop,
+    "empty": empty,
     "no speech": no_speech,
     "skipped": skipped,
 }
+
+
+def _in_halves(window: Window) -> Iterator[Retry]:
+    if window.seconds > MIN_SECONDS_TO_SPLIT:
+        yield Retry(window.split(window.seconds / 3, 2 * window.seconds / 3), SPLIT)
 
 
 def _first_repeat(tokens: Sequence[int]) -> int:

@@ -34,7 +34,7 @@ class Retry:
 
 @dataclass(frozen=True)
 class GiveUp:
-    windows: Sequence[Window]  # speech that gets no words; the user is told of it
+    windows: Sequence[Window]  # speech that gets no words; a file's transcript then has a warning
     kept: Decoded | None = None
 
 

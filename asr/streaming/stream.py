@@ -40,6 +40,7 @@ BUFFER = 3.0, 5.5  # a shorter one gives the encoder little to go on, and a step
 # For a model that continues a prefix, while it keeps up. Hard speech is heard better after more of the same voice,
 # and the committed words cost such a model little. One that takes no prefix would pay for them in full.
 AMPLE_BUFFER = 7.0, 11.0
+MAX_FAILING_BUFFER = 9.0  # a step that fails is left to the next one until then, so that no unread speech is trimmed
 FULL_BUFFER = 24.0  # everything is committed by now, so that a step's cost is bounded
 MAX_BACKLOG = 1.0  # of decoding time owed; beyond it, a pause no longer gets a step of its own
 FIRST_SPEECH = 1.5  # before the first commit, which fixes the language and the style of punctuation
@@ -142,8 +143,13 @@ class Stream:
     def _step(self) -> None:
         pause, self._last_step, is_full = self._now - self._last_speech, self._now, self._buffer.seconds >= self._full
         has_paused, is_final = pause >= ENDING_PAUSE, self._is_finished or pause >= FINAL_PAUSE
-        decoded = self._decode(can_wait=not (is_final or is_full))
-        heard = self._with_omitted(self._new_words(decoded)) if decoded else self._tentative
+        can_wait = not (is_final or is_full) and self._buffer.seconds < MAX_FAILING_BUFFER
+        parts = self._decode(can_wait)
+        if not parts and can_wait:
+            return
+        heard = (
+            self._with_omitted([each for part in parts for each in self._new_words(part)]) if parts else self._tentative
+        )
         safe = count_safe(_words(heard), _words(self._tentative), self._now, has_paused)
         if not (self._words or has_paused) and self._buffer.speech_seconds() < FIRST_SPEECH:
             safe = 0
@@ -154,8 +160,8 @@ class Stream:
         self._settled = self._now if is_final or (has_paused and not self._tentative) else self._settled
         self._trim(has_words=bool(heard))
 
-    def _decode(self, can_wait: bool) -> Decoded | None:
-        """None if nothing in the buffer can be trusted. The checks see only the speech that is not committed yet."""
+    def _decode(self, can_wait: bool) -> list[Decoded]:
+        """Whatever in the buffer can be trusted, in order. The checks see only the speech that is not committed yet."""
         buffer, done = self._buffer, self._done
         speech = buffer.speech * (np.arange(len(buffer.speech)) * FRAME_SECONDS >= done - FRAME_SECONDS)
         window = Window(buffer.start, normalise_level(buffer.samples), speech, settled=done)
@@ -166,7 +172,7 @@ class Stream:
             window, self._languages, used=[SPLIT.name], context=context, prefix=self._prefix, can_wait=can_wait
         )
         (outcome,) = decode_until_trusted([attempt], self._decoder.decode, self._model.checks)
-        return next(iter(outcome.accepted), None)
+        return sorted(outcome.accepted, key=lambda each: each.window.start)
 
     def _new_words(self, decoded: Decoded) -> list[_Heard]:
         """Those after the committed ones."""

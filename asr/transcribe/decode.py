@@ -40,7 +40,7 @@ class Attempt:
     # For a stream:
     context: str = ""  # the text before the window
     prefix: Sequence[int] = ()  # the tokens of its settled part; only what follows them is returned
-    can_wait: bool = False  # the next step decodes the same speech anyway, so it is given up for now, and not retried
+    can_wait: bool = False  # the next step decodes the same speech anyway, so nothing is retried now
 
 
 class WindowDecoder:
@@ -81,18 +81,20 @@ class WindowDecoder:
         encoded = self._encode([each.window for each in attempts], way, encode)
         with model.backend.pacing():
             guesses = model.detect_language(encoded, find_changes=not (is_asked or self._is_stream))
-            languages, known = [], []
+            languages, snapshots = [], []
             for attempt, guess in zip(attempts, guesses, strict=True):
                 languages.append(self.language or attempt.languages.choose(guess, attempt.window, self._possible))
                 # A retry must not learn from later windows, since it depends on the batch which of them came first.
-                known.append(replace(attempt, languages=attempt.languages.copy()))
-            prompts = [[*self._prompt(code, it.context), *it.prefix] for code, it in zip(languages, known, strict=True)]
+                snapshots.append(replace(attempt, languages=attempt.languages.copy()))
+            prompts = [
+                [*self._prompt(code, it.context), *it.prefix] for code, it in zip(languages, snapshots, strict=True)
+            ]
             hypotheses = model.search(encoded, prompts, self.search)
             results = [
                 Decoded(it.window, found, self._tokenizer, code, guess, is_asked, previous=it.previous)
-                for it, found, code, guess in zip(known, hypotheses, languages, guesses, strict=True)
+                for it, found, code, guess in zip(snapshots, hypotheses, languages, guesses, strict=True)
             ]
-            return list(zip(known, self._with_unbiased(results, encoded, prompts), strict=True))
+            return list(zip(snapshots, self._with_unbiased(results, encoded, prompts), strict=True))
 
     def _encode(self, windows: Sequence[Window], way: Way, encode: Encode) -> Encoded:
         if way.padding is None:

@@ -3,10 +3,12 @@
     recording -> windows -> decode -> judge -> words -> style -> speakers -> Transcript
                                ^________|
 
+`Transcriber` has a method for each part: `windows` cuts the recording, `add` takes windows as far as styled segments,
+and `finish` labels the speakers. To style is to spell words as the user asked, such as a hotword's capitals.
 `retry.py` is the loop, `decode.py` and `judge/checks.py` are its two halves, and `words.py` times what it accepts.
 
-Each window's result depends only on the windows before it in its own recording. So `schedule.py` may batch them as it
-likes, and must only keep their order.
+`schedule.py` calls those methods. A window's result depends only on what `windows` gave before it for the same
+recording, so the schedule may batch them as it likes, and must only keep that order.
 """
 
 from collections import Counter
@@ -29,7 +31,7 @@ from asr.transcribe.language import LanguageTracker
 from asr.transcribe.options import Options
 from asr.transcribe.retry import decode_until_trusted
 from asr.transcribe.speakers import SpeakerLabeller
-from asr.transcribe.words import restyled, window_segments
+from asr.transcribe.words import LONG_PAUSE, restyled, window_segments
 from asr.transcript import Segment, Transcript, clock
 
 AMPLE_OPENING = 6.0  # seconds of a window that are enough to tell a recording's language from
@@ -97,7 +99,7 @@ class Transcriber:
     def transcript(self, draft: Draft, segments: Sequence[Segment]) -> Transcript:
         recording, spoken = draft.recording, Counter(each.language for each in segments for _ in each.words)
         lost = [
-            f"{recording.name}: the speech from {clock(a)} to {clock(b)} got no words" for a, b in sorted(draft.lost)
+            f"{recording.name}: the speech from {clock(a)} to {clock(b)} got no words" for a, b in _joined(draft.lost)
         ]
         return Transcript(
             [replace(segment, id=number) for number, segment in enumerate(segments)],
@@ -133,3 +135,11 @@ def _ample_window_first(windows: Iterable[Window]) -> Iterator[Window]:
     yield from sorted(opening, key=lambda each: -each.seconds)
     del opening
     yield from rest
+
+
+def _joined(spans: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
+    joined = list[tuple[float, float]]()
+    for start, end in sorted(spans):
+        is_near = joined and start - joined[-1][1] < LONG_PAUSE
+        joined.append((joined[-1][0], max(end, joined.pop()[1])) if is_near else (start, end))
+    return joined

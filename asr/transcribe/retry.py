@@ -1,4 +1,7 @@
-"""The one retry loop, for files and streams: decode, judge, and decode again whatever cannot be trusted."""
+"""The one retry loop, for files and streams: decode, judge, and decode again whatever cannot be trusted.
+
+`judge` runs the checks, and gives one of the three verdicts below. A way is how to retry, such as in parts.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,10 +37,12 @@ def decode_until_trusted(attempts: Sequence[Attempt], decode: Decode, own_checks
             match judge(decoded, checks, used):
                 case Accept(kept):
                     outcome.accepted.append(kept)
-                case Retry(kept=rest) as retry if not attempt.can_wait:
+                case Retry() if attempt.can_wait:
+                    outcome.accepted += [decoded] if decoded.words else []
+                case Retry(kept=rest) as retry:
                     outcome.accepted += [rest] if rest else []
                     waiting += [(outcome, each) for each in _retries(attempt, decoded, retry)]
-                case GiveUp(windows, rest) | Retry(windows, _, rest):
+                case GiveUp(windows, rest):
                     outcome.accepted += [rest] if rest else []
                     outcome.lost += windows
     return outcomes

@@ -34,6 +34,8 @@ class _Job(Draft):
     is_read: bool = False
     error: AsrError | None = None
     handed_over: int = 0  # segments
+    decoded: float = 0.0  # seconds
+    reported: float = 0.0  # seconds, as progress
 
     @property
     def is_done(self) -> bool:
@@ -45,8 +47,8 @@ class _Job(Draft):
         return [each for each in self.segments if each.start < frontier]
 
 
-_Batch = Sequence[tuple[_Job, Window]]
-_Read = tuple[_Job, Window | None]
+_Read = tuple[_Job, Window]
+_Batch = Sequence[_Read]
 
 
 class Schedule:
@@ -78,7 +80,10 @@ class Schedule:
             for pool in pools if self._backend.reader_threads else (it for it, _ in pairwise(chain(pools, [[]]))):
                 for batch in self._batches(pool):
                     self._decode(batch)
-                    self._progress(sum(window.seconds / job.passes for job, window in batch))
+                    for job, window in batch:
+                        job.decoded += window.seconds / job.passes
+                        reached = min([*job.undecoded, window.start + window.seconds]) if job.passes == 1 else 0.0
+                        self._report(job, max(job.decoded, reached))
                     yield from self._ready()
                 self._lookahead.take([window for _, window in pool])  # a job that failed has left some
                 pool.clear()
@@ -92,9 +97,16 @@ class Schedule:
             for job in list(self._open)
         ]
 
+    def _report(self, job: _Job, seconds: float) -> None:
+        """That so much of the job is done, with what the VAD left out."""
+        before, read = job.reported, job.samples_read / SAMPLE_RATE if job.is_read else inf
+        job.reported = max(before, min(seconds, read))
+        self._progress(job.reported - before)
+
     def _ready(self) -> Iterator[Segment | Transcript | AsrError]:
         while self._open and self._open[0].is_done:
             job = self._open[0]
+            self._report(job, inf)
             result = job.error or self._transcriber.finish(job)
             yield from result.segments[job.handed_over :] if isinstance(result, Transcript) else ()
             yield result
@@ -105,7 +117,7 @@ class Schedule:
                 yield replace(segment, id=job.handed_over - 1)
 
     def _read(self, recordings: Iterable[Recording]) -> Generator[_Read, None, None] | Prefetch[_Read]:
-        """Each job's windows, and then None. With readers, a further pool is read while one is decoded."""
+        """Each job's windows. With readers, a further pool is read while one is decoded."""
 
         def begin(recording: Recording) -> Iterator[_Read]:
             self._open.append(job := _Job(recording))
@@ -117,7 +129,6 @@ class Schedule:
             except AsrError as error:
                 job.error = error
             job.is_read = True
-            yield job, None
 
         if not self._backend.reader_threads:
             return self._paced(chain.from_iterable(map(begin, recordings)))
@@ -134,15 +145,9 @@ class Schedule:
                 return
             yield item
 
-    def _pools(self, windows: Iterable[_Read]) -> Iterator[list[tuple[_Job, Window]]]:
-        pool, seconds, limit = list[tuple[_Job, Window]](), 0.0, min(self._first_pool, self._longest_pool)
-        counted = 0.0  # of the recording that is being read: its windows, and what the VAD left out between them
+    def _pools(self, windows: Iterable[_Read]) -> Iterator[list[_Read]]:
+        pool, seconds, limit = list[_Read](), 0.0, min(self._first_pool, self._longest_pool)
         for job, window in windows:
-            left_out = max(0.0, (window.start if window else job.passes * job.samples_read / SAMPLE_RATE) - counted)
-            self._progress(left_out / job.passes)
-            counted = counted + left_out + window.seconds if window else 0.0
-            if window is None:
-                continue
             if pool and seconds + window.seconds > limit:
                 yield self._expected(pool)
                 pool, seconds, limit = [], 0.0, min(EAGER_GROWTH * limit, self._longest_pool)
@@ -150,7 +155,7 @@ class Schedule:
             seconds += window.seconds
         yield self._expected(pool)
 
-    def _expected(self, pool: list[tuple[_Job, Window]]) -> list[tuple[_Job, Window]]:
+    def _expected(self, pool: list[_Read]) -> list[_Read]:
         self._lookahead.expect((each for batch in self._batches(pool) for _, each in batch), self._batch_seconds)
         return pool
 

@@ -55,6 +55,9 @@ OTHERS = {
         ["learners", "more learners", "single words", "amid silence"],
         partial(patch, "asr.families.parakeet.model.SuppressTokens.score", lambda _, scores, __: scores),
     ),
+    "live: waits after a failed step": Other(
+        ["parakeet"], ["live"], partial(patch, "asr.streaming.stream.MAX_FAILING_BUFFER", 0)
+    ),
     "live: keeps omitted words": Other(
         ["parakeet"], ["live"], partial(patch, "asr.streaming.stream.is_omitted", lambda *_: False)
     ),
@@ -76,7 +79,7 @@ def measure(
         for name in filter(lambda each: each in only or not only, [*recognizer._model.checks, *CHECKS]):
             chosen = [(kind, clip, on) for kind, clip, on, acted in default if name in acted]
             results = [(kind, clip, on, _heard(recognizer, kind, clip, name)[0]) for kind, clip, on in chosen]
-            yield from [_row(model, name, results)] if results else []
+            yield from [_row(model, name, results)] if results or only else []
         for name, other in OTHERS.items():
             if model in other.models and (name in only or not only):
                 chosen = [(kind, clip, on) for kind, clip, on, _ in default if kind in other.kinds]

@@ -57,6 +57,8 @@ def test_each_utterance_gets_its_own_audio(real_data, tiny, name):
         {"Start (s)": 61.5, "Stop (s)": 64, "start_date": "2020-01-31"},
         {"startms": "61,500", "endms": "64,000"},
         {"end": 64, "duration": 2.5},
+        {"Begin Time - hh:mm:ss.ms": "00:01:01.500", "End Time - ss.msec": 64},
+        {"utt_start": 61.5, "Duration (in ms)": 2500},
         {"onset": 61.5, "offset": 64},
         {"start": 61.5, "end": 64, "start_sample": 984000, "recording_offset": 3},
         {"offset": 61.5, "duration": 2.5, "to": "Ann", "timestamp": 1700000000},
@@ -88,7 +90,7 @@ def test_a_part_that_cannot_be_read_is_refused(folder, columns, reason):
     assert not read_corpus(path, faults := []) and reason in faults[0] and faults[0].startswith(f"{path}:1: ")
 
 
-@pytest.mark.parametrize("names", ["In Point,Out Point", "from,to", "Anfang,Ende"])
+@pytest.mark.parametrize("names", ["In Point,Out Point", "from,to", "Anfang,Ende", "start,length"])
 def test_parts_under_names_that_are_not_known_are_noticed(folder, names):
     _, (fault,) = read(folder, f"id,file,{names},text\n1,a.wav,0,2,one\n2,a.wav,2,4,two\n")
     assert "sheet.csv:3: " in fault and "name its times start and end" in fault

@@ -9,6 +9,7 @@ import torch
 from asr.backends.cpu.backend import CpuBackend
 from asr.families.base.model import Capabilities, SpeechModel
 from asr.families.parakeet.checks import CHECKS
+from asr.judge.verdict import Retry, Way
 from asr.model.memory import Memory
 from asr.recognizer import Recognizer
 from asr.text.tokenizer import Tokenizer
@@ -63,6 +64,7 @@ class Scripted(SpeechModel):
 FAULTS = {
     "times that wander": lambda step, heard: [(word, frame + 2 * (-1) ** step) for word, frame in heard],
     "empty steps": lambda step, heard: [] if step in (5, 8, 9, 10, 11) else heard,
+    "an empty start": lambda step, heard: [] if step <= 11 else heard,
     "a lost beginning": lambda step, heard: heard[-2:] if step in (6, 10) else heard,
 }
 
@@ -110,3 +112,18 @@ def test_words_that_only_a_trimmed_buffer_gives_keep_their_times():
     words = streamed(DeafAfterPause(None), np.concatenate([AUDIO[:42_000], pause, AUDIO[:21_000]]))
     middles = [(word.start + word.end) / 2 for word in words]
     assert middles[8:] == pytest.approx([place / 16000 for place in places[8:]], abs=0.3)
+
+
+def test_a_short_utterance_that_fails_at_its_pause_gets_a_last_step():
+    model = Scripted(lambda step, heard: heard[:3] if step > 3 else [])
+    assert len(streamed(model, np.pad(AUDIO[:21_000], (0, 48_000)))) == 3
+
+
+def test_text_that_a_check_would_retry_is_still_committed_live():
+    def doubtful(decoded):
+        yield Retry([decoded.window], Way("again"))
+
+    model = Scripted(lambda _, heard: heard)
+    model.checks, stream = {"doubtful": doubtful}, Recognizer(model).stream(realtime=False)
+    live = [word for first in range(0, len(AUDIO), 1600) for word in stream.feed(AUDIO[first : first + 1600]).words]
+    assert len(live) > 25 and len(live + stream.finish().words) == len(WORDS)

@@ -51,6 +51,8 @@ def test_recipes_extend_one_another_key_by_key(tmp_path):
         ("model=3", "must be a table"),
         ("augment.speeds=[]", "at least one"),
         ("model.decoder.attention=monotone", "did you mean monotonic"),
+        ("loss.guidance=ctc loss.guidance.width=1", "loss.guidance.width is for another kind"),
+        ("loss.guidance=ctc loss.guidance.layers=[0,-1]", r"loss.guidance.layers\[1] must be 0 or more"),
         ("version=2", "version must be 1"),
         ("epochs", "key=value"),
         ("model.ctc=false", "ctc_weight"),

@@ -90,6 +90,13 @@ def test_no_batch_size_thread_count_or_watcher_changes_a_language(windows, count
     assert (expected[0].segments[0].language, expected[1].language) == ("de", "en")  # the same clip, alone and not
 
 
+@pytest.mark.parametrize("eager_up_to", [0, 30])
+def test_progress_adds_up_to_the_recording_though_its_opening_is_decoded_out_of_order(eager_up_to):
+    steps, (audio, rate) = [], with_pauses(2, 2, 2, 8.3, 2, 8.3, 8.3)
+    list(Schedule(Counted(CpuBackend()), Options(), steps.append, eager_up_to).transcribe([Recording((audio, rate))]))
+    assert sum(steps) == pytest.approx(len(audio) / rate) and min(steps) >= 0 and max(steps) < 25
+
+
 def test_nor_a_real_models_words_and_times(tiny, real_data, monkeypatch):
     spanish, pause = Recording(real_data / "fleurs/fleurs-es-001.ogg", seconds=6).read(), np.zeros(64000, np.float32)
     audio = np.concatenate([with_pauses(1.3, 3.5)[0], spanish, pause, sample_audio()[60000:]])
