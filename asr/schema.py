@@ -67,7 +67,7 @@ def parse(kind: type[T], table: Any, key: str = "") -> T:
         raise UsageError(f"{where} is missing")
     if error["type"] == "unexpected_keyword_argument":
         siblings = [name.rpartition(".")[2] for name in names if name.rpartition(".")[0] == where.rpartition(".")[0]]
-        hint = suggestion(where, names) or f" (valid here: {', '.join(siblings)})"
+        hint = suggestion(where, names.keys() - {where.rpartition(".")[0]}) or f" (valid here: {', '.join(siblings)})"
         raise UsageError(f"{where} is for another kind" if where in names else f"unknown key {where}{hint}")
     if listed := context.get("expected_tags") or context.get("expected"):
         value, choices = context.get("tag", value), listed.split("'")[1::2]

@@ -4,8 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
 
+from asr.audio.windows import cut_windows
 from asr.errors import AsrError
+from asr.families.base.model import SearchOptions
 from asr.text.respelling import Respeller
 from asr.text.scripts import split_line
 from asr.transcribe.decode import WindowDecoder
@@ -80,3 +83,13 @@ def test_a_missed_word_that_begins_a_sentence_is_timed_after_the_pause(tiny):
     audio = np.concatenate([sample_audio()[:58000], np.zeros(12 * 16000), sample_audio()[58000:]])
     words = words_of(tiny.align((audio, 16000), SAMPLE_TEXT.replace("Nobody", "And nobody"), language="en"))
     assert next(word for word in words if word.word == " And").start > 15
+
+
+def test_a_batch_can_be_searched_twice(tiny):
+    """As it is for hotwords. The first window ends first, and a search then moves the second one's caches over it."""
+    (window,), model = cut_windows([sample_audio()], 30), tiny._model
+    with torch.inference_mode():
+        encoded = model.encode([window.between(0, 1.3), window.between(3.7, 6)])
+        prompts = [model.tokenizer.prompt("en", "transcribe", "")] * 2
+        first, second = ([it.tokens for it in model.search(encoded, prompts, SearchOptions(1))] for _ in range(2))
+    assert first == second and len(first[0]) < len(first[1])

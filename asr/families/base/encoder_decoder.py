@@ -59,6 +59,7 @@ class EncoderDecoderModel(SpeechModel):
             [self.token_limit(window, len(prompts[0])) for window in encoded.windows],
             self.scorers(encoded.windows, options),
         )
+        encoded.state = None  # the search moves its caches about, so another one must not share them
         if options.temperature or options.beam_size == 1:
             found = sample(state, options.temperature)
         else:
