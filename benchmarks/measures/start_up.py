@@ -46,7 +46,8 @@ def measure(bench: Bench, models: Sequence[str] = ("base", "parakeet"), utteranc
 
 def _rows(corpus: Path) -> Iterator[dict]:
     """A few hundred files, again and again. The texts differ, because a vocabulary is slow to learn from repeats."""
-    for number, each in enumerate(cycle(read_corpus(corpus, []))):
+    clips = [(each, each.recording().seconds()) for each in read_corpus(corpus, [])]
+    for number, (each, seconds) in enumerate(cycle(clips)):
         words = each.text.split()
         text = " ".join(words[number % len(words) :] + words[: number % len(words)])
-        yield {"id": number, "path": str(Path(each.audio).resolve()), "offset": 0, "text": text}
+        yield {"id": number, "path": str(Path(each.audio).resolve()), "offset": 0, "duration": seconds, "text": text}
