@@ -31,7 +31,8 @@ def measure(bench: Bench, models: Sequence[str] = ("base", "parakeet"), utteranc
     }
     for name, command in commands.items():
         seconds, megabytes = map(median, zip(*(run_measured(command) for _ in range(3)), strict=True))
-        yield {"Work": name, "Seconds": f"{seconds:.1f}", "Peak MB": round(megabytes)}
+        # A child's peak is never below that of this process, which holds torch too.
+        yield {"Work": name, "Seconds": f"{seconds:.1f}", "Peak MB": round(megabytes) if "sample" in name else ""}
     with tempfile.TemporaryDirectory() as scratch:
         rows = list(islice(_rows(bench.data / "librispeech/dev-clean"), utterances))
         write_manifest(Path(scratch, "train.jsonl"), rows)

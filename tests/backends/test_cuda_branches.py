@@ -36,6 +36,7 @@ def test_a_decoder_step_is_replayed_and_seldom_waits():
     assert counts["attention_shapes"] <= 5 and counts["replayed_steps"] >= counts["steps"] - 4
 
 
+@pytest.mark.slow
 def test_whisper_transcribes_aligns_and_streams():
     audio = sample_audio()
     with stand_in_cuda():

@@ -60,6 +60,7 @@ def test_embeddings_match_the_reference_in_every_precision(speaker_model, monkey
         assert embedded(fast, samples) @ ours > 0.98
 
 
+@pytest.mark.slow
 def test_turns_are_found_in_transcripts_and_in_aligned_texts(tiny, dialogue, speaker_model):
     (path, truth), options = dialogue, {"language": "en", "speaker_model": speaker_model}
     transcript = tiny.transcribe(path, speakers="auto", **options)

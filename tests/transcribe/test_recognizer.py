@@ -80,6 +80,7 @@ def test_awkward_files_give_the_same_words_on_the_containers_clock(tiny, real_da
     assert_well_timed(transcript)
 
 
+@pytest.mark.slow
 def test_each_file_gets_its_own_language_and_can_be_translated(tiny, real_data):
     paths = [real_data / "fleurs" / f"fleurs-{code}-001.ogg" for code in ("de", "es")]
     assert [transcript.language for transcript in tiny.transcribe_many([*paths, SAMPLE])] == ["de", "es", "en"]

@@ -93,6 +93,7 @@ def test_an_oversized_file_is_refused_whether_or_not_it_says_its_size(serve):
     assert refused.value.status_code == unsized.status_code == 413 and "train" in transcribed(app).text
 
 
+@pytest.mark.slow
 def test_eight_requests_at_once_are_batched_and_each_gets_its_own_text(serve, tiny, monkeypatch):
     app, audio = serve(), sample_audio()
     cuts = [(0, 1.25), (0, 2.2), (0, 3.5), (2.15, 3.5), (3.7, 4.9), (3.7, 6), (6.1, 8.3), (3.7, 8.3)]
@@ -146,6 +147,7 @@ def test_keywords_languages_and_logprobs(serve, real_data):
         assert [refused.value.param] == list(fields)
 
 
+@pytest.mark.slow
 def test_diarized_json_whole_and_streamed(serve, dialogue, speaker_model):
     app, fields = serve(speaker_model=speaker_model), {"response_format": "diarized_json", "file": dialogue[0]}
     answer = transcribed(app, chunking_strategy="auto", **fields)
