@@ -77,14 +77,15 @@ def test_stop_keeps_the_last_word(serve, visit, monkeypatch):
 
 def test_two_visitors_stay_apart_and_a_third_is_refused(serve, visit, streams, tiny):
     url, audio = serve(streams=2).url, sample_audio()
-    first, second, third = visit(url, audio[:56000]), visit(url, audio[58000:]), visit(url)
+    # Not from the start: in so short a clip, a shift of a few samples makes tiny hear "Good morning".
+    first, second, third = visit(url, audio[22000:56000]), visit(url, audio[58000:]), visit(url)
     for page in (first, second):
         press(page, "Start")
     for page, word in ((first, "late"), (second, "river")):
         expect(part(page, "live", "committed")).to_contain_text(word)
     press(third, "Start")
     expect(part(third, "live", "status")).to_contain_text("limit of streams")
-    for page, sentence in zip((first, second), SAMPLE_TEXT.split(". "), strict=True):
+    for page, sentence in zip((first, second), ("station seven minutes late", SAMPLE_TEXT.split(". ")[1]), strict=True):
         assert_captioned(streams, tiny, stop(page), sentence)
 
 
