@@ -16,7 +16,7 @@ from itertools import pairwise
 from asr.align.path import stall_counts
 from asr.align.pauses import MIN_SKIPPED_SPEECH, skipped_speech
 from asr.align.words import WordTokens
-from asr.audio.windows import Window
+from asr.audio.windows import CLEAR_SPEECH, Window
 from asr.judge.decoded import Decoded
 from asr.judge.verdict import SPLIT, Accept, Check, GiveUp, Retry, Verdict
 from asr.text.punctuation import ends_sentence
@@ -120,6 +120,6 @@ def _evidence(decoded: Decoded, words: Sequence[WordTokens]) -> float:
     """That they were spoken. Noise seldom brings the VAD to 0.99. A floor keeps one wild word from sinking the rest."""
     hypothesis, (starts, peaks, _), end = decoded.hypothesis, decoded.hypothesis.times, words[-1].spoken_end
     span = peaks[words[0].first] - LEAD, min(starts[end], peaks[end - 1] + MAX_TOKEN_SECONDS) + LAG
-    likely, certain = (decoded.window.speech_seconds(*span, threshold=level) for level in (0.9, 0.99))
+    likely, certain = (decoded.window.speech_seconds(*span, threshold=level) for level in (CLEAR_SPEECH, 0.99))
     confidence = sum(math.log(max(hypothesis.probability(word), 0.01)) for word in words) / len(words)
     return likely + 10 * certain + confidence - 2 * decoded.no_speech

@@ -53,8 +53,7 @@ class WindowDecoder:
         _refuse_unable(model, options)
         self.search = _search_options(model, options, self.language, is_stream)
         self.respeller = Respeller(options.hotwords, [options.language, *options.languages], self._tokenizer)
-        has_marks = bool(options.hotwords) and self._tokenizer.can_write("A, a.")
-        self._unbiased = replace(options, hotwords=(), n_best=None) if has_marks else None
+        self._searches_twice = bool(options.hotwords) and self._tokenizer.can_write("A, a.")
 
     @torch.inference_mode()
     @naming_out_of_memory(_OUT_OF_MEMORY)
@@ -107,11 +106,11 @@ class WindowDecoder:
 
     def _with_unbiased(self, results: list[Decoded], encoded: Encoded, prompts: Sequence[list[int]]) -> list[Decoded]:
         """A hotword's bonus favours the hypothesis that reaches it soonest, which is the one without the comma."""
-        has_hotword = [bool(self._unbiased) and self.respeller.has_hotword(each.text) for each in results]
-        if not (self._unbiased and any(has_hotword)):
+        has_hotword = [self._searches_twice and self.respeller.has_hotword(each.text) for each in results]
+        if not any(has_hotword):
             return results
         search = replace(self.search, hotwords=None, n_best=0)
-        search = replace(search, beam_size=_beam_size(self._model, self._unbiased, search.is_biased))
+        search = replace(search, beam_size=_beam_size(self._model, self._options, search.is_biased))
         texts = ([*map(self._tokenizer.piece, each.tokens)] for each in self._model.search(encoded, prompts, search))
         return [
             replace(result, unbiased=[word.text for word in group_words(pieces)]) if is_needed else result

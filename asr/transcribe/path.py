@@ -140,6 +140,8 @@ def _ample_window_first(windows: Iterable[Window]) -> Iterator[Window]:
 def _joined(spans: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
     joined = list[tuple[float, float]]()
     for start, end in sorted(spans):
-        is_near = joined and start - joined[-1][1] < LONG_PAUSE
-        joined.append((joined[-1][0], max(end, joined.pop()[1])) if is_near else (start, end))
+        if joined and start - joined[-1][1] < LONG_PAUSE:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
     return joined
