@@ -17,8 +17,6 @@ from asr.cli.main import main
 from asr.files import write_text
 from tests.support import in_turns, readers_of, require, speaker_weights
 
-os.environ["NUMBA_DISABLE_JIT"] = "1"  # librosa would compile for half a minute, and the tests use none of that
-
 with suppress(ModuleNotFoundError):  # an offline node may lack it, and the CUDA tests do not use it
     from hypothesis import settings
 

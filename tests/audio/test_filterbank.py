@@ -2,6 +2,7 @@ import librosa
 import pytest
 import torch
 from torch.testing import assert_close
+from transformers.audio_utils import spectrogram, window_function
 
 from asr.audio.filterbank import mel_filters
 from asr.families.native.features import NormalisedFilterbank
@@ -14,10 +15,14 @@ def test_the_filters_are_librosas(bins):
     assert_close(mel_filters(bins), torch.from_numpy(librosa.filters.mel(sr=16000, n_fft=400, n_mels=bins)))
 
 
-def test_features_are_librosas_normalised_by_the_training_set():
+def test_features_are_a_log_mel_spectrogram_normalised_by_the_training_set():
     audio, filterbank = torch.from_numpy(sample_audio()[5000:50000]), NormalisedFilterbank(80)
-    theirs = librosa.feature.melspectrogram(y=audio.numpy(), sr=16000, n_fft=400, hop_length=160, n_mels=80)
-    expected = (torch.from_numpy(theirs) + 1e-9).log()
+    # librosa's own spectrogram is in a module that compiles for half a minute when it is first imported.
+    filters = librosa.filters.mel(sr=16000, n_fft=400, n_mels=80).T
+    theirs = spectrogram(
+        audio.numpy(), window_function(400), 400, 160, power=2, pad_mode="constant", mel_filters=filters, mel_floor=0
+    )
+    expected = (torch.from_numpy(theirs).float() + 1e-9).log()
     filterbank.fit([audio])
     features, frames = filterbank(audio[None], torch.tensor([len(audio)]))
     assert frames.item() == expected.shape[1]
