@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.recording import normalise_level
+from asr.audio.rumble import RumbleFilter
 from asr.audio.silero import FRAME_SAMPLES
 from asr.audio.vad import Vad
 
@@ -96,10 +97,10 @@ class Window:
 def cut_windows(blocks: Iterable[Samples], max_seconds: float) -> Iterator[Window]:
     """Windows of at most `max_seconds`, in order. Only about one window of audio is in memory at a time."""
     max_frames = max(2, int(max_seconds / FRAME_SECONDS))
-    vad = Vad()
-    buffer = Window.empty()
+    vad, without_rumble, buffer = Vad(), RumbleFilter(), Window.empty()
     for block, is_last in _fixed_size_blocks(blocks):
-        buffer = buffer.extended(block, vad.probabilities(normalise_level(block)))
+        heard = normalise_level(without_rumble(normalise_level(block)))
+        buffer = buffer.extended(block, vad.probabilities(heard))
         while len(buffer.speech) > (0 if is_last else max_frames + _MIN_SILENCE_FRAMES):
             cut, has_speech = _next_cut(buffer, max_frames, max_seconds, is_last)
             if has_speech:

@@ -8,6 +8,7 @@ import numpy as np
 
 from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.recording import Resampler, as_block, level_gain
+from asr.audio.rumble import RumbleFilter
 from asr.audio.silero import FRAME_SAMPLES
 from asr.audio.vad import Vad
 
@@ -24,7 +25,7 @@ class IncomingAudio:
     def __init__(self) -> None:
         self._peak_decay = 0.5 ** (_TICK_SAMPLES / SAMPLE_RATE / _PEAK_HALF_LIFE)
         self._received = Fraction()  # seconds; a sum of floats would drift from the words' times
-        self._resampler, self._vad = Resampler(), Vad()
+        self._resampler, self._without_rumble, self._vad = Resampler(), RumbleFilter(), Vad()
         self._pending, self._peak = np.zeros(0, np.float32), 0.0
         self._offset: float | None = None
 
@@ -49,6 +50,6 @@ class IncomingAudio:
             mean = float(samples.mean())
             previous = self._offset
             self._offset = mean if previous is None else previous + _OFFSET_RATE * (mean - previous)
-            centred = samples - np.float32(self._offset)
+            centred = self._without_rumble(samples - np.float32(self._offset))
             self._peak = max(self._peak * self._peak_decay, float(np.abs(centred).max()))
             yield samples, self._vad.probabilities(centred * level_gain(self._peak))
