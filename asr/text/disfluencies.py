@@ -1,0 +1,174 @@
+"""Finds fillers, stutters and repeated false starts. Whatever may carry meaning stays."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from asr.text.disfluency_words import DisfluencyWords
+from asr.text.editing import Passage, respelled, without
+from asr.transcript import Word
+
+MAX_FALSE_START = 4  # words; a longer repeat is mostly meant
+_STRANDING_REACH = 4  # words, as from "what" to the second "is" in "what the problem is is"
+_CONSONANTS = re.compile("[B-DF-HJ-NP-TV-XZ](?=.)[hlrt]?|[b-df-hj-np-tv-xz]{1,3}")
+_ANSWERS = ("huh", "hum", "hmm", "oh")  # "uh huh" and "uh oh", written apart
+
+
+def fluent(words: Sequence[Word], lists: DisfluencyWords, shown: int = 0) -> list[Word]:
+    """The first `shown` words are not removed."""
+    words, count = list(words), None
+    while count != len(words):  # a removal brings words together, which may be a stutter again
+        count, text = len(words), Text(words, lists)
+        if all(map(text.is_sound, range(count))):
+            break  # the sound is the whole answer
+        fillers = {place for place in text.fillers() if place >= shown}
+        words = without([text.before_filler(place, fillers) for place in range(count)], fillers)
+        words = without(words, set(Text(words, lists).repeats(shown)))
+    return words
+
+
+class Text(Passage):
+    def __init__(self, words: Sequence[Word], lists: DisfluencyWords) -> None:
+        super().__init__(words)
+        self._lists, self._binding = lists, lists.leading | lists.stranded
+        self._function = self._binding | lists.closing | lists.conjunctions
+
+    def fillers(self) -> Iterator[int]:
+        for place in range(len(self.words)):
+            if self.is_sound(place):
+                yield place
+            elif self._is_filler_phrase(place):
+                yield from (place, place + 1)
+
+    def before_filler(self, place: int, fillers: set[int]) -> Word:
+        """Without a comma that only set off the filler."""
+        word = self.words[place]
+        is_stray = place + 1 in fillers and self[place].closing == "," and self._binds(place)
+        return respelled(word, word.word[:-1]) if is_stray else word
+
+    def repeats(self, shown: int) -> Iterator[int]:
+        """From the end, since the copy that counts is the one that the sentence goes on from."""
+        end = len(self.words)
+        while end > 1:
+            size = next((n for n in range(1, MAX_FALSE_START + 1) if self._is_repeat(end - n, n)), 0)
+            last = first = end - max(size, 1)
+            while size and self._is_copy(first - size, size):
+                first -= size
+            if not size and last > shown and self._is_fragment(last - 1):
+                yield last - 1
+            elif first < shown or (self[first].spelling.islower() and self[last].spelling.istitle()):
+                yield from range(first + size, end) if first + size >= shown else range(max(last, shown), end)[:0]
+            else:
+                yield from range(first, last)
+            end = first if first < last else end - 1
+
+    def is_open(self, place: int) -> bool:
+        """Whether the words that come after this one may remove or change it."""
+        if self.is_sound(place) or self._may_be_fragment(place):
+            return True
+        if self[place].closing == "," and self._binds(place):
+            return True
+        for phrase in self._lists.phrases:
+            for first in (place, place - 1):
+                if tuple(self.keys(first, place + 1)) == phrase[: place + 1 - first] and self._may_be_aside(first):
+                    return self[place].closing in ("", ",")
+        spoken = [each for each in range(max(place - 3 * MAX_FALSE_START, 0), place + 1) if not self.is_sound(each)]
+        keys = [self.key(each) for each in spoken]
+        return not self[place].closing.strip(",") and any(
+            keys[-count:] == keys[-count - size : -size] and self._is_unfinished(keys[-count - size : -count])
+            for size in range(2, MAX_FALSE_START + 1)
+            for count in range(1, min(size, len(keys) - size) + 1)
+        )
+
+    def is_sound(self, place: int) -> bool:
+        parts = self[place]
+        is_meant = self.following(place) in _ANSWERS or ("?" in parts.closing and not self.runs_on(place - 1))
+        return self.key(place) in self._lists.sounds and not (parts.spelling.isupper() or is_meant)
+
+    def _binds(self, place: int) -> bool:
+        is_stranded = self.key(place) in self._lists.stranded and self._follows_stranding(place)
+        return self.key(place) in self._binding and not (is_stranded or self._is_letter(place))
+
+    def _follows_stranding(self, place: int) -> bool:
+        return not self._lists.stranding.isdisjoint(self.keys(place - _STRANDING_REACH + 1, place))
+
+    def _starts_clause(self, place: int) -> bool:
+        return not self.runs_on(place - 1) or self.key(place - 1) in self._lists.conjunctions
+
+    def _is_letter(self, place: int) -> bool:
+        """One of several that spell a word, or a name's, as in "plan A" and "World War I"."""
+        if len(key := self.key(place)) != 1:
+            return False
+        others = (self.key(each) for each in (place - 2, place - 1, place + 1, place + 2))
+        neighbours = [each for each in others if len(each) == 1 and each != key and each not in self._function]
+        follows_name = self[place - 1].spelling.istitle() and self.runs_on(place - 2) and self.runs_on(place - 1)
+        is_capital = self[place].spelling.isupper() and self.runs_on(place - 1)
+        return bool(neighbours) or (is_capital and (follows_name or key not in self._lists.subjects))
+
+    def _may_be_aside(self, place: int) -> bool:
+        before = self.preceding(place)
+        if self.key(place) == "i":  # "I mean" is rarer than "I", which a stream should not hold back
+            return not before or self.is_sound(place - 1)
+        is_free = before in self._binding or before in self._lists.conjunctions
+        return not before or self.is_sound(place - 1) or (is_free and before not in self._lists.governing)
+
+    def _is_filler_phrase(self, place: int) -> bool:
+        lists, last = self._lists, place + 1
+        if (self.key(place), self.following(place)) not in lists.phrases:
+            return False
+        start = place - 1 if self.is_sound(place - 1) and not self[place - 1].closing else place
+        if self.preceding(start) in lists.governing or not self._may_be_aside(place):
+            return False
+        if self[last].closing or not self.runs_on(last):
+            return self[last].closing == ","
+        after, hesitates = self.key(last + 1), self.is_sound(place - 1)
+        if self.is_sound(last + 1):
+            return True
+        is_inside = self.preceding(start) in self._binding and not self._starts_clause(start)
+        return after not in lists.objects and (is_inside or (hesitates and after in lists.subjects))
+
+    def _may_be_fragment(self, place: int) -> bool:
+        spelling, before = self[place].spelling, self.preceding(place)
+        if spelling.endswith("-"):
+            return spelling[:-1].isalpha()
+        if not (self._lists.has_bare_fragments and _CONSONANTS.fullmatch(spelling)) or self[place].closing:
+            return False
+        is_named = before not in self._function or before in self._lists.determiners  # vitamin d, the b button
+        return len(spelling) > 1 or not (before and is_named)
+
+    def _is_fragment(self, place: int) -> bool:
+        start, whole = self.key(place).rstrip("-"), self.key(place + 1)
+        is_spelled = len(start) == 1 and (len(whole) == 1 or len(self.key(place - 1)) == 1)
+        is_name = self[place + 1].spelling.istitle() and self[place].spelling != f"{start}-"
+        is_cut = self.key(place).endswith("-") or not (is_spelled or is_name or whole == start)
+        return self._may_be_fragment(place) and whole.startswith(start) and is_cut
+
+    def _is_copy(self, first: int, size: int) -> bool:
+        """Whether the same words come again straight after, in the same sentence."""
+        ours, theirs = ([key.rstrip("-") for key in self.keys(start, start + size)] for start in (first, first + size))
+        if first < 0 or ours != theirs or self[first + size].opening:
+            return False
+        is_broken = self[first + size - 1].closing in ("", ",", "—", "...", "…")
+        is_acronym = any(len(self.key(each)) > 1 and self[each].spelling.isupper() for each in (first, first + size))
+        return is_broken and all(map(self.runs_on, range(first, first + size - 1))) and not is_acronym
+
+    def _is_repeat(self, last: int, size: int) -> bool:
+        first, lists, key = last - size, self._lists, self.key(last)
+        if not self._is_copy(first, size) or any(self[each].closing for each in range(last, last + size)):
+            return False
+        if size > 1:  # "from door to door to door" goes on with a further copy
+            return self._is_unfinished(self.keys(last, last + size)) and self.key(last + size) != key
+        is_name = self[first].spelling.istitle() and self.runs_on(first - 1) and key not in lists.subjects
+        if is_name or self._is_letter(first) or self._is_letter(last):
+            return False
+        while self._is_copy(first - 1, 1) and last - first < MAX_FALSE_START:
+            first -= 1
+        if key in lists.stranded and not (self[first].closing or self._follows_stranding(first)):
+            return True
+        return key in lists.leading or (key in lists.stranded | lists.closing and self._starts_clause(first))
+
+    def _is_unfinished(self, keys: Sequence[str]) -> bool:
+        """As "we are going to" is, and "thank you" is not."""
+        if keys[-1] in self._lists.coordinators or all(len(key) == 1 for key in keys):
+            return False
+        has_number = any(key[:1].isdigit() for key in keys)
+        return self._function.issuperset(keys) or (keys[-1] in self._binding and not has_number)

@@ -1,0 +1,41 @@
+"""Makes speech fit to read: no fillers, stutters or repeated false starts, and numbers in one style."""
+
+from collections.abc import Sequence
+
+from asr.text.disfluencies import Text, fluent
+from asr.text.disfluency_words import DISFLUENCY_WORDS
+from asr.text.number_words import NUMBER_WORDS
+from asr.text.numbers import Numbers
+from asr.transcript import Word
+
+CONTEXT_WORDS = 12  # no rule looks further back
+
+
+def tidied(words: Sequence[Word], language: str | None) -> list[Word]:
+    """Never empty, unless `words` is. Words that do not change are the same objects."""
+    return tidied_after([], words, language)
+
+
+def tidied_after(before: Sequence[Word], words: Sequence[Word], language: str | None) -> list[Word]:
+    """For a stream, which has shown the tidied words `before` and cannot change them. The result may be empty."""
+    shown = before[-CONTEXT_WORDS:]
+    result = [*shown, *words]
+    if language in DISFLUENCY_WORDS:
+        result = fluent(result, DISFLUENCY_WORDS[language], len(shown))
+    if language in NUMBER_WORDS:
+        result = Numbers(result, language).in_figures(len(shown))
+    return result[len(shown) :]
+
+
+def unsettled(words: Sequence[Word], language: str | None, before: Sequence[Word] = ()) -> int:
+    """How many words at the end may still be changed by words to come."""
+    shown = before[-CONTEXT_WORDS:]
+    whole, readers = [*shown, *words], list[Text | Numbers]()
+    if language in DISFLUENCY_WORDS:
+        readers.append(Text(whole, DISFLUENCY_WORDS[language]))
+    if language in NUMBER_WORDS:
+        readers.append(Numbers(whole, language))
+    end = len(whole)
+    while end > len(shown) and any(reader.is_open(end - 1) for reader in readers):
+        end -= 1
+    return len(whole) - end
