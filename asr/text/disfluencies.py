@@ -8,6 +8,8 @@ from asr.text.editing import Passage, respelled, without
 from asr.transcript import Word
 
 MAX_FALSE_START = 4  # words; a longer repeat is mostly meant
+CONTEXT_WORDS = 12  # no rule looks further
+_SUBJECT_REACH = 6  # words, from the start of a subject to its verb
 _STRANDING_REACH = 4  # words, as from "what" to the second "is" in "what the problem is is"
 _CONSONANTS = re.compile("[B-DF-HJ-NP-TV-XZ](?=.)[hlrt]?|[b-df-hj-np-tv-xz]{1,3}")
 _ANSWERS = ("huh", "hum", "hmm", "oh")  # "uh huh" and "uh oh", written apart
@@ -56,7 +58,12 @@ class Text(Passage):
             if not size and last > shown and self._is_fragment(last - 1):
                 yield last - 1
             elif first < shown or (self[first].spelling.islower() and self[last].spelling.istitle()):
-                yield from range(first + size, end) if first + size >= shown else range(max(last, shown), end)[:0]
+                yield from (
+                    place
+                    for start in range(first + size, end, size)
+                    if start >= shown
+                    for place in range(start, start + size)
+                )
             else:
                 yield from range(first, last)
             end = first if first < last else end - 1
@@ -71,7 +78,7 @@ class Text(Passage):
             for first in (place, place - 1):
                 if tuple(self.keys(first, place + 1)) == phrase[: place + 1 - first] and self._may_be_aside(first):
                     return self[place].closing in ("", ",")
-        spoken = [each for each in range(max(place - 3 * MAX_FALSE_START, 0), place + 1) if not self.is_sound(each)]
+        spoken = [each for each in range(max(place - CONTEXT_WORDS, 0), place + 1) if not self.is_sound(each)]
         keys = [self.key(each) for each in spoken]
         return not self[place].closing.strip(",") and any(
             keys[-count:] == keys[-count - size : -size] and self._is_unfinished(keys[-count - size : -count])
@@ -100,7 +107,7 @@ class Text(Passage):
             return False
         others = (self.key(each) for each in (place - 2, place - 1, place + 1, place + 2))
         neighbours = [each for each in others if len(each) == 1 and each != key and each not in self._function]
-        follows_name = self[place - 1].spelling.istitle() and self.runs_on(place - 2) and self.runs_on(place - 1)
+        follows_name = self[place - 1].spelling.istitle() and self.runs_on(place - 2) and self.key(place - 1) != key
         is_capital = self[place].spelling.isupper() and self.runs_on(place - 1)
         return bool(neighbours) or (is_capital and (follows_name or key not in self._lists.subjects))
 
@@ -119,12 +126,23 @@ class Text(Passage):
         if self.preceding(start) in lists.governing or not self._may_be_aside(place):
             return False
         if self[last].closing or not self.runs_on(last):
-            return self[last].closing == ","
-        after, hesitates = self.key(last + 1), self.is_sound(place - 1)
+            return self[last].closing == "," and self.keys(last + 1, last + 3) != ["of", "course"]
         if self.is_sound(last + 1):
             return True
+        # A model that writes the sounds often leaves out the commas.
+        hesitates = any(map(self.is_sound, range(place - CONTEXT_WORDS, place + CONTEXT_WORDS)))
         is_inside = self.preceding(start) in self._binding and not self._starts_clause(start)
-        return after not in lists.objects and (is_inside or (hesitates and after in lists.subjects))
+        return self.key(last + 1) not in lists.objects and (is_inside or (hesitates and self._is_clause(last + 1)))
+
+    def _is_clause(self, first: int) -> bool:
+        """As "the shop is shut" is, and "the man who was here" is not."""
+        lists = self._lists
+        for place in range(first, first + _SUBJECT_REACH):
+            if (key := self.key(place)) in lists.subjects or key in lists.auxiliaries:
+                return (place == first) == (key in lists.subjects) and key != "than"
+            if not self.runs_on(place) or (key in lists.objects and key != "of"):
+                break
+        return False
 
     def _may_be_fragment(self, place: int) -> bool:
         spelling, before = self[place].spelling, self.preceding(place)
@@ -137,6 +155,8 @@ class Text(Passage):
 
     def _is_fragment(self, place: int) -> bool:
         start, whole = self.key(place).rstrip("-"), self.key(place + 1)
+        if whole.startswith(f"{start}'") and start != "that" and self.runs_on(place):  # we we're
+            return start in self._lists.subjects or (start in self._lists.closing and self._starts_clause(place))
         is_spelled = len(start) == 1 and (len(whole) == 1 or len(self.key(place - 1)) == 1)
         is_name = self[place + 1].spelling.istitle() and self[place].spelling != f"{start}-"
         is_cut = self.key(place).endswith("-") or not (is_spelled or is_name or whole == start)
@@ -158,7 +178,8 @@ class Text(Passage):
         if size > 1:  # "from door to door to door" goes on with a further copy
             return self._is_unfinished(self.keys(last, last + size)) and self.key(last + size) != key
         is_name = self[first].spelling.istitle() and self.runs_on(first - 1) and key not in lists.subjects
-        if is_name or self._is_letter(first) or self._is_letter(last):
+        is_inverted = key in lists.subjects and self[first].closing and self.preceding(first) in lists.auxiliaries
+        if is_name or is_inverted or self._is_letter(first) or self._is_letter(last):
             return False
         while self._is_copy(first - 1, 1) and last - first < MAX_FALSE_START:
             first -= 1

@@ -23,6 +23,7 @@ class DisfluencyWords:
     phrases: frozenset[tuple[str, str]] = frozenset()
     governing: Words = Words()  # before them, as in "do you know"
     objects: Words = Words()  # after them, as in "you know what"
+    auxiliaries: Words = Words()  # they show that a whole clause follows, or that a subject ends one: "so do I"
     subjects: Words = Words()
     determiners: Words = Words()
     has_bare_fragments: bool = False  # every word has a vowel, so "th" is a fragment even without a hyphen
@@ -35,9 +36,11 @@ _DETERMINERS = "the a an my our your their its"
 DISFLUENCY_WORDS = {
     "en": DisfluencyWords(
         sounds=listed("uh uhh uhm um umm er erm"),
-        leading=listed(f"{_SUBJECTS} {_DETERMINERS} and but or if because which than whether"),
-        stranded=listed("is are was were has of to in on at for with from about into through as"),
-        closing=listed("you it this these those there what when where how who so we'll will would can could have be"),
+        leading=listed(f"{_SUBJECTS} {_DETERMINERS} and but or if because which than whether every"),
+        stranded=listed("is are was were has of to in on at for with from about into through as any all some"),
+        closing=listed(
+            "you it this these those there what when where how who so will would can could have be even just also"
+        ),
         stranding=listed(
             """what whatever all who whoever where how question log logged logging sign signed signing check checked
             checking come comes came coming go goes went going move moved moving turn turned put give gave take took
@@ -53,6 +56,7 @@ DISFLUENCY_WORDS = {
             """what that how why where who whom when whether if which me him her it us them about of nothing something
             anything everything all more better best well very as so not no enough exactly"""
         ),
+        auxiliaries=listed("am is are was were has have had do does did will would can could should said than"),
         subjects=listed(_SUBJECTS),
         determiners=listed(_DETERMINERS),
         has_bare_fragments=True,

@@ -22,6 +22,7 @@ class NumberWords:
     units: Words  # with these even a small number is in figures
     ambiguous: Words = Words()  # numbers only beside another number or a unit
     inexact: Words = Words()  # no numbers, and no number ends before them, as in "nineteen eighties"
+    half: tuple[str, ...] = ()
     spellings: Mapping[str, str] = field(default_factory=dict)  # that `text2num` lacks
     symbols: Mapping[str, str] = field(default_factory=dict)  # of currencies, written before the number
     decimal_mark: str = ","
@@ -43,20 +44,21 @@ NUMBER_WORDS = {
         hundreds=listed("hundred thousand"),
         percent=(("percent",), ("per", "cent")),
         conjunction="and",
-        joins=r"(hundred|thousand|illion) and ",
+        joins=r"(hundred|thousand|illion) and | and a half",
         ranges=listed("to or and"),
         between="between",
         articles=listed("a"),
         vague=listed("few several couple many half quarter quarters third thirds tenth"),
         currencies=listed("dollar dollars euro euros pound pounds"),
         units=listed(
-            f"""{_METRIC} cents percentage basis degrees kilometers kilometres meters metres centimeters centimetres
-            millimeters millimetres kilograms kilos grams liters litres gigabytes megabytes a.m p.m"""
+            f"""{_METRIC} cent cents percentage basis degrees kilometers kilometres meters metres centimeters
+            centimetres millimeters millimetres kilograms kilos grams liters litres gigabytes megabytes a.m p.m"""
         ),
         inexact=listed(
             """ones twos threes fours fives sixes sevens eights nines tens twenties thirties forties fifties sixties
             seventies eighties nineties hundreds thousands millions billions zeros nought o"""
         ),
+        half=("and", "a", "half"),
         symbols={"dollar": "$", "dollars": "$", "euro": "€", "euros": "€"},
         decimal_mark=".",
         group_mark=",",

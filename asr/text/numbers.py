@@ -16,6 +16,7 @@ _FIGURES = re.compile(r"\d+([.,\u202f]\d+)*")
 _FIRST_IN_FIGURES = 10
 _MIN_DIGITS = 3  # "two three" is a guess, and "two six eight" a code
 _MAX_WORDS = 40  # in one number; a longer run stays words, which bounds the work
+_MAX_LINKS = 3  # words between the parts of one number, as in "two and a half million"
 _YEARS = range(1100, 2100)
 
 
@@ -54,10 +55,13 @@ class Numbers(Passage):
         lists, key = self._lists, self.key(place)
         if self._is_number(place) and key not in lists.articles:
             return self[place].closing in ("", ",")
-        begins_percent = any(len(words) > 1 and key == words[0] for words in lists.percent)
-        goes_on = key in lists.points | lists.ranges | lists.currencies | lists.articles or key == "oh"
-        follows_number = self.runs_on(place - 1) and self._is_number(place - 1)
-        return (begins_percent or goes_on) and follows_number and not self[place].closing
+        links = {"oh", *lists.points, *lists.ranges, *lists.currencies, *lists.articles, *lists.half}
+        links |= {words[0] for words in lists.percent if len(words) > 1}
+        first = place
+        while place - first < _MAX_LINKS and self.key(first) in links and self.runs_on(first - 1):
+            first -= 1
+        is_article = self.key(first) in lists.articles
+        return first < place and self._is_number(first) and not (is_article or self[place].closing)
 
     def _value(self, keys: Sequence[str]) -> int | None:
         return _cardinal(" ".join(keys), self._language) if keys and all(keys) else None
@@ -92,8 +96,10 @@ class Numbers(Passage):
         if self[end - 1].closing == "," and self._is_number(end):  # "two thousand, three hundred" may be one number
             return int(self._value(self.keys(end - 1, end + 1)) is not None and self.key(end - 1) != self.key(end))
         goes_on = self.following(end) == "oh" or (bool(self.following(end)) and self._is_number(end + 1))
-        if key == "oh" and (goes_on or self.key(end - 1) == "oh" or self.key(end - 1) in lists.points):
+        if key == "oh":
             return 1
+        if lists.half and self._says(end, lists.half):
+            return len(lists.half)
         if (key in lists.points or key in lists.currencies) and goes_on:
             return 2
         if key == lists.conjunction and goes_on and end - first < _MAX_WORDS:
@@ -110,8 +116,10 @@ class Numbers(Passage):
         return ["one" if key == "a" else key for key in self.keys(first, end)]
 
     def _percent_size(self, end: int) -> int:
-        said = (words for words in self._lists.percent if tuple(self.keys(end, end + len(words))) == words)
-        return next((len(it) for it in said if all(map(self.runs_on, range(end - 1, end + len(it) - 1)))), 0)
+        return next((len(words) for words in self._lists.percent if self._says(end, words)), 0)
+
+    def _says(self, first: int, words: Sequence[str]) -> bool:
+        return all(self.following(place) == word for place, word in enumerate(words, first - 1))
 
     def _has_unit(self, span: _Span) -> bool:
         lists, key = self._lists, self.following(span.end - 1)
@@ -140,10 +148,11 @@ class Numbers(Passage):
         is_vague = before in lists.vague if keys[0] in lists.hundreds | lists.millions else False
         is_part = keys[0] in lists.articles and not lists.vague.isdisjoint(self.keys(first - 2, first))
         touches = (before.rpartition("-")[2] if "-" in before else "", re.split("[-']", after)[0])
-        is_cut = any(map(self._is_number_word, touches)) or after in lists.inexact or before in lists.points
+        is_cut = any(map(self._is_number_word, touches)) or after in lists.inexact
+        is_cut = is_cut or before in lists.points or before in ("o", "oh")
         ending = [keys[-1], after, *[self.following(end)] * (after == lists.conjunction)]
         is_ordinal = bool(after) and len(alpha2digit(" ".join(ending), self._language, 0).split()) == 1
-        is_ordinal = is_ordinal and ending[-1] != "" and not _FIGURES.fullmatch(keys[-1])
+        is_ordinal = is_ordinal and ending[-1] != "" and not self._is_number_word(ending[-1])
         is_pair = lists.conjunction in keys and (
             not re.search(lists.joins, " ".join(keys)) or (before == lists.between and after != lists.conjunction)
         )
@@ -167,11 +176,20 @@ class Numbers(Passage):
             sign = rewritten(self.words[end : end + size], [f" %{self[end + size - 1].closing}"])
             return [*rewritten(self.words[first:end], [opening + figures]), *sign], end + size
         stop = end + (size if last == end and size else bool(symbol))
+        if symbol and last == end and figures.replace(",", "").isdigit() and (cents := self._cents(stop, after)):
+            figures, stop = f"{figures}.{cents[0]:02}", cents[1]
         closing = "%" * bool(size and last == end) + self[stop - 1].closing
         if last == end:
             return rewritten(self.words[first:stop], [opening + symbol + figures + closing]), stop
         scale = rewritten(self.words[last:stop], [f" {self[last].spelling}{closing}"])
         return [*rewritten(self.words[first:last], [opening + symbol + figures]), *scale], stop
+
+    def _cents(self, place: int, span: _Span | None) -> tuple[int, int] | None:
+        """The value of "and sixteen cents", and the place after it."""
+        if not (span and self._says(place, ["and", *self.keys(*span), "cents"])):
+            return None
+        value = self._value(self.keys(*span))
+        return (value, span.end + 1) if value and value < 100 else None
 
     def _is_dated(self, span: _Span) -> bool:
         """As in "2016 dollars", which is no sum of money."""
@@ -185,6 +203,9 @@ class Numbers(Passage):
             return keys[0]
         if not keys or keys[0] in lists.millions or sum(key in lists.millions for key in keys) + has_million > 1:
             return None
+        if lists.half and tuple(said[-len(lists.half) :]) == lists.half:
+            whole = self._value(keys[: -len(lists.half)])
+            return f"{whole}{lists.decimal_mark}5" if whole and whole < 100 and (is_amount or has_million) else None
         if point := next((place for place, key in enumerate(keys) if key in lists.points), 0):
             is_idiom = self.keys(span.first - 1, span.first + 2) == ["at", "one", "point"]
             whole, fraction = self._value(keys[:point]), self._fraction(keys[point + 1 :])

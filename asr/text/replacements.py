@@ -21,6 +21,10 @@ MAX_BYTES = 2**28
 
 _ARROWS = (re.compile("=+>|⇒"), re.compile("-+>|[–—]>|→"), re.compile("\t+"))  # the first that a line has divides it
 _TITLES = {("heard", "written"), ("from", "to"), ("wrong", "right"), ("find", "replace"), ("old", "new")}
+_INSIDE = re.compile(  # a place in a number, or beside an apostrophe other than that of an elided article
+    r"(?<=\d)[.,]\d|(?<=\d[.,])\d|(?<=\w)['’]\w|(?<=\w['’])(?<!\b[cdjlmnst].)(?<!qu.)(?<!ll.)\w", re.IGNORECASE
+)
+_ENDING = re.compile(r"['’](s|d|ll)\b", re.IGNORECASE)
 _QUOTED = re.compile('["“„]([^"“”]*)["”“]')
 
 
@@ -39,13 +43,8 @@ def _tokens(text: str) -> list[tuple[str, int, int]]:
     return [(unicodedata.normalize("NFKC", text[a:b]).casefold().replace("’", "'"), a, b) for a, b in spans]
 
 
-def _key(heard: str, written: str) -> tuple[str, ...]:
-    key = tuple(token for token, _, _ in _tokens(heard))
-    if max(len(heard), len(written)) > MAX_CHARACTERS:
-        raise UsageError(f"a side of a rule is over the limit of {MAX_CHARACTERS} characters")
-    if all(token in MARKS + CLOSERS for token in key):
-        raise UsageError(f'there is no word to replace with "{written}"')
-    return key
+def rule_key(heard: str) -> tuple[str, ...]:
+    return tuple(token for token, _, _ in _tokens(heard))
 
 
 class Replacements:
@@ -60,7 +59,11 @@ class Replacements:
     def _add(self, heard: str, written: str) -> None:
         if not (isinstance(heard, str) and isinstance(written, str)):
             raise UsageError(f"a replacement must be from text to text, not from {heard!r} to {written!r}")
-        key, written = _key(heard, written), " ".join(written.split())
+        if max(len(heard), len(written)) > MAX_CHARACTERS:
+            raise UsageError(f"a side of a rule is over the limit of {MAX_CHARACTERS} characters")
+        key, written = rule_key(heard), " ".join(written.split())
+        if all(token in MARKS + CLOSERS for token in key):
+            raise UsageError(f'there is no word to replace with "{written}"')
         if self._rules.setdefault(key, written) != written:
             raise UsageError(f'"{heard}" is already replaced with "{self._rules[key]}"; keep one of the two rules')
         if len(self._rules) > MAX_RULES:
@@ -124,13 +127,7 @@ class Replacements:
 
 def _is_whole(text: str, start: int, stop: int) -> bool:
     """Not "don" in "don't", "Neil" in "O'Neil" or "5" in "5.2", but "Ann" in "Ann's" and "l'Ann"."""
-    before, after = text[max(start - 3, 0) : start + 1], text[stop - 1 : stop + 3]
-    is_tail = (
-        re.search(r"(?i)(\d[.,]\d|(?<![cdjlmnstu])(?<=\w)['’]\w)$", before)
-        or (re.fullmatch(r"(?i).*\w['’](s|t|d|m|re|ve|ll)", text[max(start - 2, 0) : stop])
-        and text[start - 1] in "'’")
-    )
-    return not (is_tail or re.match(r"(?i)\d[.,]\d|\w['’](?!(s|d|ll)\b)\w", after))
+    return not (_INSIDE.match(text, start) or (_INSIDE.match(text, stop) and not _ENDING.match(text, stop)))
 
 
 def read_replacements(path: str | os.PathLike[str]) -> Replacements:

@@ -4,15 +4,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 from asr.text.languages import chinese_script
 from asr.text.normalise import UNSPACED
+from asr.text.replacements import MAX_CHARACTERS, MAX_RULES, Replacements, rule_key
+from asr.text.signs import lacks, spoken_forms
 from asr.text.tokenizer import Tokenizer
 from asr.transcript import Word
 
 _LETTERS = re.compile(rf"(?:(?!{UNSPACED.pattern})[^\W_])+|[^\W_]")
+_INITIALS = re.compile("[A-Z]+&[A-Z]+")
 _MAX_EVERYDAY_LETTERS = 4  # with "IT" or "Will" on the list, "it" and "will" are still far likelier
 _MIN_CASELESS = 20  # a longer list that is all in capitals says nothing about case
 
@@ -26,16 +29,30 @@ class Respeller:
         for phrase in hotwords:
             if key := tuple(_LETTERS.findall(phrase.lower())):
                 self._listed.setdefault(key, []).append(" ".join(phrase.split()))
-        self._lengths = sorted({len(key) for key in self._listed}, reverse=True)
+        rules = _sign_rules(hotwords, tokenizer)
+        self.signs = Replacements(rules)  # from "R and D" to "R&D"
+        self._joined = (
+            {  # Parakeet leaves the sign out, and writes "RD"
+                phrase.replace("&", ""): phrase for phrase in rules.values() if _INITIALS.fullmatch(phrase)
+            }
+            if rules and lacks(tokenizer, "&")
+            else {}
+        )
+        self._keys = {*self._listed, *(tuple(_LETTERS.findall(heard.lower())) for heard in rules)} - {()}
+        self._lengths = sorted({len(key) for key in self._keys}, reverse=True)
         self._has_cases = len(self._listed) <= _MIN_CASELESS or not "".join(hotwords).isupper()
 
     def has_hotword(self, text: str) -> bool:
         keys = _LETTERS.findall(text.lower()) if self._listed else []
         runs = (tuple(keys[first : first + size]) for first in range(len(keys)) for size in self._lengths)
-        return any(run in self._listed for run in runs)
+        return any(run in self._keys for run in runs)
 
     def words(self, words: Sequence[Word]) -> list[Word]:
-        """Letter for letter, so that each word keeps its times and its punctuation."""
+        """There may be fewer, since "C plus plus" becomes "C++"."""
+        return self.signs.words(self.letters(words))
+
+    def letters(self, words: Sequence[Word]) -> list[Word]:
+        """Word for word, so that each keeps its times and its punctuation."""
         text = old = "".join(word.word for word in words)
         if self._script:
             convert = _converter(self._script).convert  # of the whole, since a character's form hangs on its phrase
@@ -44,7 +61,10 @@ class Respeller:
             )
         text = self._as_listed(text) if self._listed and self._has_cases else text
         ends = accumulate(len(word.word) for word in words)
-        return [replace(word, word=text[end - len(word.word) : end]) for word, end in zip(words, ends, strict=True)]
+        texts = (text[end - len(word.word) : end] for word, end in zip(words, ends, strict=True))
+        if self._joined:
+            texts = (_LETTERS.sub(lambda run: self._joined.get(run[0], run[0]), each) for each in texts)
+        return [replace(word, word=each) for word, each in zip(words, texts, strict=True)]
 
     def _as_listed(self, text: str) -> str:
         runs, letters, first = list(_LETTERS.finditer(text)), list(text), 0
@@ -66,6 +86,21 @@ class Respeller:
         ours, theirs = (re.sub(r"[\w\s'’-]", "", each) for each in (written, listed[0]))  # "new. York" is no city
         is_unstated = listed[0].islower()  # people type names so, and the model knows that they are names
         return written if written in listed or is_everyday or is_unstated or ours != theirs else listed[0]
+
+
+def _sign_rules(hotwords: Sequence[str], tokenizer: Tokenizer) -> dict[str, str]:
+    """From each way in which a model may write an entry to the entry, unless that way is listed too."""
+    rules: dict[tuple[str, ...], tuple[str, str]] = {}
+    for phrase in (" ".join(each.split()) for each in hotwords):
+        forms = spoken_forms(phrase, tokenizer)
+        if " & " in phrase and lacks(tokenizer, "&"):
+            forms += spoken_forms(phrase.replace(" & ", " "), tokenizer)
+        for form in forms:
+            if form != phrase and _LETTERS.search(phrase) and max(len(form), len(phrase)) <= MAX_CHARACTERS:
+                rules.setdefault(rule_key(form), (form, phrase))
+    for phrase in hotwords if rules else ():
+        rules.pop(rule_key(phrase), None)
+    return dict(islice(rules.values(), MAX_RULES))
 
 
 @cache

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from asr.text.disfluencies import Text, fluent
+from asr.text.disfluencies import CONTEXT_WORDS, Text, fluent
 from asr.text.disfluency_words import DISFLUENCY_WORDS
 from asr.text.number_words import NUMBER_WORDS
 from asr.text.numbers import Numbers
 from asr.transcript import Word
-
-CONTEXT_WORDS = 12  # no rule looks further back
 
 
 def tidied(words: Sequence[Word], language: str | None) -> list[Word]:

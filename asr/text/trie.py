@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from asr.errors import UsageError
 from asr.text.normalise import UNSPACED, fold
+from asr.text.signs import spoken_forms
 from asr.text.tokenizer import Tokenizer
 
 ROOT = 0
@@ -53,7 +54,9 @@ class Trie:
 
 
 def _spellings(phrase: str, tokenizer: Tokenizer) -> Iterator[list[int]]:
-    cases = dict.fromkeys([phrase, fold(phrase), phrase.capitalize(), phrase.title(), phrase.upper()])
-    yield from map(tokenizer.encode, filter(None, cases))
+    spoken = spoken_forms(phrase, tokenizer)
+    cases = [each for form in (phrase, *spoken) for each in (form, form.capitalize(), form.title(), form.upper())]
+    cases += map(fold, spoken)  # not the phrase itself: without its "&", it would win over the spoken "and"
+    yield from map(tokenizer.encode, filter(None, dict.fromkeys(cases)))
     if UNSPACED.match(phrase):
         yield tokenizer.encode(phrase, begins_word=False)
