@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import count
 
 from asr.text.disfluency_words import DisfluencyWords
 from asr.text.editing import Passage, respelled, without
@@ -10,20 +11,20 @@ from asr.transcript import Word
 MAX_FALSE_START = 4  # words; a longer repeat is mostly meant
 CONTEXT_WORDS = 12  # no rule looks further
 _SUBJECT_REACH = 6  # words, from the start of a subject to its verb
-_STRANDING_REACH = 4  # words, as from "what" to the second "is" in "what the problem is is"
+_STRANDING_REACH = 3  # words, as from "what" to "is" in "what the problem is is"
 _CONSONANTS = re.compile("[B-DF-HJ-NP-TV-XZ](?=.)[hlrt]?|[b-df-hj-np-tv-xz]{1,3}")
 _ANSWERS = ("huh", "hum", "hmm", "oh")  # "uh huh" and "uh oh", written apart
 
 
 def fluent(words: Sequence[Word], lists: DisfluencyWords, shown: int = 0) -> list[Word]:
     """The first `shown` words are not removed."""
-    words, count = list(words), None
-    while count != len(words):  # a removal brings words together, which may be a stutter again
-        count, text = len(words), Text(words, lists)
-        if all(map(text.is_sound, range(count))):
+    words, size = list(words), None
+    while size != len(words):  # a removal brings words together, which may be a stutter again
+        size, text = len(words), Text(words, lists)
+        if all(map(text.is_sound, range(size))):
             break  # the sound is the whole answer
         fillers = {place for place in text.fillers() if place >= shown}
-        words = without([text.before_filler(place, fillers) for place in range(count)], fillers)
+        words = without([text.before_filler(place, fillers) for place in range(size)], fillers)
         words = without(words, set(Text(words, lists).repeats(shown)))
     return words
 
@@ -43,8 +44,14 @@ class Text(Passage):
 
     def before_filler(self, place: int, fillers: set[int]) -> Word:
         """Without a comma that only set off the filler."""
-        word = self.words[place]
-        is_stray = place + 1 in fillers and self[place].closing == "," and self._binds(place)
+        word, after, lists = self.words[place], place + 1, self._lists
+        if place in fillers or after not in fillers or self[place].closing != "," or self[after].opening:
+            return word
+        while after in fillers:
+            after += 1
+        is_verb = self.key(place) in lists.auxiliaries or self.preceding(place) in lists.subjects
+        goes_on = self.key(after) not in lists.subjects | lists.conjunctions
+        is_stray = self._binds(place) or (is_verb and goes_on and not self._follows_stranding(place))
         return respelled(word, word.word[:-1]) if is_stray else word
 
     def repeats(self, shown: int) -> Iterator[int]:
@@ -52,21 +59,18 @@ class Text(Passage):
         end = len(self.words)
         while end > 1:
             size = next((n for n in range(1, MAX_FALSE_START + 1) if self._is_repeat(end - n, n)), 0)
-            last = first = end - max(size, 1)
-            while size and self._is_copy(first - size, size):
-                first -= size
-            if not size and last > shown and self._is_fragment(last - 1):
-                yield last - 1
-            elif first < shown or (self[first].spelling.islower() and self[last].spelling.istitle()):
-                yield from (
-                    place
-                    for start in range(first + size, end, size)
-                    if start >= shown
-                    for place in range(start, start + size)
-                )
-            else:
-                yield from range(first, last)
-            end = first if first < last else end - 1
+            if not size:
+                end -= 1
+                if end > shown and self._is_fragment(end - 1):
+                    yield end - 1
+                continue
+            copies = [end - size]
+            while self._is_copy(copies[-1] - size, size):
+                copies.append(copies[-1] - size)
+            end = copies[-1]
+            gains_capital = self[end].spelling.islower() and self[copies[0]].spelling.istitle()
+            for first in copies[:-1] if end < shown or gains_capital else copies[1:]:
+                yield from range(first, first + size) if first >= shown else ()
 
     def is_open(self, place: int) -> bool:
         """Whether the words that come after this one may remove or change it."""
@@ -81,9 +85,9 @@ class Text(Passage):
         spoken = [each for each in range(max(place - CONTEXT_WORDS, 0), place + 1) if not self.is_sound(each)]
         keys = [self.key(each) for each in spoken]
         return not self[place].closing.strip(",") and any(
-            keys[-count:] == keys[-count - size : -size] and self._is_unfinished(keys[-count - size : -count])
+            keys[-said:] == keys[-said - size : -size] and self._is_unfinished(keys[-said - size : -said])
             for size in range(2, MAX_FALSE_START + 1)
-            for count in range(1, min(size, len(keys) - size) + 1)
+            for said in range(1, min(size, len(keys) - size) + 1)
         )
 
     def is_sound(self, place: int) -> bool:
@@ -96,7 +100,9 @@ class Text(Passage):
         return self.key(place) in self._binding and not (is_stranded or self._is_letter(place))
 
     def _follows_stranding(self, place: int) -> bool:
-        return not self._lists.stranding.isdisjoint(self.keys(place - _STRANDING_REACH + 1, place))
+        lists = self._lists
+        is_relative = self.key(place) in lists.auxiliaries and self.preceding(place) in ("that", "which")
+        return is_relative or not lists.stranding.isdisjoint(self.keys(place - _STRANDING_REACH, place))
 
     def _starts_clause(self, place: int) -> bool:
         return not self.runs_on(place - 1) or self.key(place - 1) in self._lists.conjunctions
@@ -126,9 +132,11 @@ class Text(Passage):
         if self.preceding(start) in lists.governing or not self._may_be_aside(place):
             return False
         if self[last].closing or not self.runs_on(last):
-            return self[last].closing == "," and self.keys(last + 1, last + 3) != ["of", "course"]
+            after = next(each for each in count(last + 1) if not self.is_sound(each))
+            corrects = self.key(last) == "mean" and not self._is_clause(after)  # Monday, I mean, Tuesday
+            return self[last].closing == "," and not corrects and self.key(after) != "of"  # you know, of course
         if self.is_sound(last + 1):
-            return True
+            return self.key(last) != "mean" or self._is_clause(last + 2)
         # A model that writes the sounds often leaves out the commas.
         hesitates = any(map(self.is_sound, range(place - CONTEXT_WORDS, place + CONTEXT_WORDS)))
         is_inside = self.preceding(start) in self._binding and not self._starts_clause(start)
@@ -176,16 +184,17 @@ class Text(Passage):
         if not self._is_copy(first, size) or any(self[each].closing for each in range(last, last + size)):
             return False
         if size > 1:  # "from door to door to door" goes on with a further copy
-            return self._is_unfinished(self.keys(last, last + size)) and self.key(last + size) != key
+            is_whole = self.key(last - 1) in lists.auxiliaries and self._follows_stranding(last - 1)  # what it is
+            return self._is_unfinished(self.keys(last, last + size)) and self.key(last + size) != key and not is_whole
         is_name = self[first].spelling.istitle() and self.runs_on(first - 1) and key not in lists.subjects
         is_inverted = key in lists.subjects and self[first].closing and self.preceding(first) in lists.auxiliaries
         if is_name or is_inverted or self._is_letter(first) or self._is_letter(last):
             return False
         while self._is_copy(first - 1, 1) and last - first < MAX_FALSE_START:
             first -= 1
-        if key in lists.stranded and not (self[first].closing or self._follows_stranding(first)):
-            return True
-        return key in lists.leading or (key in lists.stranded | lists.closing and self._starts_clause(first))
+        if key in lists.stranded:
+            return not (self.runs_on(first - 1) and (self[first].closing or self._follows_stranding(first)))
+        return key in lists.leading or (key in lists.closing and self._starts_clause(first))
 
     def _is_unfinished(self, keys: Sequence[str]) -> bool:
         """As "we are going to" is, and "thank you" is not."""

@@ -37,16 +37,16 @@ DISFLUENCY_WORDS = {
     "en": DisfluencyWords(
         sounds=listed("uh uhh uhm um umm er erm"),
         leading=listed(f"{_SUBJECTS} {_DETERMINERS} and but or if because which than whether every"),
-        stranded=listed("is are was were has of to in on at for with from about into through as any all some"),
+        stranded=listed("is are was were has of to in on at for with from about into through as any some"),
         closing=listed(
-            "you it this these those there what when where how who so will would can could have be even just also"
+            "you it this these those there what when where how who so will would can could have be all even just also"
         ),
         stranding=listed(
-            """what whatever all who whoever where how question log logged logging sign signed signing check checked
+            """what whatever all who whoever where how way question log logged logging sign signed signing check checked
             checking come comes came coming go goes went going move moved moving turn turned put give gave take took
             bring brought get got let fill filled join joined talk talked talking speak spoke spoken listen listened
             refer referred look looked looking work worked working think thought deal dealt ask asked pay paid wait
-            waiting carry carried hold held used later early"""
+            waiting carry carried hold held used later early been live lived believe interested involved"""
         ),
         conjunctions=listed("and but or so because if that when which"),
         coordinators=listed("and or on"),

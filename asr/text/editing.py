@@ -68,20 +68,17 @@ def without(words: Sequence[Word], places: Collection[int]) -> list[Word]:
         group = [word for _, word in run]
         if is_dropped:
             gap = [Parts.of(word.word) for word in group]
+            follows_stop = bool(kept) and ends_sentence(kept[-1].word) and not _trails_off(kept[-1].word)
+            is_first = (not kept or bool(gap[0].opening)) and any(each.spelling[:1].isupper() for each in gap)
+            needs_capital = follows_stop or is_first
             if kept:
                 kept[-1] = respelled(kept[-1], _closed(kept[-1].word, gap))
             continue
         if gap:
-            begins = ends_sentence(kept[-1].word) and not _trails_off(kept[-1].word) if kept else False
-            is_first = not kept or bool(gap[0].opening)
             text = _opened(group[0].word, gap)
-            group[0] = respelled(group[0], capitalised(text) if begins or (is_first and _has_capital(gap)) else text)
+            group[0] = respelled(group[0], capitalised(text) if needs_capital else text)
         kept += group
     return kept
-
-
-def _has_capital(gap: Sequence[Parts]) -> bool:
-    return any(parts.spelling[:1].isupper() for parts in gap)
 
 
 def _trails_off(text: str) -> bool:

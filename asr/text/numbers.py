@@ -48,7 +48,8 @@ class Numbers(Passage):
             if span.first >= max(shown, done) and (written := self._written(span, before, after)):
                 result += [*self.words[done : span.first], *written[0]]
                 done = written[1]
-        return [*result, *self.words[done:]]
+        result += self.words[done:]
+        return [*result[:shown], *(part for word in result[shown:] for part in self._spaced(word))]
 
     def is_open(self, place: int) -> bool:
         """Whether the words that come after this one may belong to its number."""
@@ -63,6 +64,11 @@ class Numbers(Passage):
         is_article = self.key(first) in lists.articles
         return first < place and self._is_number(first) and not (is_article or self[place].closing)
 
+    def _spaced(self, word: Word) -> list[Word]:
+        """With the space before a per cent sign that the language has, and a model often leaves out."""
+        match = self._lists.spaces_percent and re.fullmatch(r"(.*\d)(%\W*)", word.word)
+        return rewritten([word], [match[1], f" {match[2]}"]) if match else [word]
+
     def _value(self, keys: Sequence[str]) -> int | None:
         return _cardinal(" ".join(keys), self._language) if keys and all(keys) else None
 
@@ -70,7 +76,8 @@ class Numbers(Passage):
         return key in self._lists.millions or bool(_FIGURES.fullmatch(key)) or self._value([key]) is not None
 
     def _is_number(self, place: int) -> bool:
-        is_percent = (self.preceding(place), self.key(place)) in self._lists.percent and self._is_number(place - 2)
+        is_percent = (self.preceding(place), self.key(place)) in self._lists.percent
+        is_percent = is_percent and self._is_number_word(self.key(place - 2))
         return self._is_number_word(self.key(place)) and not is_percent
 
     def _spans(self) -> Iterator[_Span]:

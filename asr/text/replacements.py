@@ -25,6 +25,7 @@ _INSIDE = re.compile(  # a place in a number, or beside an apostrophe other than
     r"(?<=\d)[.,]\d|(?<=\d[.,])\d|(?<=\w)['’]\w|(?<=\w['’])(?<!\b[cdjlmnst].)(?<!qu.)(?<!ll.)\w", re.IGNORECASE
 )
 _ENDING = re.compile(r"['’](s|d|ll)\b", re.IGNORECASE)
+_OTHER_DIVIDER = re.compile(r"\w\s*([=>,;:|]| - )\s*\w")  # a first line with one is likelier a rule than a title
 _QUOTED = re.compile('["“„]([^"“”]*)["”“]')
 
 
@@ -147,7 +148,7 @@ def read_replacements(path: str | os.PathLike[str]) -> Replacements:
                 heard, written = _sides(line, arrow)
                 if replacements._rules or (heard.lower(), written.lower()) not in _TITLES:
                     replacements._add(heard, written)
-            elif replacements._rules or titles:
+            elif replacements._rules or titles or _OTHER_DIVIDER.search(line):
                 raise UsageError(f'"{line.strip()[:60]}" is no rule; write it as: heard => written')
             else:
                 titles.append(number)
