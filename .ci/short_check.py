@@ -124,8 +124,9 @@ def visit(host: str) -> None:
 
 def check_other_dependencies() -> None:
     """Those that only other languages, other models or other kinds of file reach."""
-    from asr.data.corpus import read_corpus
     from asr.families.parakeet.language import text_languages
+
+    from asr.data.corpus import read_corpus
     from asr.speakers.clustering import find_voices
     from asr.text.languages import chinese_script
     from asr.text.line_breaks import break_points

@@ -31,6 +31,10 @@ class OutOfMemory(AsrError):
     """The device cannot hold this much work at once."""
 
 
+class CannotLoad(AsrError):
+    """A model that was needed in the course of the work could not be downloaded or read."""
+
+
 class CannotExport(AsrError):
     """No published layout holds the model. The caller adds its name."""
 

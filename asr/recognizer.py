@@ -11,12 +11,11 @@ from torch import nn
 
 from asr.align_text.aligner import align
 from asr.audio.recording import Audio, Recording
-from asr.backends.base import naming_out_of_memory
 from asr.backends.select import select_backend, use_threads
 from asr.errors import AsrError, UsageError
-from asr.families import load_model
+from asr.families import AUTO
 from asr.families.base.model import SpeechModel
-from asr.families.hub import locate
+from asr.families.model_set import Loader, ModelSet
 from asr.streaming.stream import Stream
 from asr.text.scripts import written_words
 from asr.transcribe.options import PRECISIONS, check_device, options_from
@@ -27,8 +26,12 @@ from asr.transcript import Segment, Transcript
 class Recognizer:
     """Made by `asr.load`. It keeps nothing from one call to the next, so threads can share it."""
 
-    def __init__(self, model: SpeechModel) -> None:
-        self._model = model
+    def __init__(self, models: ModelSet) -> None:
+        self._models = models
+
+    @property
+    def _model(self) -> SpeechModel:
+        return self._models.main
 
     @property
     def module(self) -> nn.Module:
@@ -38,11 +41,12 @@ class Recognizer:
     def transcribe(self, audio: Audio, rate: int | None = None, **options: Any) -> Transcript:
         """Transcribe a path, a binary file object, or samples at `rate`. Raises `AsrError` for a bad input.
 
-        Options: `language` (detected by default), `task` ("transcribe" or "translate"), `initial_prompt`,
-        `beam_size` (the model's own by default), `temperature` (above 0 it samples), `hotwords` (a list of words or
-        phrases to favour), `lm` (the path of a text or an ARPA file), `lm_weight`, `n_best` (fills `alternatives`),
-        `speakers` ("auto" or a number), `speaker_names`, `speaker_model`, `separate_channels`, `audio_track`,
-        `clip_timestamps`, `full_window`, and `on_progress`, which is called with the share that is done, up to 1.
+        Options: `verbatim` (keep fillers, stutters and spoken numbers), `replace` (the path of a file of rules, or a
+        dict from heard to written), `language` (detected by default), `task` ("transcribe" or "translate"),
+        `initial_prompt`, `beam_size` (the model's own by default), `temperature` (above 0 it samples), `hotwords` (a
+        list of words or phrases to favour), `lm` (the path of a text or an ARPA file), `lm_weight`, `n_best` (fills
+        `alternatives`), `speakers` ("auto" or a number), `speaker_names`, `speaker_model`, `separate_channels`,
+        `audio_track`, `clip_timestamps`, `full_window`, and `on_progress`, which is given the share that is done.
         """
         (transcript,) = self.transcribe_many([audio if rate is None else (audio, rate)], **options)
         return transcript
@@ -55,7 +59,7 @@ class Recognizer:
         if isinstance(audios, str | os.PathLike):
             raise UsageError("transcribe_many takes a list of inputs; for a single one, use transcribe")
         request, results = _Request(audios, options), []
-        schedule = Schedule(self._model, request.options, request.advance, math.inf if request.is_watched else 0)
+        schedule = Schedule(self._models, request.options, request.advance, math.inf if request.is_watched else 0)
         for result in schedule.transcribe(request.recordings):
             if isinstance(result, AsrError) and not return_errors:
                 raise result
@@ -68,7 +72,7 @@ class Recognizer:
         request = _Request([audio if rate is None else (audio, rate)], options)
         if request.options.n_best:
             raise UsageError("alternatives are of the whole transcript, so they need transcribe")
-        return request.segments(Schedule(self._model, request.options, request.advance, eager_up_to=math.inf))
+        return request.segments(Schedule(self._models, request.options, request.advance, eager_up_to=math.inf))
 
     def align(self, audio: Audio, text: str, **options: Any) -> Transcript:
         """Time `text` to a path, a file object or `(samples, rate)`. See the result's `disagreements` too.
@@ -79,9 +83,11 @@ class Recognizer:
             raise UsageError("align takes one string, in the language that is spoken, for all channels together")
         if options.get("n_best"):
             raise UsageError("a text that is aligned has no alternatives")
+        if options.get("replace"):
+            raise UsageError("a text that is aligned stays as it is written, so it takes no replacements")
         keep_lines, request = options.pop("keep_lines", False), _Request([audio], options)
         (recording,), written = request.recordings, written_words(text)
-        transcript = align(self._model, request.options, recording, written, request.advance, keep_lines).transcript
+        transcript = align(self._models, request.options, recording, written, request.advance, keep_lines).transcript
         request.finish()
         return transcript
 
@@ -93,7 +99,7 @@ class Recognizer:
             raise UsageError("a stream gives no alternatives")
         for name in filter(options.get, ("speakers", "speaker_names", "audio_track", "clip_timestamps", "on_progress")):
             raise UsageError(f"{name} is for whole recordings, and not for a stream")
-        return Stream(self._model, options_from(options), realtime)
+        return Stream(self._models, options_from(options), realtime)
 
 
 class _Request:
@@ -132,26 +138,22 @@ class _Request:
 
 
 def load(
-    model: str | os.PathLike[str] = "small",
+    model: str | os.PathLike[str] = AUTO,
     *,
     device: str = "auto",
     precision: str = "auto",
     threads: int | None = None,
 ) -> Recognizer:
-    """Load a model by name, hub id or folder. `threads` sets torch's thread count for the whole process."""
-    return Recognizer(load_for_inference(model, device, precision, threads))
+    """Load a model by name, hub id or folder. `auto` picks one for each language, and loads it when it is first needed.
+
+    `threads` sets torch's thread count for the whole process.
+    """
+    return Recognizer(loader_for(device, precision, threads).models(model))
 
 
-def load_for_inference(
-    model: str | os.PathLike[str], device: str = "auto", precision: str = "auto", threads: int | None = None
-) -> SpeechModel:
-    """What `load` wraps, for the commands, the server and the trainer."""
+def loader_for(device: str = "auto", precision: str = "auto", threads: int | None = None) -> Loader:
+    """What `load` uses, for the commands, the server and the trainer."""
     if precision not in PRECISIONS:
         raise UsageError(f"unknown precision {precision!r}: use one of {', '.join(PRECISIONS)}")
     use_threads(threads)
-    backend = select_backend(check_device(str(device)))
-    kernels = backend.kernels(precision)
-    loaded = load_model(locate(model))
-    with naming_out_of_memory(f"{model}: does not fit in the memory of {backend.device}; choose a smaller --model"):
-        loaded.prepare(backend, kernels)
-    return loaded
+    return Loader(select_backend(check_device(str(device))), precision)

@@ -1,5 +1,6 @@
 """What transcription returns. Times are seconds from the start of the recording."""
 
+import math
 import os
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -13,6 +14,7 @@ class Word:
     end: float
     probability: float
     speaker: str | None = None
+    _verbatim: str | None = field(default=None, repr=False, compare=False)  # if it was tidied; for training data
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Segment:
     language: str | None = None
     channel: int | None = None  # counted from 1, when channels are transcribed separately
     speaker: str | None = None  # of all its words
+    model: str | None = None  # that decoded it
 
 
 def spoken_by(segment: Segment, speaker: str | None) -> Segment:
@@ -57,6 +60,25 @@ class Disagreement:
         return f'"{written}" was not heard' if written else f'"{heard}" was heard, but is not in the text'
 
 
+_REASONS = {
+    "no words": "got no words",
+    "unsure": "was too unclear to trust its words",
+    "wrong language": "may be written in the wrong language",
+}
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Speech that got no trusted words."""
+
+    start: float
+    end: float
+    reason: str = "no words"  # or "unsure" or "wrong language", where it has words all the same
+
+    def __str__(self) -> str:
+        return f"the speech from {clock(self.start)} to {clock(math.ceil(self.end))} {_REASONS[self.reason]}"
+
+
 @dataclass(frozen=True)
 class Alternative:
     text: str  # of the whole recording
@@ -71,6 +93,7 @@ class Transcript:
     warnings: list[str]
     disagreements: list[Disagreement] = field(default_factory=list)  # only from aligning a text
     alternatives: list[Alternative] = field(default_factory=list)  # only with `n_best`; the first is `text`
+    gaps: list[Gap] = field(default_factory=list)  # each has a warning too
     _audio: str | None = field(default=None, repr=False, compare=False)  # the recording's path, for `write`
 
     @property

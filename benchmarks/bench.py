@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,19 +33,25 @@ class Bench:
         import asr
 
         recognizer, folder = asr.load(name, device=self.device, threads=self.threads), self.work / "encoded"
-        encode = recognizer._model.encode_part
 
-        def remembered(windows: Sequence[Any], full_window: bool) -> Any:
+        def remembered(model: Any, windows: Sequence[Any], full_window: bool) -> Any:
             samples = b"".join(window.samples.tobytes() for window in windows)
-            path = folder / f"{Path(name).name}-{int(full_window)}-{hashlib.md5(samples).hexdigest()}"
+            path = folder / f"{Path(model.name).name}-{int(full_window)}-{hashlib.md5(samples).hexdigest()}"
             if not path.exists():
-                torch.save(encode(windows, full_window), scratch := folder / f"{os.getpid()}-{id(windows)}")
+                scratch = folder / f"{os.getpid()}-{id(windows)}"
+                torch.save(type(model).encode_part(model, windows, full_window), scratch)
                 scratch.replace(path)
             return torch.load(path, weights_only=False)
 
+        def remembering(model: Any) -> Any:
+            model.encode_part = partial(remembered, model)
+            return model
+
         if remembers:
             folder.mkdir(exist_ok=True)
-            recognizer._model.encode_part = remembered
+            loader, load = recognizer._models._loader, recognizer._models._loader.load
+            loader.load = lambda source: remembering(load(source))
+            list(map(remembering, loader.loaded.values()))
         return recognizer
 
 

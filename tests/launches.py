@@ -8,7 +8,7 @@ from asr.audio import SAMPLE_FILE
 from asr.audio.recording import Recording
 from asr.audio.windows import cut_windows
 from asr.families.base.model import SearchOptions
-from asr.recognizer import load_for_inference
+from asr.recognizer import loader_for
 from asr.yield_points import at_yield_points
 from tests.stand_in import stand_in_cuda
 
@@ -17,7 +17,7 @@ def decode_step() -> dict[str, float]:
     """Tiny on the bundled sample, with beam 5 and the default checks: a whole search, divided by its steps."""
     windows, steps = list(cut_windows(Recording(SAMPLE_FILE).blocks(), 30)), []
     with stand_in_cuda() as counts:
-        model = load_for_inference("tiny", "cuda", "fp32")  # a CPU is slow at fp16, which adds only casts
+        model = loader_for("cuda", "fp32").load("tiny")  # a CPU is slow at fp16, which adds only casts
         with torch.inference_mode():
             encoded = model.encode(windows)
             model.decoder_state(encoded)
@@ -38,7 +38,7 @@ def transducer_step(name: str | Path) -> dict[str, float]:
     """A greedy search of the bundled sample, divided by its steps."""
     windows, steps = list(cut_windows(Recording(SAMPLE_FILE).blocks(), 30)), []
     with stand_in_cuda() as counts:
-        model = load_for_inference(name, "cuda", "fp32")
+        model = loader_for("cuda", "fp32").load(name)
         advance = model.module.head.advance
         model.module.head.advance = lambda *given: steps.append(None) or advance(*given)
         with torch.inference_mode():

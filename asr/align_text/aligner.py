@@ -17,6 +17,7 @@ from asr.audio.recording import Recording
 from asr.audio.windows import Window, cut_windows
 from asr.errors import AsrError, UsageError
 from asr.families.base.model import SpeechModel
+from asr.families.model_set import ModelSet
 from asr.speakers.names import named
 from asr.text.pairing import Pair, is_uneven, likeness, pair_up, spoken_part
 from asr.text.punctuation import ends_sentence
@@ -64,7 +65,7 @@ class Alignment:
 
 
 def align(
-    model: SpeechModel,
+    models: ModelSet,
     options: Options,
     recording: Recording,
     written: Sequence[Written],
@@ -75,13 +76,15 @@ def align(
     is_labelled = any(word.speaker for word in written)
     if options.speaker_names and not (is_labelled or options.speakers):
         raise UsageError("speaker names need --speakers, or a text with speakers' labels")
-    labeller = SpeakerLabeller(model, options) if options.speakers and not is_labelled else None
+    labeller = SpeakerLabeller(models, options) if options.speakers and not is_labelled else None
     call, names = labeller.prepare(recording) if labeller else None, options.speaker_names
-    options = replace(options, speakers=None, speaker_model=None, speaker_names=())
-    decoder, tokenizer, share = WindowDecoder(model, options), model.tokenizer, _FIRST_PASS_SHARE
-    (transcript,) = Schedule(model, options, lambda seconds: on_progress(share * seconds)).transcribe([recording])
+    options = replace(options, speakers=None, speaker_model=None, speaker_names=(), verbatim=True, replace=None)
+    share = _FIRST_PASS_SHARE
+    schedule = Schedule(models, options, lambda seconds: on_progress(share * seconds))
+    (transcript,) = schedule.transcribe([recording])
     if isinstance(transcript, AsrError):
         raise transcript
+    model = models.for_language(transcript.language)
     heard = [
         _AlignedWord(unit, segment.language, None, True)
         for segment in transcript.segments
@@ -96,13 +99,14 @@ def align(
     for window in cut_windows(recording.blocks(), model.max_seconds):
         inside = spoken[bisect_left(middles, window.start) : bisect_left(middles, window.start + window.seconds)]
         if not all(item.is_settled for item in inside):
-            _force_align(decoder, tokenizer, window, inside)
+            own = models.for_language(inside[0].language or transcript.language)
+            _force_align(schedule.router.decoder(own), own.tokenizer, window, inside)
         on_progress((1 - share) * (window.start + window.seconds - position))
         position = window.start + window.seconds
 
     words = _in_order([item for group in items for item in group if item.written is not None], written)
-    found = [_disagreement(tokenizer, *each, written, heard, words) for each in zip(pairs, items, strict=True)]
-    segments = list(_segments(tokenizer, words, written, keep_lines))
+    found = [_disagreement(model.tokenizer, *each, written, heard, words) for each in zip(pairs, items, strict=True)]
+    segments = list(_segments(model, words, written, keep_lines))
     mismatches = [
         Mismatch(pair.written, (each.start, each.end) if pair.heard else None, f"line {each.line}: {each}")
         for pair, each in zip(pairs, found, strict=True)
@@ -235,7 +239,7 @@ def _disagreement(
 
 
 def _segments(
-    tokenizer: Tokenizer, words: Sequence[Word], written: Sequence[Written], keep_lines: bool
+    model: SpeechModel, words: Sequence[Word], written: Sequence[Written], keep_lines: bool
 ) -> Iterator[Segment]:
     """A line of the text ends a segment, unless the next begins in lower case, as wrapped prose does."""
 
@@ -252,4 +256,4 @@ def _segments(
         for first, last in ([(0, end - offset)] if keep_lines else sentences(words[offset:end]))
     )
     for number, (first, last) in enumerate(ranges):
-        yield spoken_by(plain_segment(number, words[first:last], tokenizer), written[first].speaker)
+        yield spoken_by(plain_segment(number, words[first:last], model), written[first].speaker)

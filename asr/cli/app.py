@@ -4,15 +4,14 @@ import argparse
 import os
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from asr.cli.console import say
 from asr.cli.process import limit_kernel_caches
-from asr.cli.shared import add_decoding_flags, decoding_options, whole_number
+from asr.cli.shared import add_decoding_flags, add_style_flags, decoding_options, whole_number
 from asr.errors import UsageError
-from asr.families import model_cards
+from asr.families import AUTO, model_cards
 from asr.families.hub import locate
 from asr.serve.limits import Limits
 from asr.serve.listener import checked_tls, is_loopback, listen_on, page_address
@@ -37,6 +36,7 @@ def register(commands: Any) -> None:
         described = f"{meaning} (default: {default})"
         parser.add_argument(flag, type=whole_number(1, 10**6), default=default, metavar="N", help=described)
     parser.add_argument("--speaker-model", dest="speaker_weights", metavar="FILE|ID", help="default: downloaded once")
+    add_style_flags(parser)
     add_decoding_flags(parser)
     parser.set_defaults(run=run)
 
@@ -48,10 +48,10 @@ def run(flags: argparse.Namespace) -> int:
         raise UsageError("the password is empty")
     limit_kernel_caches()
     with listen_on(flags.host, flags.port) as listener:
-        for model in flags.model or ():
+        for model in {*(flags.model or ())} - {AUTO}:
             locate(model)
 
-        from asr.recognizer import load_for_inference
+        from asr.recognizer import loader_for
         from asr.serve.registry import ModelRegistry
         from asr.speakers.download import locate_speaker_model
         from asr.web.server import build_server
@@ -59,12 +59,13 @@ def run(flags: argparse.Namespace) -> int:
 
         if flags.speaker_weights:
             locate_speaker_model(flags.speaker_weights)
-        loader = partial(load_for_inference, device=flags.device, precision=flags.precision, threads=flags.threads)
-        registry = ModelRegistry(flags.model or _DEFAULT_MODELS, loader)
+        loader = loader_for(flags.device, flags.precision, flags.threads)
+        registry = ModelRegistry(flags.model or _DEFAULT_MODELS, loader.models)
         for label in registry.labels if flags.model else registry.labels[:1]:
-            registry.get(label)
+            if not (models := registry.get(label)).named:
+                models.helper("light")  # so that live captions start at once
         if options.language and not chinese_script(options.language):
-            options = replace(options, language=registry.get(None).tokenizer.check_language(options.language))
+            options = replace(options, language=registry.get(None).check_language(options.language))
         limits = Limits(upload_megabytes=flags.max_upload_mb, streams=flags.max_streams)
         service = Service(registry, options, limits, speaker_model=flags.speaker_weights)
         server = build_server(service, listener, password, tls)

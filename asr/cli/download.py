@@ -7,10 +7,11 @@ from typing import Any
 from asr.cli.console import say, show
 from asr.cli.shared import add_machine_flags
 from asr.errors import AsrError
+from asr.families import AUTO, ROLES
 from asr.families.hub import locate
 
 _SPEAKERS = "speakers"
-_DEFAULTS = ("small", "base", _SPEAKERS)  # what the commands use unless they are given a model
+_DEFAULTS = (AUTO, _SPEAKERS)  # what the commands use unless they are given a model
 
 
 def register(commands: Any) -> None:
@@ -22,8 +23,8 @@ def register(commands: Any) -> None:
 
 
 def run(flags: argparse.Namespace) -> int:
-    status = 0
-    for name in dict.fromkeys(flags.models or _DEFAULTS):
+    status, of_auto = 0, [names[0] for names in ROLES.values()]
+    for name in dict.fromkeys(it for each in flags.models or _DEFAULTS for it in (of_auto if each == AUTO else [each])):
         try:
             show(f"{name}: ready, in {_prepared(name, flags)}\n")
         except AsrError as error:
@@ -39,8 +40,8 @@ def _prepared(name: str, flags: argparse.Namespace) -> Path:
         return locate_speaker_model(None)
     folder = locate(name)
 
-    from asr.recognizer import load_for_inference
+    from asr.recognizer import loader_for
 
     # Loading builds and times the kernels, packs the weights, and fetches any file that the model borrows.
-    load_for_inference(folder, flags.device, flags.precision, flags.threads)
+    loader_for(flags.device, flags.precision, flags.threads).load(folder)
     return folder

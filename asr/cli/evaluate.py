@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from asr.cli.console import audio_progress, say, show
-from asr.cli.shared import add_model_flags, add_speaker_flags, decoding_options, load_from_flags, recording_of
+from asr.cli.shared import (
+    add_model_flags,
+    add_speaker_flags,
+    add_style_flags,
+    decoding_options,
+    load_from_flags,
+    recording_of,
+)
 from asr.cluster import Cluster
 from asr.errors import AsrError, UsageError
 from asr.files import check_writable, write_text
@@ -28,6 +35,7 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--turns", type=Path, metavar="RTTM", help="score these turns, a file or a folder; decode nothing"
     )
+    add_style_flags(parser)
     add_speaker_flags(parser, with_names=False)
     add_model_flags(parser)
     parser.set_defaults(run=run)

@@ -9,6 +9,7 @@ from typing import Any
 from asr.cli.console import say, show
 from asr.cli.shared import (
     add_model_flags,
+    add_style_flags,
     add_track_flag,
     decoding_options,
     load_from_flags,
@@ -26,8 +27,9 @@ def register(commands: Any) -> None:
     parser.add_argument("audio", metavar="AUDIO", help="- for standard input, or a file, which is fed without waiting")
     parser.add_argument("--jsonl", action="store_true", help="print an object for each word, with its times")
     parser.add_argument("--raw-rate", type=int, metavar="HZ", help="standard input is bare 16-bit mono samples")
+    add_style_flags(parser)
     add_track_flag(parser)
-    add_model_flags(parser, default_model="base")
+    add_model_flags(parser)
     parser.set_defaults(run=run)
 
 
@@ -59,7 +61,7 @@ def run(flags: argparse.Namespace) -> int:
                 was_behind = was_behind or update.is_behind
     finally:  # what was heard before a fault still counts
         printer.write(stream.finish().words, received, is_last=True)
-    for warning in recording.warnings:
+    for warning in [*recording.warnings, *stream.transcript.warnings]:
         say(f"warning: {warning}")
     return 0
 

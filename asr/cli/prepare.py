@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from asr.cli.console import audio_progress, say, show
 from asr.cli.shared import add_model_flags, decoding_options, load_from_flags, recording_of, whole_number
 from asr.errors import AsrError, UsageError, quoted
+from asr.families import AUTO
 from asr.families.hub import locate
 from asr.files import check_writable, find_files, is_occupied, write_text
 
@@ -72,7 +73,7 @@ def _sources(flags: argparse.Namespace) -> tuple[list["LongRecording"], list[str
         raise AsrError("\n".join(failures))
     for line in [*failures, *(f"warning: {path}: has no recording of its name beside it" for path in strays)]:
         say(line)
-    if flags.label:
+    if flags.label and flags.label != AUTO:
         locate(flags.label)
     check_writable(out)
     write_text(out / _MARKER, "")

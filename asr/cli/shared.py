@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 from asr.cli.process import limit_kernel_caches, without_collecting
 from asr.errors import AsrError, UsageError
-from asr.families import family_of, model_names
+from asr.families import AUTO, family_of, model_names
 from asr.families.hub import locate
 from asr.files import numbered_lines
 from asr.output.paths import STDIN, Input, list_inputs
 from asr.speakers.names import SpeakerNames
-from asr.text.languages import language_code
-from asr.transcribe.options import PRECISIONS, Options, check_device
+from asr.text.languages import LANGUAGE_NAMES, language_code
+from asr.transcribe.options import PRECISIONS, Options, check_device, options_from
 
 if TYPE_CHECKING:
     from asr.audio.recording import Recording
-    from asr.families.base.model import SpeechModel
+    from asr.families.model_set import ModelSet
 
 MAX_THREADS = 1024
 
@@ -35,8 +35,9 @@ def add_machine_flags(parser: argparse.ArgumentParser, precisions: Sequence[str]
     parser.add_argument("--precision", choices=precisions, default="auto", help="auto (default) suits the machine")
 
 
-def add_model_flags(parser: argparse.ArgumentParser, default_model: str = "small") -> None:
-    models = f"{', '.join(model_names())}, a hub id or a folder (default: {default_model})"
+def add_model_flags(parser: argparse.ArgumentParser, default_model: str = AUTO) -> None:
+    names = ", ".join([f"{AUTO} (the best for each language)", *model_names()])
+    models = f"{names}, a hub id or a folder (default: {default_model})"
     parser.add_argument("--model", default=default_model, metavar="NAME|DIR", help=models)
     add_decoding_flags(parser)
 
@@ -55,6 +56,11 @@ def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
         "--full-window", action="store_true", help="encode a whole padded window, with no shortcuts; slower"
     )
     add_machine_flags(parser)
+
+
+def add_style_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--verbatim", action="store_true", help="keep fillers, stutters and spoken numbers")
+    parser.add_argument("--replace", type=Path, metavar="FILE", help="your corrections, each as: heard => written")
 
 
 def add_speaker_flags(parser: argparse.ArgumentParser, with_names: bool = True) -> None:
@@ -90,7 +96,7 @@ def _names(text: str) -> SpeakerNames:
 def decoding_options(flags: argparse.Namespace) -> Options:
     """From those flags that the command has."""
     names = {field.name for field in fields(Options)} - {"hotwords"}
-    options = Options(**{name: value for name, value in vars(flags).items() if name in names})
+    options = options_from({name: value for name, value in vars(flags).items() if name in names})
     if options.speaker_model is not None:
         from asr.speakers.download import locate_speaker_model
 
@@ -107,14 +113,15 @@ def decoding_options(flags: argparse.Namespace) -> Options:
         raise UsageError(f"{flags.hotwords}: {error}") from error
 
 
-def load_from_flags(flags: argparse.Namespace) -> "SpeechModel":
-    folder = locate(flags.model)
-    language_code(flags.language, family_of(folder).languages(folder))
+def load_from_flags(flags: argparse.Namespace) -> "ModelSet":
+    """A wrong model or language is refused before torch is imported."""
+    folder = None if flags.model == AUTO else locate(flags.model)
+    language_code(flags.language, family_of(folder).languages(folder) if folder else LANGUAGE_NAMES)
     limit_kernel_caches()
     with without_collecting():
-        from asr.recognizer import load_for_inference
+        from asr.recognizer import loader_for
 
-    return load_for_inference(folder, flags.device, flags.precision, flags.threads)
+    return loader_for(flags.device, flags.precision, flags.threads).models(flags.model)
 
 
 def single_input(argument: str) -> Input:

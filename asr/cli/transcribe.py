@@ -13,6 +13,7 @@ from asr.cli.outputs import add_output_flags, deliver, outputs_of, warn_of
 from asr.cli.shared import (
     add_model_flags,
     add_speaker_flags,
+    add_style_flags,
     add_track_flag,
     decoding_options,
     load_from_flags,
@@ -44,6 +45,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--skip-existing", action="store_true", help="skip inputs whose outputs are up to date")
     parser.add_argument("--clip-timestamps", type=_times, default=(), metavar="S,E,…", help="only these seconds")
     parser.add_argument("--verbose", action="store_true", help="with --output-dir, also print segments as they come")
+    add_style_flags(parser)
     add_track_flag(parser)
     add_speaker_flags(parser)
     add_output_flags(parser, "txt")

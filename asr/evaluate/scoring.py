@@ -10,7 +10,7 @@ from typing import Any
 from asr.cluster import Cluster
 from asr.data.utterance import Utterance
 from asr.errors import AsrError
-from asr.families.base.model import SpeechModel
+from asr.families.model_set import ModelSet
 from asr.files import write_text
 from asr.text.error_rates import Errors, bootstrap_interval, count_errors
 from asr.transcribe.options import Options
@@ -64,24 +64,24 @@ def describe(summary: dict[str, Any]) -> str:
 
 
 def evaluate(
-    model: SpeechModel,
+    models: ModelSet,
     utterances: Sequence[Utterance],
     options: Options,
     cluster: Cluster,
     on_progress: Progress = lambda _: None,
 ) -> Evaluation:
     """Each process decodes its shard, and all get the whole result."""
-    schedule = Schedule(model, options, on_progress)
+    schedule = Schedule(models, options, on_progress)
     results = cluster.map(lambda shard: schedule.transcribe(map(Utterance.recording, shard)), utterances)
     # One normaliser for the corpus, so that a clip whose language is misjudged does not change its own reference.
     languages = Counter(result.language for result in results if isinstance(result, Transcript) and result.language)
     language = max(languages, key=languages.__getitem__, default=None)
-    evaluation = Evaluation([], [], [])
+    evaluation, tokenizer = Evaluation([], [], []), models.for_language(language).tokenizer
     for utterance, result in zip(utterances, results, strict=True):
         if isinstance(result, AsrError):
             evaluation.failures.append(str(result))
             continue
-        texts = [model.tokenizer.normalise(text, language) for text in (utterance.text, result.text)]
+        texts = [tokenizer.normalise(text, language) for text in (utterance.text, result.text)]
         evaluation.scored.append(Scored(utterance.id, texts[0], texts[1], result.duration, count_errors(*texts)))
         evaluation.warnings.extend(result.warnings)
     return evaluation

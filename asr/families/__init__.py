@@ -21,6 +21,17 @@ _FOLDERS = [
 ]
 FAMILIES: list[Family] = [import_module(f"{__name__}.{folder}").FAMILY for folder in _FOLDERS]
 
+AUTO = "auto"
+_MULTILINGUAL = "turbo", "large-v3", "large-v2", "medium", "small", "base", "tiny"
+# What `auto` uses for each role. The first is downloaded; if it cannot be, the next one on this machine stands in.
+ROLES = {
+    "main": ("parakeet", *_MULTILINGUAL, "medium.en", "small.en", "base.en", "tiny.en"),  # for its own languages
+    "fallback": _MULTILINGUAL,  # for the others, and wherever the main model fails
+    "translator": ("small", "large-v3", "large-v2", "medium", "base", "tiny"),
+    "light": ("base", "tiny", "small", "medium", "turbo", "large-v3", "large-v2"),  # identifies languages, and streams
+}
+_AUTO_PURPOSE = "The most accurate model for each language. Live captions use base, and rarer languages another 1.6 GB."
+
 
 def model_names() -> dict[str, str]:
     """The short names of published models, with their hub ids."""
@@ -28,8 +39,10 @@ def model_names() -> dict[str, str]:
 
 
 def model_cards() -> dict[str, Card]:
-    """Those of the names that the app offers, with its default first."""
-    return {name: card for family in FAMILIES for name, card in family.cards.items()}
+    """What the app offers, with its default first."""
+    cards = {name: card for family in FAMILIES for name, card in family.cards.items()}
+    main, light = cards[ROLES["main"][0]], cards[ROLES["light"][0]]
+    return {AUTO: Card(_AUTO_PURPOSE, main.megabytes + light.megabytes, light.languages), **cards}
 
 
 def family_of(folder: Path) -> Family:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from asr.errors import AsrError, UsageError, suggestion
-from asr.families import family_for, family_of, model_names
+from asr.families import AUTO, ROLES, family_for, family_of, model_names
 from asr.families.base.family import INDEX_FILE, MODEL_FILE
 from asr.families.hub_client import Repository
 
@@ -32,7 +32,7 @@ def locate(model: str | os.PathLike[str]) -> Path:
         _check_layout(name, ["model.pt"])
     repository = names.get(name, name)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository) or (name not in names and os.path.isdir(path.parent)):
-        hint = suggestion(name, names)
+        hint = suggestion(name, [AUTO, *names])
         raise UsageError(f"unknown model {name!r}{hint}: give a folder, a hub id, or one of {', '.join(names)}")
     source = Repository(repository, f"model {name}")
     source.clear_partial_downloads()
@@ -41,6 +41,8 @@ def locate(model: str | os.PathLike[str]) -> Path:
 
 def is_here(name: str) -> bool:
     """Whether a published model needs no download."""
+    if name == AUTO:
+        return is_here(ROLES["main"][0]) and is_here(ROLES["light"][0])
     return _cached(Repository(model_names().get(name, name), name)) is not None
 
 
@@ -52,7 +54,7 @@ def borrow(file: str, repositories: Sequence[str], borrower: Path) -> Path:
             return path
     logging.getLogger("asr").info("%s has no %s; downloading that of %s, once", borrower, file, repositories[0])
     try:
-        if file in lenders[0].file_names() and (downloaded := lenders[0].download(file)):
+        if file in lenders[0].files() and (downloaded := lenders[0].download(file)):
             return downloaded
         raise AsrError("the hub lacks it too")
     except AsrError as error:
@@ -85,10 +87,12 @@ def _cached(repository: Repository) -> Path | None:
 
 
 def _download(name: str, repository: Repository) -> Path:
-    _check_layout(name, files := repository.file_names())
-    logging.getLogger("asr").info("downloading %s, once", repository.id)
-    family = family_for(repository.download(_CONFIG_FILE), name)
+    _check_layout(name, files := repository.files())
     weights = [MODEL_FILE] if MODEL_FILE in files else [INDEX_FILE, *fnmatch.filter(files, _SHARDS)]
+    size = sum(files.get(file, 0) for file in weights)
+    stated = "" if size < 1e6 else f" ({size / 1e6:.0f} MB)" if size < 1e9 else f" ({size / 1e9:.1f} GB)"
+    logging.getLogger("asr").info("downloading %s%s, once", repository.id, stated)
+    family = family_for(repository.download(_CONFIG_FILE), name)
     for file in (*family.files, *(each for each in family.optional_files if each in files), *weights):
         repository.download(file)
     if (folder := _cached(repository)) is None:

@@ -44,12 +44,12 @@ class Repository:
                 with suppress(OSError), FileLock(locks / f"{path.name.partition('.')[0]}.lock", timeout=0):
                     path.unlink()
 
-    def file_names(self) -> list[str]:
-        """Ask this first: without a network it fails at once, where a download would try again and again."""
+    def files(self) -> dict[str, int]:
+        """With their bytes. Ask this first: without a network it fails at once, where a download would keep trying."""
         from huggingface_hub import model_info
 
-        card = self._ask(lambda: model_info(self.id, revision="main", timeout=_TIMEOUT_SECONDS))
-        return [each.rfilename for each in card.siblings or ()]
+        card = self._ask(lambda: model_info(self.id, revision="main", timeout=_TIMEOUT_SECONDS, files_metadata=True))
+        return {each.rfilename: each.size or 0 for each in card.siblings or ()}
 
     def download(self, file: str) -> Path | None:
         """None if the repository lacks it, which the cache then notes.

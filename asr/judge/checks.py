@@ -11,24 +11,26 @@ import math
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 from asr.align.path import stall_counts
 from asr.align.pauses import MIN_SKIPPED_SPEECH, skipped_speech
 from asr.align.words import WordTokens
 from asr.audio.windows import CLEAR_SPEECH, Window
 from asr.judge.decoded import Decoded
-from asr.judge.verdict import SPLIT, Accept, Check, GiveUp, Retry, Verdict
-from asr.text.punctuation import ends_sentence
+from asr.judge.language import is_foreign
+from asr.judge.verdict import OTHER_MODEL, SPLIT, Accept, Check, GiveUp, Retry, Verdict
 
 MIN_SECONDS_TO_SPLIT = 4.0  # the halves of a shorter window give the model too little to go on
+CERTAIN_SPEECH = 0.99  # the VAD's probability, which noise seldom reaches
+MIN_WORD_SECONDS = 0.25  # of such speech
+MAX_NO_SPEECH = 0.6  # Whisper's own limit; above it, a second model would only invent words
+UNSURE, MIN_UNSURE_WORDS = -1.0, 4  # Whisper's own limit for the mean log-probability
 
 MAX_WORDS_PER_SECOND = 7  # faster than anyone speaks
 MAX_COMPRESSION_RATIO = 2.4  # Whisper's own limit; only repetition compresses better
 MAX_STALL = 3.5  # tokens without progress; the guard has been penalising them, and they won all the same
 LOOP_TOKENS = 4  # a run this long that comes again in an overlong text begins its loop
 
-SENTENCE_GAP = 1.3  # seconds between two words' peaks that part them even with no full stop
 MAX_TOKEN_SECONDS = 0.7  # from its peak; if the next token starts later, a pause lies between
 LEAD, LAG = 0.25, 0.1  # seconds of sound before a sentence's first peak, and after its last token
 MIN_EVIDENCE = -0.8  # set on the sounds of ESC-10
@@ -41,9 +43,18 @@ def language_change(decoded: Decoded) -> Iterator[Verdict]:
 
 
 def empty(decoded: Decoded) -> Iterator[Verdict]:
-    if not decoded.words and decoded.window.speech_seconds() >= MIN_SKIPPED_SPEECH:
-        yield from _in_halves(decoded.window)
-        yield GiveUp([decoded.window])
+    window = decoded.window
+    has_word = not window.settled and window.speech_seconds(threshold=CERTAIN_SPEECH) >= MIN_WORD_SECONDS
+    if not decoded.words and (has_word or window.speech_seconds() >= MIN_SKIPPED_SPEECH):
+        yield from () if is_foreign(decoded) else _in_halves(window)
+        if decoded.tokenizer.scripts and decoded.no_speech < MAX_NO_SPEECH:
+            yield Retry([window], OTHER_MODEL)
+        yield GiveUp([window])
+
+
+def wrong_language(decoded: Decoded) -> Iterator[Verdict]:
+    if decoded.words and is_foreign(decoded):
+        yield Retry([decoded.window], OTHER_MODEL)
 
 
 def loop(decoded: Decoded) -> Iterator[Verdict]:
@@ -65,9 +76,8 @@ def loop(decoded: Decoded) -> Iterator[Verdict]:
 
 def no_speech(decoded: Decoded) -> Iterator[Verdict]:
     """A sneeze can fool the VAD, and the model will put words to anything. They are seldom both fooled."""
-    sentences = _sentences(decoded)
-    spoken = [words for words in sentences if _evidence(decoded, words) > MIN_EVIDENCE]
-    if len(spoken) < len(sentences):
+    spoken = [words for words in decoded.sentences if _evidence(decoded, words) > MIN_EVIDENCE]
+    if len(spoken) < len(decoded.sentences):
         yield Accept(decoded.keeping([place for words in spoken for place in range(words[0].first, words[-1].end)]))
 
 
@@ -92,8 +102,17 @@ CHECKS: dict[str, Check] = {
     "loop": loop,
     "empty": empty,
     "no speech": no_speech,
+    "wrong language": wrong_language,
     "skipped": skipped,
 }
+
+
+def doubt(decoded: Decoded) -> str | None:
+    """Why a text that was accepted for want of a better one cannot be trusted, as a `Gap`'s reason."""
+    if is_foreign(decoded):
+        return "wrong language"
+    is_unsure = len(decoded.words) >= MIN_UNSURE_WORDS and decoded.confidence(decoded.words) < UNSURE
+    return "unsure" if is_unsure else None
 
 
 def _in_halves(window: Window) -> Iterator[Retry]:
@@ -106,20 +125,12 @@ def _first_repeat(tokens: Sequence[int]) -> int:
     return next((place for place, run in enumerate(runs) if runs.index(run) < place), len(tokens))
 
 
-def _sentences(decoded: Decoded) -> list[list[WordTokens]]:
-    words, peaks = decoded.words, decoded.hypothesis.times.peaks
-    cuts = [
-        place
-        for place, (word, following) in enumerate(pairwise(words), start=1)
-        if ends_sentence(word.text) or peaks[following.first] - peaks[word.spoken_end - 1] > SENTENCE_GAP
-    ]
-    return [words[first:last] for first, last in pairwise([0, *cuts, len(words)])] if words else []
-
-
 def _evidence(decoded: Decoded, words: Sequence[WordTokens]) -> float:
-    """That they were spoken. Noise seldom brings the VAD to 0.99. A floor keeps one wild word from sinking the rest."""
+    """That they were spoken. A floor keeps one wild word from sinking the rest."""
     hypothesis, (starts, peaks, _), end = decoded.hypothesis, decoded.hypothesis.times, words[-1].spoken_end
     span = peaks[words[0].first] - LEAD, min(starts[end], peaks[end - 1] + MAX_TOKEN_SECONDS) + LAG
-    likely, certain = (decoded.window.speech_seconds(*span, threshold=level) for level in (CLEAR_SPEECH, 0.99))
+    likely, certain = (
+        decoded.window.speech_seconds(*span, threshold=level) for level in (CLEAR_SPEECH, CERTAIN_SPEECH)
+    )
     confidence = sum(math.log(max(hypothesis.probability(word), 0.01)) for word in words) / len(words)
     return likely + 10 * certain + confidence - 2 * decoded.no_speech

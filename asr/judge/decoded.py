@@ -3,13 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 from asr.align.pauses import Span
 from asr.align.words import WordTokens, group_words
 from asr.audio.windows import Window
 from asr.search.timed import TimedHypothesis
 from asr.text.borrowing import with_marks_of
+from asr.text.punctuation import ends_sentence
 from asr.text.tokenizer import Tokenizer
+
+SENTENCE_GAP = 1.3  # seconds between two words' peaks that part them even with no full stop
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,10 @@ class Decoded:
     window: Window
     hypothesis: TimedHypothesis
     tokenizer: Tokenizer
-    language: str | None = None  # that it was decoded in
+    language: str | None = None  # that is spoken
     guess: LanguageGuess = field(default_factory=LanguageGuess)
-    is_language_asked: bool = False
+    is_language_known: bool = False  # it was asked for, or heard in the audio, and not just read from this text
     unbiased: Sequence[str] = ()  # its words as they are decoded without hotwords, whose punctuation holds
-    previous: "Decoded | None" = None  # what this is a retry of, unless that was split
     # Left by the checks:
     are_repeats_counted: bool = False
     skipped: Sequence[Span] = ()  # speech before or after its words, which they must not reach into
@@ -52,6 +55,21 @@ class Decoded:
             return words
         texts = with_marks_of([word.text for word in words], self.unbiased)
         return [word._replace(text=text) for word, text in zip(words, texts, strict=True)]
+
+    @cached_property
+    def sentences(self) -> list[list[WordTokens]]:
+        words, peaks = self.words, self.hypothesis.times.peaks
+        cuts = [
+            place
+            for place, (word, following) in enumerate(pairwise(words), start=1)
+            if ends_sentence(word.text) or peaks[following.first] - peaks[word.spoken_end - 1] > SENTENCE_GAP
+        ]
+        return [words[first:last] for first, last in pairwise([0, *cuts, len(words)])] if words else []
+
+    def confidence(self, words: Sequence[WordTokens]) -> float:
+        """The mean log-probability of those neighbouring words' tokens."""
+        scores = self.hypothesis.scores[words[0].first : words[-1].end]
+        return sum(scores) / len(scores)
 
     def keeping(self, places: Sequence[int]) -> "Decoded":
         """With only the tokens at those places."""

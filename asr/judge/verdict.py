@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from asr.audio import Samples
 from asr.audio.windows import Window
 from asr.judge.decoded import Decoded
 
@@ -13,11 +12,11 @@ class Way:
     """How to decode. A window is tried once in each way, which is known by its name."""
 
     name: str
-    padding: Samples | None = None  # that the encoder hears before and after the window
 
 
 PLAIN = Way("plain")
 SPLIT = Way("split")  # each part starts afresh, so it may be split again, up to a limit
+OTHER_MODEL = Way("other model")  # one that is told the language; only for a model that cannot be
 
 
 @dataclass(frozen=True)

@@ -42,11 +42,17 @@ def as_json(transcript: Transcript, layout: Layout) -> str:
         content["disagreements"] = list(map(asdict, transcript.disagreements))
     if transcript.alternatives:
         content["alternatives"] = list(map(asdict, transcript.alternatives))
-    return json.dumps(content, ensure_ascii=False) + "\n"
+    return json.dumps(content | losses(transcript), ensure_ascii=False) + "\n"
+
+
+def losses(transcript: Transcript) -> dict[str, Any]:
+    """What is missing from it, if anything."""
+    content = {"warnings": transcript.warnings, "gaps": list(map(asdict, transcript.gaps))}
+    return {key: value for key, value in content.items() if value}
 
 
 def word_fields(word: Word) -> dict[str, Any]:
-    return {key: value for key, value in vars(word).items() if value is not None}
+    return {key: value for key, value in vars(word).items() if value is not None and key != "_verbatim"}
 
 
 def as_tsv(transcript: Transcript, layout: Layout) -> str:

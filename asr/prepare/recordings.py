@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.recording import Recording
 from asr.data.long_recordings import LongRecording
 from asr.errors import AsrError, UsageError
-from asr.families.base.model import SpeechModel
+from asr.families.model_set import ModelSet
 from asr.files import file_identity, read_json, read_text, replacing, write_text
 from asr.prepare.cutting import Cut, Cutter, LeftOut
 from asr.text.scripts import written_words
@@ -62,9 +62,9 @@ class Preparer:
         record["left_out"] = [LeftOut(*each) for each in record["left_out"]]
         return Prepared(**record)
 
-    def prepare(self, model: SpeechModel, on_progress: Progress) -> Prepared:
+    def prepare(self, models: ModelSet, on_progress: Progress) -> Prepared:
         recording, made_from = Recording(self.source.audio), self._made_from()
-        alignment = self._aligned(model, recording, on_progress)
+        alignment = self._aligned(models, recording, on_progress)
         transcript, labeller = alignment.transcript, None if self.source.text else self._model_name
         prepared = Prepared(
             self.source.name, transcript.duration, labeller, *Cutter(alignment).cut(), recording.warnings
@@ -85,14 +85,14 @@ class Preparer:
         files = [file_identity(path) for path in (self.source.audio, self.source.text) if path]
         return repr((_VERSION, files, self._model_name, self._options))
 
-    def _aligned(self, model: SpeechModel, recording: Recording, on_progress: Progress) -> Alignment:
+    def _aligned(self, models: ModelSet, recording: Recording, on_progress: Progress) -> Alignment:
         if self.source.text:
             try:
                 written = written_words(read_text(self.source.text))
             except UsageError as error:
                 raise AsrError(f"{self.source.text}: {error}") from error
-            return align(model, self._options, recording, written, on_progress)
-        (transcript,) = Schedule(model, self._options, on_progress).transcribe([recording])
+            return align(models, self._options, recording, written, on_progress)
+        (transcript,) = Schedule(models, replace(self._options, verbatim=True), on_progress).transcribe([recording])
         if isinstance(transcript, AsrError):
             raise transcript
         words = [word for segment in transcript.segments for word in segment.words]

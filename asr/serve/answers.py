@@ -5,7 +5,7 @@ from math import ceil, log
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from asr.output.formats import FORMATS, bare_word, word_fields
+from asr.output.formats import FORMATS, bare_word, losses, word_fields
 from asr.output.layout import Layout
 from asr.output.paragraphs import ParagraphBreaks
 from asr.text.languages import LANGUAGE_NAMES
@@ -31,7 +31,12 @@ def page_segment(segment: Segment, breaks: ParagraphBreaks) -> dict[str, Any]:
 
 
 def page_words(words: Sequence[Word], breaks: ParagraphBreaks) -> list[dict[str, Any]]:
-    return [word_fields(word) | ({"begins_paragraph": True} if breaks.begins(word) else {}) for word in words]
+    return [
+        word_fields(word)
+        | ({"begins_paragraph": True} if breaks.begins(word) else {})
+        | ({} if word._verbatim is None else {"verbatim": word._verbatim})
+        for word in words
+    ]
 
 
 class OpenAiAnswer(NamedTuple):
@@ -48,7 +53,7 @@ class OpenAiAnswer(NamedTuple):
             return f"{transcript.text}\n"
         if self.form in ("srt", "vtt"):
             return FORMATS[self.form](transcript, Layout())
-        body: dict[str, Any] = {"text": transcript.text}
+        body: dict[str, Any] = {"text": transcript.text} | losses(transcript)
         if self.task == "transcribe":
             body["usage"] = {"type": "duration", "seconds": ceil(transcript.duration)}
         if self.form == "json":
@@ -75,7 +80,8 @@ class OpenAiAnswer(NamedTuple):
 
     def last_events(self, transcript: Transcript) -> list[dict[str, Any]]:
         segments = [_diarized(each) for each in transcript.segments if self.form == "diarized_json"]
-        return [*segments, {"type": "transcript.text.done", "text": transcript.text} | self._extras(transcript)]
+        done = {"type": "transcript.text.done", "text": transcript.text}
+        return [*segments, done | self._extras(transcript) | losses(transcript)]
 
     def _extras(self, transcript: Transcript) -> dict[str, Any]:
         codes = dict.fromkeys(filter(None, [transcript.language, *(each.language for each in transcript.segments)]))

@@ -10,7 +10,7 @@ from asr.audio.filterbank import FFT_SAMPLES, Filterbank
 from asr.audio.recording import normalise_level
 from asr.audio.windows import Window
 from asr.errors import UsageError
-from asr.families.base.model import SpeechModel
+from asr.families.model_set import ModelSet
 from asr.serve.upload import Upload
 from asr.transcribe.decode import WindowDecoder
 from asr.transcribe.options import Options
@@ -20,11 +20,12 @@ _MELS, _RANGE_DECIBELS = 96, 70
 
 
 def alignment_picture(
-    model: SpeechModel, options: Options, upload: Upload, _: Progress, *, start: float, end: float, text: str
+    models: ModelSet, options: Options, upload: Upload, _: Progress, *, start: float, end: float, text: str
 ) -> dict[str, Any]:
     """Of `text` in that stretch of the recording. Times are on the recording's clock."""
     if not 0 <= start < end <= 1e6:
         raise UsageError("a stretch must end after it starts")
+    model = models.for_language(models.check_language(options.language))
     samples = normalise_level(upload.recording(start, min(end - start, model.max_seconds)).read())
     decoder, window = WindowDecoder(model, options), Window(start, samples, np.zeros(0, np.float32))
     tokens = model.tokenizer.encode(text)

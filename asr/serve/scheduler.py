@@ -4,6 +4,7 @@ Each of the three has one thread. A later kind gives way between two decoder ste
 """
 
 import asyncio
+import logging
 import threading
 import time
 import traceback
@@ -15,8 +16,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from asr.audio.recording import Recording
-from asr.errors import AsrError
-from asr.families.base.model import SpeechModel
+from asr.errors import AsrError, CannotLoad
+from asr.families.model_set import ModelSet
+from asr.serve.registry import hidden_cause
 from asr.serve.upload import Upload
 from asr.transcribe.options import Options
 from asr.transcribe.schedule import Progress, Schedule
@@ -28,7 +30,7 @@ _SECONDS_BETWEEN_REPORTS = 0.25
 _WATCHED_BATCH = 120.0  # seconds of audio, so that text and progress come every few seconds
 
 T = TypeVar("T")
-Work = Callable[[SpeechModel, Options, Upload, Progress], Any]
+Work = Callable[[ModelSet, Options, Upload, Progress], Any]
 
 _BATCH_WAIT = 0.05  # seconds, so that requests which were sent together share a batch
 _MAX_WAIT = 6.0  # times as long as the work last ran, so that it keeps a seventh of the time
@@ -36,7 +38,7 @@ _MAX_WAIT = 6.0  # times as long as the work last ran, so that it keeps a sevent
 
 @dataclass(eq=False)
 class Task:
-    model: SpeechModel
+    models: ModelSet
     options: Options
     upload: Upload  # closed when the task ends
     work: Work | None = None  # None transcribes, which is the work that can be batched
@@ -67,7 +69,7 @@ class Task:
         self.result.cancel()
 
     def shares_batch(self, other: "Task") -> bool:
-        ours, theirs = ((each.model, each.options, each.is_watched) for each in (self, other))
+        ours, theirs = ((each.models, each.options, each.is_watched) for each in (self, other))
         return not (self.work or other.work) and ours == theirs
 
 
@@ -111,8 +113,9 @@ class Scheduler:
                     _settle(task, result)
         except Exception as error:  # raised again by whoever waits for each result
             traceback.clear_frames(error.__traceback__)  # or a cycle through the error would keep the decoder's caches
+            shown = hidden_cause("a model that this needs", error) if isinstance(error, CannotLoad) else error
             for task in (task for task in tasks if not task.result.done()):
-                task.result.set_exception(error)
+                task.result.set_exception(shown)
 
     def _giving_way(self, tasks: Sequence[Task], priority: int) -> Callable[[], None]:
         resumed = time.monotonic()
@@ -135,9 +138,9 @@ class Scheduler:
             yield_point()
 
         if (first := tasks[0]).work:
-            yield first.work(first.model, first.options, first.upload, progress)
+            yield first.work(first.models, first.options, first.upload, progress)
             return
-        schedule = Schedule(first.model, first.options, progress, _WATCHED_BATCH * first.is_watched)
+        schedule = Schedule(first.models, first.options, progress, _WATCHED_BATCH * first.is_watched)
         events = schedule.events(map(self._recording, tasks))
         for task in tasks:
             while isinstance(event := next(events), Segment):
@@ -171,6 +174,8 @@ def _settle(task: Task, result: Any) -> None:
             raise result
         if isinstance(result, Transcript):
             task.upload.check_length(result.duration)
+            for warning in result.warnings:
+                logging.getLogger("asr").warning("warning: %s", warning)
         task.result.set_result(result)
     except AsrError as error:
         task.result.set_exception(error)

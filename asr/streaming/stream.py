@@ -16,18 +16,20 @@ from asr.audio import SAMPLE_RATE
 from asr.audio.recording import normalise_level
 from asr.audio.windows import FRAME_SECONDS, SPEECH_THRESHOLD, Window
 from asr.errors import UsageError
-from asr.families.base.model import SpeechModel
+from asr.families.model_set import ModelSet
 from asr.judge.decoded import Decoded
 from asr.judge.verdict import SPLIT
+from asr.streaming.captions import Captions
 from asr.streaming.incoming import IncomingAudio, Tick
 from asr.streaming.overlap import count_repeated, is_omitted
 from asr.streaming.policy import count_safe
-from asr.transcribe.decode import Attempt, WindowDecoder
+from asr.transcribe.decode import Attempt
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.options import Options
-from asr.transcribe.retry import decode_until_trusted
+from asr.transcribe.retry import decode_until_trusted, joined_gaps
+from asr.transcribe.routing import Router
 from asr.transcribe.words import plain_segment, sentences, timed_words
-from asr.transcript import Transcript, Word
+from asr.transcript import Gap, Transcript, Word
 
 # In seconds.
 STEP = 0.7  # of new audio between two decodes; a shorter one lowers the lag and raises the cost
@@ -66,31 +68,34 @@ class _Heard(NamedTuple):
 class Stream:
     """Made by `Recognizer.stream`. One thread at a time may use it."""
 
-    def __init__(self, model: SpeechModel, options: Options, realtime: bool) -> None:
-        self._model, self._decoder = model, WindowDecoder(model, options, is_stream=True)
+    def __init__(self, models: ModelSet, options: Options, realtime: bool) -> None:
+        self._router = Router(models, options, is_stream=True)
+        model = self._model = self._router.opening
+        self._captions, self._gaps = Captions(self._router.decoder(model).style), list[Gap]()
         self._continues_prefix = model.capabilities.continues_prefix
         self._realtime, self._incoming = realtime, IncomingAudio()
         self._full = min(FULL_BUFFER, model.max_seconds) - 4 * FRAME_SECONDS
         self._buffer = Window.empty()
-        self._words: list[Word] = []
+        self._words: list[Word] = []  # committed, as the model wrote them
         self._in_buffer: list[_Heard] = []  # the last of those words
         self._tentative: list[_Heard] = []  # what the last step decoded after them
-        self._languages, self._language = LanguageTracker(), self._decoder.language
+        self._languages, self._language = LanguageTracker(), self._router.language
         self._last_speech, self._last_step, self._settled = -IDLE, 0.0, 0.0  # on the audio's clock
         self._backlog, self._last_return, self._is_finished = 0.0, time.monotonic(), False
 
     @property
     def transcript(self) -> Transcript:
         """Everything committed so far."""
-        parts = enumerate(self._words[first:last] for first, last in sentences(self._words))
-        segments = [plain_segment(number, words, self._model.tokenizer) for number, words in parts]
-        return Transcript(segments, self._language, self._incoming.seconds, [])
+        words, gaps = self._captions.shown, joined_gaps(self._gaps)
+        parts = enumerate(words[first:last] for first, last in sentences(words))
+        segments = [plain_segment(number, part, self._model) for number, part in parts]
+        return Transcript(segments, self._language, self._incoming.seconds, list(map(str, gaps)), gaps=gaps)
 
     def feed(self, samples: Any, rate: int = SAMPLE_RATE) -> Update:
         """Take the next chunk, of any size and rate, and decode if enough is new."""
         if self._is_finished:
             raise UsageError("this stream is finished; make a new one")
-        began, before, known = time.monotonic(), self._incoming.seconds, len(self._words)
+        began, before, known = time.monotonic(), self._incoming.seconds, len(self._captions.shown)
         self._take(self._incoming.push(samples, rate))
         step = min(max(STEP, self._backlog), MAX_STEP)
         if self._last_speech > self._settled:
@@ -102,18 +107,18 @@ class Stream:
             self._last_return = time.monotonic()
             paid = max(self._incoming.seconds - before, waited)
             self._backlog = max(0.0, self._backlog - paid) + self._last_return - began
-        tentative = "".join(each.word.word for each in self._tentative)
-        return Update(self._words[known:], tentative, self._backlog > MAX_BACKLOG + STEP)
+        return Update(self._captions.shown[known:], self._captions.tentative, self._backlog > MAX_BACKLOG + STEP)
 
     def finish(self) -> Update:
         """Commit the last words."""
-        known = len(self._words)
+        known = len(self._captions.shown)
         if not self._is_finished:
             self._is_finished = True
             self._take(self._incoming.flush())
             if self._last_speech > self._settled:
                 self._step()
-        return Update(self._words[known:], "", False)
+            self._captions.add([], [], self._language, is_final=True)
+        return Update(self._captions.shown[known:], "", False)
 
     @property
     def _now(self) -> float:
@@ -158,6 +163,8 @@ class Stream:
         self._words += _words(heard[:count])
         self._tentative, self._language = heard[count:], heard[count - 1].language if count else self._language
         self._settled = self._now if is_final or (has_paused and not self._tentative) else self._settled
+        language = self._language or (heard[0].language if heard else None)
+        self._captions.add(_words(heard[:count]), _words(self._tentative), language, self._settled == self._now)
         self._trim(has_words=bool(heard))
 
     def _decode(self, can_wait: bool) -> list[Decoded]:
@@ -167,12 +174,11 @@ class Stream:
         window = Window(buffer.start, normalise_level(buffer.samples), speech, settled=done)
         earlier = self._words[-len(self._in_buffer) - CONTEXT_WORDS : -len(self._in_buffer) or None]
         context = "".join(word.word for word in earlier) or FIRST_CONTEXT
+        attempt = Attempt(window, self._languages, self._model, context=context, prefix=self._prefix, can_wait=can_wait)
         # A listener cannot wait for a split.
-        attempt = Attempt(
-            window, self._languages, used=[SPLIT.name], context=context, prefix=self._prefix, can_wait=can_wait
-        )
-        (outcome,) = decode_until_trusted([attempt], self._decoder.decode, self._model.checks)
-        return sorted(outcome.accepted, key=lambda each: each.window.start)
+        (outcome,) = decode_until_trusted([replace(attempt, used=[SPLIT.name])], self._router)
+        self._gaps += [] if can_wait else outcome.gaps
+        return sorted((decoded for _, decoded in outcome.accepted), key=lambda each: each.window.start)
 
     def _new_words(self, decoded: Decoded) -> list[_Heard]:
         """Those after the committed ones."""
@@ -181,7 +187,7 @@ class Stream:
             groups = groups[count_repeated(_words(self._in_buffer), timed_words(decoded, groups)) :]
         elif groups and not groups[0].first and not begins_word(self._words[-1].word, groups[0].text):
             groups = groups[1:]  # a comma or an ending for the last committed word comes too late
-        words = self._decoder.respeller.words(timed_words(decoded, groups, after=decoded.window.settled))
+        words = timed_words(decoded, groups, after=decoded.window.settled)
         floor, tokens = self._words[-1].end if self._words else 0.0, decoded.hypothesis.tokens
         words = [replace(word, start=max(word.start, floor), end=max(word.end, floor)) for word in words]
         return [

@@ -14,6 +14,8 @@ class Tokenizer(ABC):
     suppressed_first: Sequence[int] = ()
     blank = -1  # CTC's, in a vocabulary that has one
     languages: Mapping[str, int] = {}  # the token of each code; empty for a model of one language
+    # Only for a model that cannot be told a language, and picks one by itself: the script of each, as Unicode names it.
+    scripts: Mapping[str, str] = {}
     language: str | None = None  # that one language, if it is known
     default_language: str | None = None  # that a model of many languages was fine-tuned for
 

@@ -17,10 +17,11 @@ from asr.data.dataset import AsrDataset
 from asr.data.sampler import BucketingSampler
 from asr.errors import AsrError
 from asr.evaluate.scoring import evaluate
+from asr.families.model_set import ModelSet
 from asr.files import write_text
 from asr.model.config import PretrainedFrontend
 from asr.model.network import Network
-from asr.recognizer import load_for_inference
+from asr.recognizer import loader_for
 from asr.train.objectives.criterion import Criterion
 from asr.train.recipe import Recipe
 from asr.train.run_folder import RunFolder
@@ -149,9 +150,10 @@ def _sampler(recipe: Recipe, train: AsrDataset, source: ModelSource) -> Bucketin
 
 def _score(out: Path, prepared: Prepared, beam_size: int, device: torch.device, cluster: Cluster) -> dict[str, Any]:
     """With the saved model, loaded as a user would load it."""
-    model, scores = load_for_inference(out, str(device)), {}
+    model, scores = ModelSet(loader_for(str(device)).load(out)), {}
+    options = Options(prepared.source.language, beam_size=beam_size, verbatim=True)
     for name, utterances in prepared.splits.scored.items():
-        evaluation = evaluate(model, utterances, Options(prepared.source.language, beam_size=beam_size), cluster)
+        evaluation = evaluate(model, utterances, options, cluster)
         for failure in evaluation.failures:
             logger.warning("%s", failure)
         if evaluation.scored:

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from heapq import nlargest
 from typing import NamedTuple
 
+from asr.align.words import group_words
 from asr.judge.decoded import Decoded
 from asr.text.normalise import UNSPACED
-from asr.transcript import Alternative
+from asr.transcribe.style import Style
+from asr.transcript import Alternative, Word
 
 
 class WindowAlternatives(NamedTuple):
@@ -14,12 +16,14 @@ class WindowAlternatives(NamedTuple):
     choices: list[Alternative]  # what was written, and then the next best
 
 
-def window_alternatives(decoded: Decoded, written: str) -> WindowAlternatives:
+def window_alternatives(decoded: Decoded, written: str, style: Style) -> WindowAlternatives:
+    """A bonus or a mended text can leave another hypothesis ahead of the written one. It then counts as level."""
     score = sum(decoded.hypothesis.scores)
     choices = {written: score}
     for tokens, behind in decoded.hypothesis.n_best:
-        text = decoded.tokenizer.decode(tokens)
-        choices.setdefault(text if text[:1].isspace() or UNSPACED.match(text) else f" {text}", score - behind)
+        words = [Word(each.text, 0.0, 0.0, 1.0) for each in group_words([*map(decoded.tokenizer.piece, tokens)])]
+        text = "".join(word.word for word in style.words(words, decoded.language))
+        choices.setdefault(text if text[:1].isspace() or UNSPACED.match(text) else f" {text}", score - max(behind, 0))
     start = decoded.window.start + decoded.hypothesis.times.peaks[0]
     return WindowAlternatives(start, [Alternative(*choice) for choice in choices.items()])
 

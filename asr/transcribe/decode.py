@@ -2,66 +2,79 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from math import ceil
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from asr.align.words import group_words
-from asr.audio import SAMPLE_RATE
 from asr.audio.windows import Window
 from asr.backends.base import naming_out_of_memory
 from asr.errors import UsageError
 from asr.families.base.model import Encoded, SearchOptions, SpeechModel
-from asr.judge.decoded import Decoded
+from asr.judge.decoded import Decoded, LanguageGuess
 from asr.judge.verdict import PLAIN, Way
 from asr.text.languages import LANGUAGE_NAMES
 from asr.text.ngram_files import load_language_model
-from asr.text.respelling import Respeller
 from asr.text.trie import Trie
-from asr.transcribe.language import LanguageTracker
+from asr.transcribe.language import LanguageTracker, asked_languages
 from asr.transcribe.options import Options
+from asr.transcribe.style import Style
 
 _OUT_OF_MEMORY = "out of memory on a single window; lower --beam-size, or choose a smaller --model"
 
-Encode = Callable[[Sequence[Window], bool], Encoded]  # as `SpeechModel.encode`
+Encode = Callable[[SpeechModel, Sequence[Window], bool], Encoded]  # as `SpeechModel.encode`
 
 
 @dataclass(frozen=True)
 class Attempt:
     window: Window
     languages: LanguageTracker  # its recording's
+    model: SpeechModel  # the one to try first
+    heard: LanguageGuess | None = None  # what another model made of just this audio, if one was asked
     way: Way = PLAIN
     # For a retry:
     used: Collection[str] = ()  # the names of the ways that are not to be tried
     splits: int = 0  # that led to this window
-    previous: Decoded | None = None
+    language: str | None = None  # that was found to be spoken
     # For a stream:
     context: str = ""  # the text before the window
     prefix: Sequence[int] = ()  # the tokens of its settled part; only what follows them is returned
-    can_wait: bool = False  # the next step decodes the same speech anyway, so nothing is retried now
+    can_wait: bool = False  # the next step decodes the same speech anyway, so little is retried now
 
 
 class WindowDecoder:
     def __init__(self, model: SpeechModel, options: Options, is_stream: bool = False) -> None:
         """Refuses what the model cannot do."""
         self._model, self._tokenizer, self._options, self._is_stream = model, model.tokenizer, options, is_stream
-        self._possible = {self._tokenizer.check_language(each) for each in options.languages} - {None}
-        unstated = None if not self._possible else options.languages[0] if len(self._possible) == 1 else "auto"
-        self.language = self._tokenizer.check_language(options.language or unstated)  # None if it is to be detected
+        self.language, self._possible = asked_languages(options, self._tokenizer.check_language)
         _refuse_unable(model, options)
-        self.search = _search_options(model, options, self.language, is_stream)
-        self.respeller = Respeller(options.hotwords, [options.language, *options.languages], self._tokenizer)
+        self.search, self.style = _search_options(model, options, is_stream), Style(model, options)
         self._searches_twice = bool(options.hotwords) and self._tokenizer.can_write("A, a.")
 
     @torch.inference_mode()
     @naming_out_of_memory(_OUT_OF_MEMORY)
     def decode(self, attempts: Sequence[Attempt], encode: Encode | None = None) -> list[tuple[Attempt, Decoded]]:
-        """The plain attempts go as one batch, in order. The others are rare, and go alone."""
-        plain = [each for each in attempts if each.way is PLAIN]
-        batch = iter(self._decode(plain, encode or self._model.encode) if plain else ())
-        return [next(batch) if each.way is PLAIN else self._decode([each], self._model.encode)[0] for each in attempts]
+        """As one batch, in order. Each attempt comes back with the languages that were known by then."""
+        model, is_asked, windows = self._model, self.language is not None, [each.window for each in attempts]
+        encoded = (partial(encode, model) if encode else model.encode)(windows, self._options.full_window)
+        with model.backend.pacing():
+            guesses = model.detect_language(encoded, find_changes=not (is_asked or self._is_stream))
+            guesses = [_helped(guess, it.heard) for guess, it in zip(guesses, attempts, strict=True)]
+            languages, snapshots = [], []
+            for it, guess in zip(attempts, guesses, strict=True):
+                languages.append(self.language or it.language or it.languages.choose(guess, it.window, self._possible))
+                # A retry must not learn from later windows, since it depends on the batch which of them came first.
+                snapshots.append(replace(it, languages=it.languages.copy()))
+            prompts = [
+                [*self._prompt(code, it.context), *it.prefix] for code, it in zip(languages, snapshots, strict=True)
+            ]
+            hypotheses = model.search(encoded, prompts, self.search)
+            results = [
+                Decoded(window, found, self._tokenizer, code, guess, is_asked)
+                for window, found, code, guess in zip(windows, hypotheses, languages, guesses, strict=True)
+            ]
+            return list(zip(snapshots, self._with_unbiased(results, encoded, prompts), strict=True))
 
     @torch.inference_mode()
     @naming_out_of_memory(_OUT_OF_MEMORY)
@@ -74,39 +87,9 @@ class WindowDecoder:
         with self._model.backend.pacing():
             return Decoded(window, self._model.force_align(encoded, prompt, tokens), self._tokenizer, language)
 
-    def _decode(self, attempts: Sequence[Attempt], encode: Encode) -> list[tuple[Attempt, Decoded]]:
-        """They have one way."""
-        model, way, is_asked = self._model, attempts[0].way, self.language is not None
-        encoded = self._encode([each.window for each in attempts], way, encode)
-        with model.backend.pacing():
-            guesses = model.detect_language(encoded, find_changes=not (is_asked or self._is_stream))
-            languages, snapshots = [], []
-            for attempt, guess in zip(attempts, guesses, strict=True):
-                languages.append(self.language or attempt.languages.choose(guess, attempt.window, self._possible))
-                # A retry must not learn from later windows, since it depends on the batch which of them came first.
-                snapshots.append(replace(attempt, languages=attempt.languages.copy()))
-            prompts = [
-                [*self._prompt(code, it.context), *it.prefix] for code, it in zip(languages, snapshots, strict=True)
-            ]
-            hypotheses = model.search(encoded, prompts, self.search)
-            results = [
-                Decoded(it.window, found, self._tokenizer, code, guess, is_asked, previous=it.previous)
-                for it, found, code, guess in zip(snapshots, hypotheses, languages, guesses, strict=True)
-            ]
-            return list(zip(snapshots, self._with_unbiased(results, encoded, prompts), strict=True))
-
-    def _encode(self, windows: Sequence[Window], way: Way, encode: Encode) -> Encoded:
-        if way.padding is None:
-            return encode(windows, self._options.full_window)
-        (window,), size = windows, round(self._model.frame_seconds * SAMPLE_RATE)
-        first, count = len(way.padding) // size, ceil(len(window.samples) / size)
-        samples = np.concatenate([way.padding[: first * size], window.samples, way.padding])
-        heard = encode([replace(window, samples=samples)], True)
-        return Encoded(windows, heard.memory.part(0, first, first + count))  # the search gets only the window's frames
-
     def _with_unbiased(self, results: list[Decoded], encoded: Encoded, prompts: Sequence[list[int]]) -> list[Decoded]:
         """A hotword's bonus favours the hypothesis that reaches it soonest, which is the one without the comma."""
-        has_hotword = [self._searches_twice and self.respeller.has_hotword(each.text) for each in results]
+        has_hotword = [self._searches_twice and self.style.respeller.has_hotword(each.text) for each in results]
         if not any(has_hotword):
             return results
         search = replace(self.search, hotwords=None, n_best=0)
@@ -120,6 +103,20 @@ class WindowDecoder:
     def _prompt(self, language: str | None, context: str) -> list[int]:
         context = f"{self._options.initial_prompt or ''}{context if self._model.capabilities.takes_prompt else ''}"
         return self._tokenizer.prompt(language, self._options.task, context)
+
+
+@torch.inference_mode()
+@naming_out_of_memory(_OUT_OF_MEMORY)
+def identify(model: SpeechModel, window: Window, find_changes: bool) -> LanguageGuess:
+    """The language of the audio, without decoding it."""
+    encoded = model.encode([window])
+    with model.backend.pacing():
+        return model.detect_language(encoded, find_changes)[0]
+
+
+def _helped(own: LanguageGuess, heard: LanguageGuess | None) -> LanguageGuess:
+    """Some models cannot tell that a sound is no speech."""
+    return replace(own, no_speech=heard.no_speech) if heard and own.no_speech is None else own
 
 
 def _refuse_unable(model: SpeechModel, options: Options) -> None:
@@ -138,7 +135,7 @@ def _refuse_unable(model: SpeechModel, options: Options) -> None:
             raise UsageError(f"this model cannot take {what}")
 
 
-def _search_options(model: SpeechModel, options: Options, language: str | None, is_stream: bool) -> SearchOptions:
+def _search_options(model: SpeechModel, options: Options, is_stream: bool) -> SearchOptions:
     lm_weight = model.lm_weight if options.lm_weight is None else options.lm_weight
     language_model = load_language_model(Path(options.lm)) if options.lm is not None and lm_weight else None
     n_best = 2 * ((options.n_best or 1) - 1)  # twice as many as are wanted, since some spell one text in two ways
@@ -148,7 +145,6 @@ def _search_options(model: SpeechModel, options: Options, language: str | None, 
         Trie.of_phrases(options.hotwords, model.tokenizer) if options.hotwords else None,
         translates=options.task == "translate",
         may_be_empty=is_stream,
-        language=language,
         language_model=language_model,
         lm_weight=lm_weight,
         n_best=n_best,

@@ -1,10 +1,12 @@
 """Follows a recording's language from window to window."""
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from asr.audio.windows import CLEAR_SPEECH, Window
 from asr.judge.decoded import LanguageGuess
+from asr.transcribe.options import Options
 
 MIN_SPEECH = 1.2  # seconds of clear speech; less names no language reliably, and noise gets a random one
 # Accents mislead, so a new language needs the first probability, while those met so far fall below the second.
@@ -12,6 +14,13 @@ LIKELY, RULED_OUT = 0.8, 0.05
 AMPLE_SPEECH = 3.0  # seconds; a detector is too sure of less, so `RULED_OUT` falls with the square of it
 ENGLISH_ODDS = 2.5  # English with an accent or an echo is taken for another language far more often than the reverse
 LAST_ODDS = 4.0  # for the language of the last clear window, since people seldom switch for a few words
+
+
+def asked_languages(options: Options, check: Callable[[str | None], str | None]) -> tuple[str | None, set[str]]:
+    """The code of the language, or None if it is to be detected; and the codes, if any, to detect it among."""
+    possible = set(filter(None, map(check, options.languages)))
+    unstated = None if not possible else options.languages[0] if len(possible) == 1 else "auto"
+    return check(options.language or unstated), possible
 
 
 @dataclass
@@ -24,11 +33,18 @@ class LanguageTracker:
     def copy(self) -> "LanguageTracker":
         return LanguageTracker(self.seconds.copy(), self.established.copy())
 
+    def bears_out(self, guess: LanguageGuess, language: str) -> bool:
+        """Whether the guess leaves little doubt of that language, given those that the recording has held."""
+        odds = dict.fromkeys(self.established, LAST_ODDS)
+        odds["en"] = ENGLISH_ODDS * odds.get("en", 1.0)
+        weights = {code: probability * odds.get(code, 1.0) for code, probability in guess.languages.items()}
+        return weights.get(language, 0.0) >= LIKELY * sum(weights.values())
+
     def choose(self, guess: LanguageGuess, window: Window, possible: Collection[str | None] = ()) -> str | None:
         """The language to decode the next window in, of the `possible` ones if any are given."""
-        if not guess.languages:
+        if not (languages := _among(guess.languages, possible) if possible else guess.languages):
             return None
-        languages = _among(guess.languages, possible) if possible else guess.languages
+        languages = defaultdict(float, languages)  # another model may have heard one that this model lacks
         seconds, probability = window.speech_seconds(threshold=CLEAR_SPEECH), languages.__getitem__
         for code in languages:
             weight = (ENGLISH_ODDS if code == "en" else 1.0) * (seconds + 0.01) * (1 - (guess.no_speech or 0.0))

@@ -4,13 +4,14 @@ import math
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from itertools import pairwise
 from numbers import Real
 from typing import Any
 
 from asr.errors import UsageError, suggestion
 from asr.speakers.names import SpeakerNames, check_names
+from asr.text.replacements import Replacements, read_replacements
 
 TASKS = ("transcribe", "translate")
 PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
@@ -45,12 +46,17 @@ class Options:
     audio_track: int | None = None
     clip_timestamps: Sequence[float] = ()  # start, end, start and so on, in seconds; the last end may be left out
     languages: Sequence[str] = ()  # detection chooses among these
+    # Not in the repr, by which `asr prepare` knows the work of an earlier release. It takes neither.
+    verbatim: bool = field(default=False, repr=False)
+    replace: Replacements | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for name, kind, meaning in (
             ("language", str | None, "a code such as en"),
             ("initial_prompt", str | None, "text"),
             ("temperature", Real, "a number"),
+            ("verbatim", bool, "True or False"),
+            ("replace", Replacements | None, "the path of a file of rules, or a dict from heard to written"),
             ("speaker_model", str | os.PathLike | None, "a path"),
         ):
             if not isinstance(getattr(self, name), kind):
@@ -109,8 +115,11 @@ class Options:
 
 def options_from(given: Mapping[str, Any]) -> Options:
     """From a Python caller's keywords, where None stands for the default."""
-    refuse_unknown(given, [field.name for field in fields(Options)])
-    return Options(**{name: value for name, value in given.items() if value is not None})
+    refuse_unknown(given, [each.name for each in fields(Options)])
+    stated = {name: value for name, value in given.items() if value is not None}
+    if isinstance(rules := stated.get("replace"), str | os.PathLike | Mapping):
+        stated["replace"] = Replacements(rules) if isinstance(rules, Mapping) else read_replacements(rules)
+    return Options(**stated)
 
 
 def refuse_unknown(given: Iterable[str], known: Sequence[str]) -> None:

@@ -3,9 +3,9 @@
     recording -> windows -> decode -> judge -> words -> style -> speakers -> Transcript
                                ^________|
 
-`Transcriber` has a method for each part: `windows` cuts the recording, `add` takes windows as far as styled segments,
-and `finish` labels the speakers. To style is to spell words as the user asked, such as a hotword's capitals.
-`retry.py` is the loop, `decode.py` and `judge/checks.py` are its two halves, and `words.py` times what it accepts.
+`Transcriber` has a method for each part: `windows` cuts the recording, `attempt` gives a window its model, `add` takes
+attempts as far as styled segments, and `finish` labels the speakers. `retry.py` is the loop, and `routing.py` and
+`judge/checks.py` are its two halves. `words.py` times what it accepts, and `style.py` makes that fit to read.
 
 `schedule.py` calls those methods. A window's result depends only on what `windows` gave before it for the same
 recording, so the schedule may batch them as it likes, and must only keep that order.
@@ -14,7 +14,6 @@ recording, so the schedule may batch them as it likes, and must only keep that o
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -24,15 +23,17 @@ from asr.audio.recording import Recording
 from asr.audio.windows import Window, cut_windows
 from asr.errors import AsrError, UsageError
 from asr.families.base.model import SpeechModel
+from asr.families.model_set import ModelSet
 from asr.speakers.calls import Call
 from asr.transcribe.alternatives import WindowAlternatives, best_alternatives, window_alternatives
-from asr.transcribe.decode import Attempt, Encode, WindowDecoder
+from asr.transcribe.decode import Attempt, Encode
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.options import Options
-from asr.transcribe.retry import decode_until_trusted
+from asr.transcribe.retry import decode_until_trusted, joined_gaps
+from asr.transcribe.routing import Router
 from asr.transcribe.speakers import SpeakerLabeller
-from asr.transcribe.words import LONG_PAUSE, restyled, window_segments
-from asr.transcript import Segment, Transcript, clock
+from asr.transcribe.words import window_segments
+from asr.transcript import Gap, Segment, Transcript
 
 AMPLE_OPENING = 6.0  # seconds of a window that are enough to tell a recording's language from
 MAX_OPENING_WINDOWS = 8  # among which such a one is sought
@@ -50,17 +51,18 @@ class Draft:
     languages: LanguageTracker = field(default_factory=LanguageTracker)
     segments: list[Segment] = field(default_factory=list)  # in order of time, and not numbered yet
     alternatives: list[WindowAlternatives] = field(default_factory=list)
-    lost: list[tuple[float, float]] = field(default_factory=list)  # speech that got no trusted words
+    gaps: list[Gap] = field(default_factory=list)
+    model: SpeechModel | None = None  # that was chosen for its latest window
 
 
 class Transcriber:
-    """A model with one request's options. For each recording: `windows`, `add` for all of them, and then `finish`."""
+    """Models with one request's options. For each recording: `windows`, `attempt` and `add` for each, and `finish`."""
 
-    def __init__(self, model: SpeechModel, options: Options) -> None:
+    def __init__(self, models: ModelSet, options: Options) -> None:
         if options.speaker_names and options.speakers is None:
             raise UsageError("speaker names need --speakers")
-        self._model, self._options, self.decoder = model, options, WindowDecoder(model, options)
-        self._labeller = SpeakerLabeller(model, options) if options.speakers else None
+        self._options, self.router = options, Router(models, options)
+        self._labeller = SpeakerLabeller(models, options) if options.speakers else None
 
     def windows(self, draft: Draft) -> Iterator[Window]:
         """Reads the recording, and cuts it at its pauses."""
@@ -69,22 +71,26 @@ class Transcriber:
         for channel in range(1, draft.passes + 1) if draft.passes > 1 else [None]:
             yield from _ample_window_first(self._cut(draft, channel))
 
-    def add(self, batch: Sequence[tuple[Draft, Window]], encode: Encode | None = None) -> None:
+    def attempt(self, draft: Draft, window: Window) -> Attempt:
+        attempt = self.router.first_attempt(window, draft.languages, draft.model)
+        draft.model = attempt.model
+        return attempt
+
+    def add(self, batch: Sequence[tuple[Draft, Attempt]], encode: Encode | None = None) -> None:
         """Decodes, judges, times and styles the next windows of any drafts. If it raises, it has changed nothing."""
-        tokenizer, languages = self._model.tokenizer, {draft: draft.languages.copy() for draft, _ in batch}
-        attempts = [Attempt(window, languages[draft]) for draft, window in batch]
-        outcomes = decode_until_trusted(attempts, partial(self.decoder.decode, encode=encode), self._model.checks)
-        for (draft, window), outcome in zip(batch, outcomes, strict=True):
-            for decoded in filter(lambda each: each.words, outcome.accepted):
-                timed = window_segments(decoded, self._options.temperature)
-                segments = [restyled(each, self.decoder.respeller, tokenizer) for each in timed]
+        languages = {draft: draft.languages.copy() for draft, _ in batch}
+        attempts = [replace(attempt, languages=languages[draft]) for draft, attempt in batch]
+        for (draft, attempt), outcome in zip(batch, decode_until_trusted(attempts, self.router, encode), strict=True):
+            for model, decoded in filter(lambda each: each[1].words, outcome.accepted):
+                style = self.router.decoder(model).style
+                segments = [*style.segments(window_segments(decoded, self._options.temperature, model.name))]
                 draft.segments += segments
                 if self._options.n_best:
-                    draft.alternatives.append(window_alternatives(decoded, "".join(each.text for each in segments)))
+                    draft.alternatives.append(window_alternatives(decoded, "".join(it.text for it in segments), style))
             draft.segments.sort(key=lambda segment: segment.start)
-            draft.lost += [(each.start, each.start + each.seconds) for each in outcome.lost]
+            draft.gaps += outcome.gaps
             draft.languages = languages[draft]
-            draft.undecoded.remove(window.start)
+            draft.undecoded.remove(attempt.window.start)
 
     def finish(self, draft: Draft) -> Transcript:
         """With what needs the whole recording: alternatives and speakers."""
@@ -98,21 +104,20 @@ class Transcriber:
 
     def transcript(self, draft: Draft, segments: Sequence[Segment]) -> Transcript:
         recording, spoken = draft.recording, Counter(each.language for each in segments for _ in each.words)
-        lost = [
-            f"{recording.name}: the speech from {clock(a)} to {clock(b)} got no words" for a, b in _joined(draft.lost)
-        ]
+        gaps = joined_gaps(draft.gaps)
         return Transcript(
             [replace(segment, id=number) for number, segment in enumerate(segments)],
-            max(spoken, key=spoken.__getitem__, default=self.decoder.language),
+            max(spoken, key=spoken.__getitem__, default=self.router.language),
             draft.samples_read / SAMPLE_RATE,
-            [*recording.warnings, *lost],
+            [*recording.warnings, *(f"{recording.name}: {gap}" for gap in gaps)],
+            gaps=gaps,
             _audio=recording.path,
         )
 
     def _cut(self, draft: Draft, channel: int | None) -> Iterator[Window]:
         blocks = self._blocks(draft, channel)
         blocks = draft.call.without_bleed(blocks, channel) if draft.call and channel else blocks
-        for window in cut_windows(blocks, self._model.max_seconds):
+        for window in cut_windows(blocks, self.router.opening.max_seconds):
             draft.undecoded.append(window.start)
             yield replace(window, channel=channel)
 
@@ -135,13 +140,3 @@ def _ample_window_first(windows: Iterable[Window]) -> Iterator[Window]:
     yield from sorted(opening, key=lambda each: -each.seconds)
     del opening
     yield from rest
-
-
-def _joined(spans: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
-    joined = list[tuple[float, float]]()
-    for start, end in sorted(spans):
-        if joined and start - joined[-1][1] < LONG_PAUSE:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    return joined

@@ -3,54 +3,86 @@
 `judge` runs the checks, and gives one of the three verdicts below. A way is how to retry, such as in parts.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from asr.audio.windows import Window
-from asr.judge.checks import CHECKS
+from asr.families.base.model import SpeechModel
+from asr.judge.checks import CHECKS, doubt
 from asr.judge.decoded import Decoded
-from asr.judge.verdict import SPLIT, Accept, Check, GiveUp, Retry, judge
-from asr.transcribe.decode import Attempt
+from asr.judge.verdict import OTHER_MODEL, SPLIT, Accept, GiveUp, Retry, Verdict, judge
+from asr.transcribe.decode import Attempt, Encode
+from asr.transcribe.routing import Router
+from asr.transcribe.words import LONG_PAUSE, floored
+from asr.transcript import Gap
 
 MAX_SPLITS = 5  # enough to bring 30 s down to 4; singing or laughter can give up one word at a time
-
-# It also returns each attempt as a retry should start from it: with the languages that were known by then.
-Decode = Callable[[Sequence[Attempt]], list[tuple[Attempt, Decoded]]]
 
 
 @dataclass
 class Outcome:
     """What came of one window."""
 
-    accepted: list[Decoded] = field(default_factory=list)  # for the window, or for parts of it
-    lost: list[Window] = field(default_factory=list)  # speech that got no trusted words
+    accepted: list[tuple[SpeechModel, Decoded]] = field(default_factory=list)  # for the window, or for parts of it
+    gaps: list[Gap] = field(default_factory=list)
+
+    def accept(self, model: SpeechModel, decoded: Decoded | None) -> None:
+        if decoded:
+            self.accepted.append((model, decoded))
+            if decoded.words and (reason := doubt(decoded)):
+                self.gaps.append(_gap(decoded.window, reason))
 
 
-def decode_until_trusted(attempts: Sequence[Attempt], decode: Decode, own_checks: Mapping[str, Check]) -> list[Outcome]:
-    """An outcome for each attempt. The model's `own_checks` come before the shared ones. A round is one batch."""
-    checks, outcomes = {**own_checks, **CHECKS}, [Outcome() for _ in attempts]
+def decode_until_trusted(attempts: Sequence[Attempt], router: Router, encode: Encode | None = None) -> list[Outcome]:
+    """An outcome for each attempt. A round is one batch."""
+    outcomes = [Outcome() for _ in attempts]
     waiting = list(zip(outcomes, attempts, strict=True))
     while waiting:
         batch, waiting = waiting, []
-        for (outcome, _), (attempt, decoded) in zip(batch, decode([each for _, each in batch]), strict=True):
-            used = {*attempt.used, SPLIT.name} if attempt.splits >= MAX_SPLITS else attempt.used
-            match judge(decoded, checks, used):
+        for (outcome, _), (attempt, decoded) in zip(batch, router.decode([it for _, it in batch], encode), strict=True):
+            model = router.model_of(attempt)
+            match _verdict(attempt, decoded, router):
                 case Accept(kept):
-                    outcome.accepted.append(kept)
-                case Retry() if attempt.can_wait:
-                    outcome.accepted += [decoded] if decoded.words else []
+                    outcome.accept(model, kept)
+                case Retry(way=way) if attempt.can_wait and not (way is OTHER_MODEL and decoded.words):
+                    outcome.accept(model, decoded if decoded.words else None)
                 case Retry(kept=rest) as retry:
-                    outcome.accepted += [rest] if rest else []
-                    waiting += [(outcome, each) for each in _retries(attempt, decoded, retry)]
+                    outcome.accept(model, rest)
+                    waiting += [(outcome, each) for each in _retries(attempt, retry)]
                 case GiveUp(windows, rest):
-                    outcome.accepted += [rest] if rest else []
-                    outcome.lost += windows
+                    outcome.accept(model, rest)
+                    outcome.gaps += [_gap(window, "no words") for window in windows]
     return outcomes
 
 
-def _retries(attempt: Attempt, decoded: Decoded, retry: Retry) -> Iterator[Attempt]:
+def joined_gaps(gaps: Iterable[Gap]) -> list[Gap]:
+    joined = list[Gap]()
+    for gap in sorted(gaps, key=lambda each: each.start):
+        if joined and gap.reason == joined[-1].reason and gap.start - joined[-1].end < LONG_PAUSE:
+            joined[-1] = replace(joined[-1], end=max(gap.end, joined[-1].end))
+        else:
+            joined.append(gap)
+    return joined
+
+
+def _verdict(attempt: Attempt, decoded: Decoded, router: Router) -> Verdict:
+    """The model's own checks come before the shared ones."""
+    checks = {**router.model_of(attempt).checks, **CHECKS}
+    used = {*attempt.used, SPLIT.name} if attempt.splits >= MAX_SPLITS else attempt.used
+    verdict = judge(decoded, checks, used)
+    if isinstance(verdict, Retry) and verdict.way is OTHER_MODEL and not router.has_other_model():
+        return judge(decoded, checks, {*used, OTHER_MODEL.name})
+    return verdict
+
+
+def _retries(attempt: Attempt, retry: Retry) -> Iterator[Attempt]:
     for window in retry.windows:
         if retry.way is SPLIT:
-            yield Attempt(window, attempt.languages, splits=attempt.splits + 1)
+            yield Attempt(window, attempt.languages, attempt.model, splits=attempt.splits + 1)
         else:
-            yield replace(attempt, window=window, way=retry.way, used={*attempt.used, retry.way.name}, previous=decoded)
+            yield replace(attempt, window=window, way=retry.way, used={*attempt.used, retry.way.name})
+
+
+def _gap(window: Window, reason: str) -> Gap:
+    speech = window.trimmed(0.0)
+    return Gap(floored(speech.start), floored(speech.start + speech.seconds), reason)

@@ -14,7 +14,8 @@ from asr.audio import SAMPLE_RATE
 from asr.audio.recording import Recording
 from asr.audio.windows import Window
 from asr.errors import AsrError, OutOfMemory
-from asr.families.base.model import SpeechModel
+from asr.families.model_set import ModelSet
+from asr.transcribe.decode import Attempt
 from asr.transcribe.lookahead import Lookahead
 from asr.transcribe.options import Options
 from asr.transcribe.path import Draft, Transcriber
@@ -48,20 +49,23 @@ class _Job(Draft):
 
 
 _Read = tuple[_Job, Window]
-_Batch = Sequence[_Read]
+_Routed = tuple[_Job, Attempt]
+_Batch = Sequence[_Routed]
 
 
 class Schedule:
     """Serves one request, and so one thread."""
 
     def __init__(
-        self, model: SpeechModel, options: Options, on_progress: Progress = lambda _: None, eager_up_to: float = 0.0
+        self, models: ModelSet, options: Options, on_progress: Progress = lambda _: None, eager_up_to: float = 0.0
     ) -> None:
         """For someone who reads along, the first batch is one window, and batches grow to `eager_up_to` seconds."""
-        self._transcriber, self._lookahead = Transcriber(model, options), Lookahead(model, options.full_window)
-        self._options, self._progress, self._backend = options, on_progress, model.backend
-        limits = model.backend.batch_limits(
-            model.max_seconds, model.window_bytes(self._transcriber.decoder.search.beam_size)
+        self._transcriber, self._lookahead = Transcriber(models, options), Lookahead(options.full_window)
+        self._options, self._progress, self._backend = options, on_progress, models.backend
+        self.router = self._transcriber.router
+        model = self.router.opening
+        limits = self._backend.batch_limits(
+            model.max_seconds, model.window_bytes(self.router.decoder(model).search.beam_size)
         )
         self._batch_seconds, self._batch_windows = limits.seconds, limits.windows  # lowered when memory runs out
         self._longest_pool = min(eager_up_to, limits.seconds) or POOL_BATCHES * limits.seconds
@@ -80,12 +84,13 @@ class Schedule:
             for pool in pools if self._backend.reader_threads else (it for it, _ in pairwise(chain(pools, [[]]))):
                 for batch in self._batches(pool):
                     self._decode(batch)
-                    for job, window in batch:
+                    for job, window in ((job, attempt.window) for job, attempt in batch):
                         job.decoded += window.seconds / job.passes
                         reached = min([*job.undecoded, window.start + window.seconds]) if job.passes == 1 else 0.0
                         self._report(job, max(job.decoded, reached))
                     yield from self._ready()
-                self._lookahead.take([window for _, window in pool])  # a job that failed has left some
+                for _, attempt in pool:  # a job that failed has left some
+                    self._lookahead.take(attempt.model, [attempt.window])
                 pool.clear()
                 yield from self._ready()
 
@@ -145,26 +150,29 @@ class Schedule:
                 return
             yield item
 
-    def _pools(self, windows: Iterable[_Read]) -> Iterator[list[_Read]]:
-        pool, seconds, limit = list[_Read](), 0.0, min(self._first_pool, self._longest_pool)
+    def _pools(self, windows: Iterable[_Read]) -> Iterator[list[_Routed]]:
+        pool, seconds, limit = list[_Routed](), 0.0, min(self._first_pool, self._longest_pool)
         for job, window in windows:
             if pool and seconds + window.seconds > limit:
                 yield self._expected(pool)
                 pool, seconds, limit = [], 0.0, min(EAGER_GROWTH * limit, self._longest_pool)
-            pool.append((job, window))
+            with at_yield_points(self._lookahead.advance):
+                pool.append((job, self._transcriber.attempt(job, window)))
             seconds += window.seconds
         yield self._expected(pool)
 
-    def _expected(self, pool: list[_Read]) -> list[_Read]:
-        self._lookahead.expect((each for batch in self._batches(pool) for _, each in batch), self._batch_seconds)
+    def _expected(self, pool: list[_Routed]) -> list[_Routed]:
+        windows = ((each.model, each.window) for batch in self._batches(pool) for _, each in batch)
+        self._lookahead.expect(windows, self._batch_seconds)
         return pool
 
     def _batches(self, pool: _Batch) -> Iterator[_Batch]:
         """Recordings with the longest windows go first, so that little is padded. Each keeps its own order."""
         by_job = [list(group) for job, group in groupby(pool, lambda each: each[0]) if job.error is None]
-        rest = list(chain.from_iterable(sorted(by_job, key=lambda group: -max(it.seconds for _, it in group))))
+        by_job.sort(key=lambda group: -max(each.window.seconds for _, each in group))
+        rest = list(chain.from_iterable(by_job))
         while rest:
-            cost = max(self._lookahead.seconds_of(window) for _, window in rest)
+            cost = max(self._lookahead.seconds_of(each.model, each.window) for _, each in rest)
             max_size = max(1, min(self._batch_windows, int(self._batch_seconds / cost)))
             size = ceil(len(rest) / ceil(len(rest) / max_size))  # even, since a small batch takes as many steps
             yield rest[:size]

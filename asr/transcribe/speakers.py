@@ -11,7 +11,7 @@ import numpy as np
 from asr.audio.recording import Recording
 from asr.backends.base import Backend
 from asr.errors import AsrError
-from asr.families.base.model import SpeechModel
+from asr.families.model_set import ModelSet
 from asr.files import file_identity
 from asr.speakers.assignment import assign_words
 from asr.speakers.calls import Call, detect_call
@@ -21,7 +21,6 @@ from asr.speakers.encoder import SpeakerEncoder
 from asr.speakers.names import named
 from asr.speakers.phrases import Embedded, cut_phrases, embed, phrase_batches
 from asr.speakers.weights import load_speaker_encoder
-from asr.text.tokenizer import Tokenizer
 from asr.transcribe.options import Options
 from asr.transcribe.words import with_words
 from asr.transcript import Segment, Transcript, Word, spoken_by
@@ -32,8 +31,8 @@ Tracks = Mapping[int | None, Sequence[Word]]  # each channel's words, or under N
 class SpeakerLabeller:
     """Serves one request."""
 
-    def __init__(self, model: SpeechModel, options: Options) -> None:
-        self._backend, self._tokenizer, self._options = model.backend, model.tokenizer, options
+    def __init__(self, models: ModelSet, options: Options) -> None:
+        self._backend, self._models, self._options = models.backend, models, options
         self._count = options.speakers if isinstance(options.speakers, int) else None
         self._loaded: SpeakerEncoder | AsrError | None = None
         if options.speaker_model is not None:
@@ -54,9 +53,7 @@ class SpeakerLabeller:
         for segment in transcript.segments:
             tracks.setdefault(segment.channel, []).extend(segment.words)
         voices = {channel: iter(each) for channel, each in self._voices(tracks, recording, call).items()}
-        parts = [
-            part for each in transcript.segments for part in _by_voice(each, voices[each.channel], self._tokenizer)
-        ]
+        parts = [part for each in transcript.segments for part in _by_voice(each, voices[each.channel], self._models)]
         parts.sort(key=lambda part: part[1].start)
         labels = {voice: f"Speaker {number}" for number, voice in enumerate(dict(parts), start=1)}
         segments = [replace(spoken_by(each, labels[voice]), id=index) for index, (voice, each) in enumerate(parts)]
@@ -114,7 +111,8 @@ def _load(path: Path, identity: Hashable, backend: Backend) -> SpeakerEncoder:
     return encoder
 
 
-def _by_voice(segment: Segment, voices: Iterator[Hashable], tokenizer: Tokenizer) -> Iterator[tuple[Hashable, Segment]]:
+def _by_voice(segment: Segment, voices: Iterator[Hashable], models: ModelSet) -> Iterator[tuple[Hashable, Segment]]:
+    tokenizer = model.tokenizer if (model := models.loaded(segment.model)) else None
     for voice, group in groupby(zip(segment.words, voices, strict=False), lambda each: each[1]):
         words = [word for word, _ in group]
         yield voice, segment if len(words) == len(segment.words) else with_words(segment, words, tokenizer)

@@ -10,10 +10,11 @@ from asr.align.acoustics import running_scores
 from asr.align.edges import word_times
 from asr.align.words import WordTokens
 from asr.audio.windows import FRAME_SECONDS
+from asr.families.base.model import SpeechModel
 from asr.judge.decoded import Decoded
+from asr.judge.language import sentence_language
 from asr.text.normalise import UNSPACED
 from asr.text.punctuation import ends_clause, ends_sentence
-from asr.text.respelling import Respeller
 from asr.text.tokenizer import Tokenizer
 from asr.transcript import Segment, Word
 
@@ -50,7 +51,7 @@ def timed_words(decoded: Decoded, groups: Sequence[WordTokens], after: float = 0
     return words
 
 
-def window_segments(decoded: Decoded, temperature: float) -> list[Segment]:
+def window_segments(decoded: Decoded, temperature: float, model: str) -> list[Segment]:
     """The segments are not numbered yet."""
     hypothesis, groups = decoded.hypothesis, decoded.words
     words, ratio = timed_words(decoded, groups), compression_ratio(decoded.text)
@@ -59,28 +60,24 @@ def window_segments(decoded: Decoded, temperature: float) -> list[Segment]:
             id=0,
             start=words[first].start,
             end=words[last - 1].end,
-            text="".join(word.word for word in words[first:last]),
+            text=(text := "".join(word.word for word in words[first:last])),
             tokens=hypothesis.tokens[groups[first].first : groups[last - 1].end],
             words=words[first:last],
             temperature=temperature,
             avg_logprob=hypothesis.mean_score,
             compression_ratio=ratio,
             no_speech_prob=decoded.no_speech,
-            language=decoded.language,
+            language=sentence_language(text, decoded.tokenizer, decoded.language),
             channel=decoded.window.channel,
+            model=model or None,
         )
         for first, last in sentences(words)
     ]
 
 
-def restyled(segment: Segment, respeller: Respeller, tokenizer: Tokenizer) -> Segment:
-    words = respeller.words(segment.words)
-    return segment if words == segment.words else with_words(segment, words, tokenizer)
-
-
-def plain_segment(number: int, words: Sequence[Word], tokenizer: Tokenizer) -> Segment:
+def plain_segment(number: int, words: Sequence[Word], model: SpeechModel) -> Segment:
     """Of words that come from no single window."""
-    return with_words(scored_segment(number, words), words, tokenizer)
+    return replace(with_words(scored_segment(number, words), words, model.tokenizer), model=model.name or None)
 
 
 def scored_segment(number: int, words: Sequence[Word]) -> Segment:
@@ -90,10 +87,10 @@ def scored_segment(number: int, words: Sequence[Word]) -> Segment:
     return Segment(number, words[0].start, words[-1].end, text, [], [*words], 0, score, compression_ratio(text), 0)
 
 
-def with_words(segment: Segment, words: Sequence[Word], tokenizer: Tokenizer) -> Segment:
+def with_words(segment: Segment, words: Sequence[Word], tokenizer: Tokenizer | None) -> Segment:
     """Its scores stay."""
     text = "".join(word.word for word in words)
-    tokens = [token for word in words for part in tokenizer.spell(word.word) for token in part]
+    tokens = [token for word in words for part in tokenizer.spell(word.word) for token in part] if tokenizer else []
     return replace(segment, start=words[0].start, end=words[-1].end, text=text, tokens=tokens, words=[*words])
 
 

@@ -17,7 +17,7 @@ from starlette.routing import Route
 
 from asr.align_text.aligner import align
 from asr.errors import AsrError
-from asr.families.base.model import SpeechModel
+from asr.families.model_set import ModelSet
 from asr.output.formats import render
 from asr.output.layout import Layout
 from asr.output.paragraphs import ParagraphBreaks
@@ -47,18 +47,15 @@ def file_routes(service: Service) -> list[Route]:
         form = await service.form(request)
         written = await asyncio.to_thread(written_words, text_field(form, "text"))
 
-        def work(model: SpeechModel, options: Options, upload: Upload, on_progress: Progress) -> Transcript:
-            return align(model, options, upload.recording(on_block=yield_point), written, on_progress).transcript
+        def work(models: ModelSet, options: Options, upload: Upload, on_progress: Progress) -> Transcript:
+            return align(models, options, upload.recording(on_block=yield_point), written, on_progress).transcript
 
         return await run(request, form, work)
 
     async def speakers(request: Request) -> Response:
         form = await service.form(request, has_transcript=True)
         transcript, _ = await asyncio.to_thread(read_corrected, text_field(form, "transcript"))
-        count = int(text) if re.fullmatch("[0-9]{1,9}", text := text_field(form, "speakers") or "auto") else text
-        return await run(
-            request, form, partial(_turns, transcript), speakers=count, speaker_model=service.speaker_model
-        )
+        return await run(request, form, partial(_turns, transcript), **service.speaker_options(form))
 
     async def picture(request: Request) -> Response:
         form = await service.form(request)
@@ -99,13 +96,10 @@ def file_routes(service: Service) -> list[Route]:
 
 
 def _turns(
-    transcript: Transcript, model: SpeechModel, options: Options, upload: Upload, on_progress: Progress
+    transcript: Transcript, models: ModelSet, options: Options, upload: Upload, on_progress: Progress
 ) -> dict[str, Any]:
     """By time and not by word, since the text may be corrected meanwhile."""
-    labeller, recording = (
-        SpeakerLabeller(model, options),
-        upload.recording(on_block=yield_point),
-    )
+    labeller, recording = SpeakerLabeller(models, options), upload.recording(on_block=yield_point)
     labelled = labeller.label(transcript, recording, labeller.prepare(recording))
     turns = groupby(labelled.segments, lambda segment: segment.speaker)
     rows = [{"start": next(segments).start, "speaker": speaker} for speaker, segments in turns]

@@ -15,16 +15,17 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from asr.errors import AsrError, OverLimit, UsageError
+from asr.errors import AsrError, CannotLoad, OverLimit, UsageError
 from asr.serve.answers import OpenAiAnswer
 from asr.serve.scheduler import Task
 from asr.transcribe.options import Options
 from asr.web.refusals import UNEXPECTED
-from asr.web.service import BadField, Service, number_field, text_field
+from asr.web.service import BadField, Service, flag_field, number_field, text_field
 
 _ALIAS = "whisper-1"
 _RESPONSE_FORMATS = ("json", "text", "srt", "vtt", "verbose_json", "diarized_json")
 _GRANULARITIES = "timestamp_granularities"
+_WARNINGS_HEADER, _MAX_HEADER_WARNINGS = "Lockstep-Warnings", 10  # proxies refuse headers of more than a few kB
 
 
 def openai_routes(service: Service) -> list[Route]:
@@ -51,26 +52,31 @@ async def _answer(service: Service, job: str, request: Request) -> Response:
     answer, is_streamed = _wanted(form, job), text_field(form, "stream").lower() == "true"
     label, options = text_field(form, "model"), _options(form, service.defaults, job)
     if answer.form == "diarized_json":
-        options = replace(options, speakers="auto", speaker_model=service.speaker_model)
+        with _blaming("speakers"):
+            options = replace(options, **service.speaker_options(form))
+    elif text_field(form, "speakers"):
+        raise BadField("speakers", "speakers need the response_format diarized_json")
     # Many tools have one of OpenAI's names built in, so any name that is not ours means the first model.
     model = await service.model(label if label in service.registry.labels else "")
     for name, languages in (("language", [options.language]), ("languages", options.languages)):
         with _blaming(name):
-            list(map(model.tokenizer.check_language, languages))
+            list(map(model.check_language, languages))
     try:
         task = Task(model, options, await service.upload(form), is_watched=is_streamed)
         service.submit(request, task)
         await _wait(request, task)
         if not (is_streamed and task.segments):  # until its first text, a refusal can still have its own status
             task.result.result()
-    except (UsageError, OverLimit):
+    except (UsageError, OverLimit, CannotLoad):
         raise
     except AsrError as error:
         raise BadField("file", str(error)) from error
     if is_streamed:
         return StreamingResponse(_events(task, answer), media_type="text/event-stream")
-    body = await asyncio.to_thread(answer.whole, task.result.result())
-    return await asyncio.to_thread(PlainTextResponse if isinstance(body, str) else JSONResponse, body)
+    body = await asyncio.to_thread(answer.whole, transcript := task.result.result())
+    # Text and subtitles have no place for a warning.
+    headers = {_WARNINGS_HEADER: json.dumps(transcript.warnings[:_MAX_HEADER_WARNINGS])} if transcript.warnings else {}
+    return await asyncio.to_thread(PlainTextResponse if isinstance(body, str) else JSONResponse, body, headers=headers)
 
 
 def _wanted(form: FormData, job: str) -> OpenAiAnswer:
@@ -92,6 +98,7 @@ def _options(form: FormData, defaults: Options, job: str) -> Options:
     languages = _list_field(form, "languages")
     language = text_field(form, "language") or (None if languages else defaults.language)
     options = replace(defaults, task=job, language=language, languages=languages, temperature=round(temperature, 3))
+    options = replace(options, verbatim=flag_field(form, "verbatim", defaults.verbatim))
     with _blaming("prompt"):
         options = replace(options, initial_prompt=text_field(form, "prompt") or None)
     with _blaming("keywords"):

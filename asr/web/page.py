@@ -33,7 +33,8 @@ def mount_page(app: FastAPI, service: Service) -> None:
             with gr.Column(scale=1, min_width=220):
                 language = service.defaults.language or ""
                 language = {None: language, "t2s": "zh-CN"}.get(chinese_script(language), "zh-TW")
-                panel("settings", language=language, hotwords="\n".join(service.defaults.hotwords))
+                hotwords, verbatim = "\n".join(service.defaults.hotwords), str(service.defaults.verbatim).lower()
+                panel("settings", language=language, hotwords=hotwords, verbatim=verbatim)
     # Plain names, since Gradio's own fonts would come from another host.
     theme = gr.themes.Base(
         primary_hue="teal",

@@ -1,7 +1,6 @@
 """What every route shares: the models, the scheduler, the limits, and how a request's fields are read."""
 
 import asyncio
-import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -14,10 +13,10 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from asr.errors import AsrError, Busy, UsageError, cause
-from asr.families.base.model import SpeechModel
+from asr.errors import Busy, UsageError, cause
+from asr.families.model_set import ModelSet
 from asr.serve.limits import Limits
-from asr.serve.registry import ModelRegistry
+from asr.serve.registry import ModelRegistry, hidden_cause
 from asr.serve.scheduler import Scheduler, Task
 from asr.serve.upload import Upload
 from asr.transcribe.options import Options
@@ -54,16 +53,13 @@ class Service:
         finally:
             self._in_use[kind] -= 1
 
-    async def model(self, label: str) -> SpeechModel:
+    async def model(self, label: str) -> ModelSet:
         """Those who wait for one model to load share one thread."""
         async with self._loading[label := self.registry.label(label)]:
             try:
                 return await asyncio.to_thread(self.registry.get, label)
-            except Exception as error:  # its text has paths and a library's words, which are for the server's owner
-                logging.getLogger("asr").error("%s cannot be loaded: %s", label, error)
-                raise AsrError(
-                    f"the model {label} cannot be loaded, so choose another; the server's log says why"
-                ) from error
+            except Exception as error:
+                raise hidden_cause(f"the model {label}", error) from error
 
     async def form(self, request: Request, has_transcript: bool = False) -> FormData:
         size = self.limits.transcript_bytes if has_transcript else self.limits.text_bytes
@@ -88,13 +84,27 @@ class Service:
 
     def page_options(self, fields: Mapping[str, Any]) -> Options:
         hotwords = [each.strip() for each in _HOTWORD.findall(text_field(fields, "hotwords")) if each.strip()]
-        return replace(self.defaults, language=text_field(fields, "language") or None, hotwords=hotwords)
+        language, verbatim = (
+            text_field(fields, "language") or None,
+            flag_field(fields, "verbatim", self.defaults.verbatim),
+        )
+        return replace(self.defaults, language=language, hotwords=hotwords, verbatim=verbatim)
+
+    def speaker_options(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        count = int(text) if re.fullmatch("[0-9]{1,9}", text := text_field(fields, "speakers") or "auto") else text
+        return {"speakers": count, "speaker_model": self.speaker_model}
 
 
 def text_field(fields: Mapping[str, Any], name: str) -> str:
     if not isinstance(value := fields.get(name) or "", str):
         raise BadField(name, f"{name} must be text")
     return value.encode(errors="replace").decode()
+
+
+def flag_field(fields: Mapping[str, Any], name: str, default: bool = False) -> bool:
+    if (text := text_field(fields, name).strip().lower()) not in ("", "true", "false", "1", "0"):
+        raise BadField(name, f"{name} must be true or false")
+    return text in ("true", "1") if text else default
 
 
 def number_field(fields: Mapping[str, Any], name: str) -> float:

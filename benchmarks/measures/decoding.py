@@ -19,7 +19,7 @@ from asr.audio.silero import FRAME_SAMPLES
 from asr.audio.windows import Window
 from asr.backends.kernels import DTYPES
 from asr.families.base.model import SearchOptions
-from asr.recognizer import load_for_inference
+from asr.recognizer import loader_for
 from benchmarks.bench import Bench, Row
 from benchmarks.kit import unpack_librispeech
 from benchmarks.profiling import profile, synchronised_time
@@ -69,7 +69,7 @@ class Decoder(NamedTuple):
 
 def load_lockstep(folder: Path, device: str, precision: str) -> Decoder:
     """With the batch size that transcription would choose."""
-    model = load_for_inference(folder, device, precision)
+    model = loader_for(device, precision).load(folder)
     force_lengths(model)
     prompt, options = model.tokenizer.prompt("en", "transcribe", ""), SearchOptions(BEAM_SIZE)
 

@@ -21,12 +21,13 @@ sys.modules.update(dict.fromkeys(absent.split()))
 import asr
 from asr.audio.recording import Recording
 from asr.cli.main import main
-from asr.recognizer import load_for_inference
+from asr.families.model_set import ModelSet
+from asr.recognizer import loader_for
 from tests.random_whisper import force_lengths
 
 assert main([*train, "--out", out, "--max-steps", "1", "--set", "decode.beam_size=1"]) == 0
-force_lengths(model := load_for_inference(whisper, "cpu", "fp32"))
-recognizer, audio = asr.Recognizer(model), Recording(sample, seconds=1).read()
+force_lengths(model := loader_for("cpu", "fp32").load(whisper))
+recognizer, audio = asr.Recognizer(ModelSet(model)), Recording(sample, seconds=1).read()
 recognizer.transcribe(audio, 16000, language="en", beam_size=2, hotwords=["train"])
 stream = recognizer.stream(language="en")
 stream.feed(audio)

@@ -20,7 +20,7 @@ FAST = "--model", "tiny", "--language", "en", "--beam-size", 1
 
 @pytest.fixture(autouse=True)
 def loaded(tiny, monkeypatch, tmp_path):
-    monkeypatch.setattr("asr.recognizer.load_for_inference", lambda *_: tiny._model)
+    monkeypatch.setattr("asr.families.model_set.Loader.load", lambda *_: tiny._model)
     monkeypatch.chdir(tmp_path)
 
 

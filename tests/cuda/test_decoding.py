@@ -11,7 +11,8 @@ import asr
 from asr.audio.windows import cut_windows
 from asr.backends.cuda.static import StaticConfig
 from asr.families.base.model import SearchOptions
-from asr.recognizer import load_for_inference
+from asr.families.model_set import ModelSet
+from asr.recognizer import loader_for
 from asr.text.trie import Trie
 from tests.random_whisper import TOY, force_lengths, forced_length, write_checkpoint
 from tests.support import SAMPLE, SAMPLE_TEXT, assert_well_timed, sample_audio, toy_run, word_errors, words_of
@@ -28,7 +29,7 @@ def load_random(tmp_path_factory):
     folder = write_checkpoint(tmp_path_factory.mktemp("whisper"), TOY)
 
     def load(device, precision="fp32"):
-        model = load_for_inference(folder, device, precision)
+        model = loader_for(device, precision).load(folder)
         # As on a GPU. Given one window at a time, a CPU would merge frames, which changes the scores.
         model.backend.encoder_batch = max(2, model.backend.encoder_batch)
         force_lengths(model)
@@ -135,7 +136,7 @@ def test_sampling_draws_other_text_of_the_same_length(load_random, device, windo
 
 
 def test_a_stream_continues_its_prefix_as_on_the_cpu(load_random, device):
-    found, expected = (streamed(asr.Recognizer(load_random(each)), language="en") for each in (device, "cpu"))
+    found, expected = (streamed(asr.Recognizer(ModelSet(load_random(each))), language="en") for each in (device, "cpu"))
     assert found == expected
 
 

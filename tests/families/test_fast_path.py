@@ -17,6 +17,7 @@ from asr.data.corpus import read_corpus
 from asr.families import load_model
 from asr.families.base.model import SearchOptions
 from asr.families.hub import locate
+from asr.families.model_set import ModelSet
 from asr.recognizer import Recognizer
 from asr.text.normalise import fold
 
@@ -103,10 +104,12 @@ def test_the_pruned_beam_finds_nearly_what_the_whole_one_does(searched):
 
 def test_a_doubtful_word_does_not_become_a_fluent_loop(unrounded, real_data):
     clip = real_data / "librispeech/dev-other/1686/142278/1686-142278-0008.flac"  # "Margaret!"
-    assert 1 <= len(Recognizer(unrounded).transcribe(clip, language="en").text.split()) <= 3
+    assert 1 <= len(Recognizer(ModelSet(unrounded)).transcribe(clip, language="en").text.split()) <= 3
 
 
 def test_a_distant_voice_in_a_meeting_keeps_its_short_words(unrounded, real_data):
-    text = Recognizer(unrounded).transcribe(real_data / "conversation/meetings/trn09.flac", language="en").text
+    text = (
+        Recognizer(ModelSet(unrounded)).transcribe(real_data / "conversation/meetings/trn09.flac", language="en").text
+    )
     assert "i mean i guess" in fold(text) and "right okay" in fold(text)
     assert text.count(".") + text.count("?") >= 6

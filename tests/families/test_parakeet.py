@@ -4,6 +4,7 @@ import shutil
 import pytest
 import torch
 import transformers
+from asr.families.parakeet.language import text_languages
 from torch.nn.utils.rnn import pad_sequence
 from torch.testing import assert_close
 
@@ -12,7 +13,6 @@ from asr.audio.windows import Window
 from asr.errors import AsrError
 from asr.families import load_model, model_names
 from asr.families.base.model import SearchOptions
-from asr.families.parakeet.language import text_languages
 from tests.launches import transducer_step
 from tests.random_parakeet import write_random_parakeet
 from tests.stand_in import stand_in_cuda

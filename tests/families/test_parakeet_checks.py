@@ -10,6 +10,7 @@ import torch
 from asr.audio.windows import Window
 from asr.backends.cpu.backend import CpuBackend
 from asr.families.base.model import Capabilities, SpeechModel
+from asr.families.model_set import ModelSet
 from asr.families.parakeet.checks import CHECKS
 from asr.judge.decoded import LanguageGuess
 from asr.model.memory import Memory
@@ -79,36 +80,36 @@ def stems(transcript):
 
 def test_speech_that_is_lost_after_silence_is_decoded_again_and_keeps_its_time():
     model = Swayed(lambda is_loud: 0 if is_loud[:6].any() else -1)
-    transcript = Recognizer(model).transcribe(np.pad(sample_audio()[:20_000], 16_000), 16000)
+    transcript = Recognizer(ModelSet(model)).transcribe(np.pad(sample_audio()[:20_000], 16_000), 16000)
     assert stems(transcript) == {"word"} and 0.9 < transcript.segments[0].start < 1.4
 
 
 def test_a_window_that_stays_empty_is_given_up():
     model = Swayed(lambda _: -1)
-    assert Recognizer(model).transcribe(np.pad(sample_audio()[:20_000], 16_000), 16000).text == ""
+    assert Recognizer(ModelSet(model)).transcribe(np.pad(sample_audio()[:20_000], 16_000), 16000).text == ""
     assert model.encodings == 2
 
 
 def test_speech_that_got_no_words_is_reported():
-    (warning,) = Recognizer(Swayed(lambda _: -1)).transcribe(sample_audio(), 16000).warnings
+    (warning,) = Recognizer(ModelSet(Swayed(lambda _: -1))).transcribe(sample_audio(), 16000).warnings
     assert warning == "samples: the speech from 0:00 to 0:08 got no words"
 
 
 @pytest.mark.parametrize(("language", "expected"), [("de", {"Wort"}), (None, {"word"})])
 def test_a_wrong_language_window_is_decoded_again_only_if_the_language_is_given(language, expected):
     model = Swayed(lambda is_loud: int(len(is_loud) > 30))  # without padding it comes out as English
-    transcript = Recognizer(model).transcribe(sample_audio()[:36_000], 16000, language=language)
+    transcript = Recognizer(ModelSet(model)).transcribe(sample_audio()[:36_000], 16000, language=language)
     assert stems(transcript) == expected and transcript.segments[-1].end <= transcript.duration
 
 
 def test_a_wrong_language_window_that_cannot_be_turned_keeps_its_words():
-    assert Recognizer(Swayed(lambda _: 0)).transcribe(sample_audio()[:36_000], 16000, language="de").text
+    assert Recognizer(ModelSet(Swayed(lambda _: 0))).transcribe(sample_audio()[:36_000], 16000, language="de").text
 
 
 @pytest.mark.parametrize(("tail", "kept"), [((0.1, 0.2, 0.9, 0.2), 0), ((0.8, 0.9), 2)])
 def test_unlikely_words_after_the_speech_are_cut_and_likely_ones_stay(tail, kept):
     model = Swayed(lambda _: 0, tail)
-    text = Recognizer(model).transcribe(np.pad(sample_audio()[:20_000], (0, 8000)), 16000).text
+    text = Recognizer(ModelSet(model)).transcribe(np.pad(sample_audio()[:20_000], (0, 8000)), 16000).text
     assert text.count("more") == kept and "word" in text
 
 

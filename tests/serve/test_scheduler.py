@@ -21,7 +21,7 @@ def scheduler():
 def submitted(scheduler, tiny, work=None, content=None, is_short=True):
     upload = Upload(io.BytesIO(SAMPLE.read_bytes() if content is None else content), "a.flac", 1)
     upload.is_short = is_short
-    scheduler.submit(task := Task(tiny._model, Options(), upload, work))
+    scheduler.submit(task := Task(tiny._models, Options(), upload, work))
     return task
 
 

@@ -11,6 +11,7 @@ import soxr
 import asr
 from asr.audio.recording import Recording
 from asr.families.base.model import Capabilities
+from asr.families.model_set import ModelSet
 from asr.streaming import stream as streaming
 from asr.text.error_rates import count_errors
 from asr.text.normalise import fold
@@ -135,7 +136,7 @@ def test_the_buffer_is_long_only_while_decoding_keeps_up(steps, monkeypatch, bac
             self.fault = lambda _, heard: [each for each in heard if each[0] > max(prompts[0], default=0)]
             return super().search(encoded, prompts, options)
 
-    stream = asr.Recognizer(Continuing(None)).stream(realtime=False)
+    stream = asr.Recognizer(ModelSet(Continuing(None))).stream(realtime=False)
     stream._backlog = backlog  # without `realtime` it stays as it is
     fed(stream, np.tile(AUDIO, 2), 1600)
     assert least < max(steps) < most

@@ -8,6 +8,7 @@ import torch
 
 from asr.backends.cpu.backend import CpuBackend
 from asr.families.base.model import Capabilities, SpeechModel
+from asr.families.model_set import ModelSet
 from asr.families.parakeet.checks import CHECKS
 from asr.judge.verdict import Retry, Way
 from asr.model.memory import Memory
@@ -72,7 +73,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_word_is_committed_once(fault):
     model = Scripted(FAULTS[fault])
-    stream = Recognizer(model).stream(realtime=False)
+    stream = Recognizer(ModelSet(model)).stream(realtime=False)
     for first in range(0, len(AUDIO), 1600):
         stream.feed(AUDIO[first : first + 1600])
     assert model.steps > 11 and len(stream.finish().words) < 5
@@ -81,7 +82,7 @@ def test_each_word_is_committed_once(fault):
 
 
 def streamed(model, audio):
-    stream = Recognizer(model).stream(realtime=False)
+    stream = Recognizer(ModelSet(model)).stream(realtime=False)
     for first in range(0, len(audio), 1600):
         stream.feed(audio[first : first + 1600])
     stream.finish()
@@ -124,6 +125,6 @@ def test_text_that_a_check_would_retry_is_still_committed_live():
         yield Retry([decoded.window], Way("again"))
 
     model = Scripted(lambda _, heard: heard)
-    model.checks, stream = {"doubtful": doubtful}, Recognizer(model).stream(realtime=False)
+    model.checks, stream = {"doubtful": doubtful}, Recognizer(ModelSet(model)).stream(realtime=False)
     live = [word for first in range(0, len(AUDIO), 1600) for word in stream.feed(AUDIO[first : first + 1600]).words]
     assert len(live) > 25 and len(live + stream.finish().words) == len(WORDS)

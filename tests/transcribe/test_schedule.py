@@ -14,6 +14,7 @@ from asr.backends.base import BatchLimits
 from asr.backends.cpu import threads
 from asr.backends.cpu.backend import CpuBackend
 from asr.errors import OutOfMemory
+from asr.families.model_set import ModelSet
 from asr.judge.decoded import LanguageGuess
 from asr.recognizer import Recognizer
 from asr.transcribe.lookahead import Lookahead
@@ -48,7 +49,7 @@ class Counted(Loudness):
 def transcribed(backend):
     model = Counted(backend)
     recordings = [Recording(SAMPLE, seconds=2 + 0.37 * index) for index in (*range(14), 3, 1)]
-    return list(Schedule(model, Options()).transcribe(recordings)), sorted(model.lengths_encoded)
+    return list(Schedule(ModelSet(model), Options()).transcribe(recordings)), sorted(model.lengths_encoded)
 
 
 class Bilingual(Counted):
@@ -82,7 +83,7 @@ def test_no_batch_size_thread_count_or_watcher_changes_a_language(windows, count
         model.backend.batch_limits = lambda *_: BatchLimits(480.0, windows)
         model.backend.reader_threads, model.room = readers, room
         audios = with_pauses(2, 8.3, 2, 6, 4.5, 2, 6, 8.3, 2), with_pauses(2), with_pauses(4.5, 2, 2, 6, 2)
-        return Recognizer(model).transcribe_many(audios, **options)
+        return Recognizer(ModelSet(model)).transcribe_many(audios, **options)
 
     expected = heard(1, 1, 0, 99, {})
     assert heard(windows, count, readers, room, options) == expected
@@ -93,7 +94,11 @@ def test_no_batch_size_thread_count_or_watcher_changes_a_language(windows, count
 @pytest.mark.parametrize("eager_up_to", [0, 30])
 def test_progress_adds_up_to_the_recording_though_its_opening_is_decoded_out_of_order(eager_up_to):
     steps, (audio, rate) = [], with_pauses(2, 2, 2, 8.3, 2, 8.3, 8.3)
-    list(Schedule(Counted(CpuBackend()), Options(), steps.append, eager_up_to).transcribe([Recording((audio, rate))]))
+    list(
+        Schedule(ModelSet(Counted(CpuBackend())), Options(), steps.append, eager_up_to).transcribe(
+            [Recording((audio, rate))]
+        )
+    )
     assert sum(steps) == pytest.approx(len(audio) / rate) and min(steps) >= 0 and max(steps) < 25
 
 

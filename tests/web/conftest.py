@@ -26,7 +26,7 @@ def serve(tiny):
 
     def start(password=None, tls=None, speaker_model=None, **limits):
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        registry = ModelRegistry(["tiny"], lambda _: tiny._model)
+        registry = ModelRegistry(["tiny"], lambda _: tiny._models)
         service = Service(registry, Options(), Limits(**limits), speaker_model=speaker_model)
         server = build_server(service, listener, password, tls)
         thread = threading.Thread(target=server.run, args=[[listener]])

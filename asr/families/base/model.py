@@ -51,7 +51,6 @@ class SearchOptions:
     hotwords: Trie | None = None
     translates: bool = False  # so the words need not come in the order of the audio
     may_be_empty: bool = False  # the prompt may already hold all the text
-    language: str | None = None  # that was asked for, for a model whose prompt cannot say it
     language_model: NgramModel | None = None
     lm_weight: float = 0.0
     n_best: int = 0  # how many others each best hypothesis is to come with, at most
@@ -73,11 +72,13 @@ class Encoded:
 class SpeechModel(ABC):
     """It keeps nothing from one call to the next, so threads can share it."""
 
+    name = ""  # as the user gave it, or its folder's; a segment names its model by this
     module: nn.Module
     tokenizer: Tokenizer
     vocabulary: int  # tokens that it scores
     capabilities: Capabilities
     checks: Mapping[str, Check] = {}  # for its own faults; they run before those of `judge/checks.py`
+    is_verbatim = False  # its text is never tidied, since it writes as its user taught it to
     backend: Backend  # once it is prepared
     beam_size: int  # its default
     biased_beam_size = 1  # and its least by default with hotwords or a language model, which need a beam to win
@@ -121,7 +122,7 @@ class SpeechModel(ABC):
         """Zero-padded samples [B, N] at 16 kHz, and their lengths [B]."""
 
     def detect_language(self, encoded: Encoded, find_changes: bool) -> list[LanguageGuess]:
-        """For each window. A tokenizer that lists `languages` needs a probability for each of them."""
+        """For each window. A model that can be told its `languages` needs a probability for each of them."""
         return [LanguageGuess() for _ in encoded.windows]
 
     @abstractmethod

@@ -60,6 +60,7 @@ def build_described(description: Mapping[str, Any]) -> Transformer:
 
 
 class NativeModel(EncoderDecoderModel):
+    is_verbatim = True
     tokenizer: PieceTokenizer
     lm_weight = 0.5
 

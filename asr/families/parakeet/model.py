@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,15 +19,13 @@ from asr.families.base.weights import assemble, read_weights, weight_files
 from asr.families.parakeet.checkpoint import Parakeet, key_map, our_weights
 from asr.families.parakeet.checks import CHECKS
 from asr.families.parakeet.export import save_checkpoint
-from asr.families.parakeet.language import foreign_tokens, start_loading, text_languages
 from asr.families.parakeet.tokenizer import ParakeetTokenizer
 from asr.files import read_json
-from asr.judge.decoded import LanguageGuess
 from asr.model.memory import Memory
 from asr.model.transducer import Transducer
-from asr.search.scorers import SuppressTokens
 from asr.search.timed import TimedHypothesis
 from asr.search.transducer import FramePath, TransducerSearch
+from asr.text.identify import start_loading
 
 
 class ParakeetModel(SpeechModel):
@@ -40,9 +38,8 @@ class ParakeetModel(SpeechModel):
         self._folder, self.module, self.tokenizer, self.weight_files = folder, module, tokenizer, weight_files(folder)
         self.description, self.vocabulary = module.settings, module.config.vocabulary
         self.frame_seconds = module.encoder.stem.stride / FRAME_RATE
-        self._foreign_tokens = cache(partial(foreign_tokens, tokenizer, module.config.vocabulary))
-        if tokenizer.languages:
-            start_loading()
+        if tokenizer.scripts:
+            start_loading(tuple(tokenizer.scripts))
 
     @classmethod
     def load(cls, folder: Path) -> "ParakeetModel":
@@ -61,30 +58,9 @@ class ParakeetModel(SpeechModel):
         memory = encoder.run_layers(encoder.stem(*self.module.filterbank(samples, lengths), len(samples) > 1))
         return replace(memory, output=self.module.head.project(memory.output))
 
-    def detect_language(self, encoded: Encoded, find_changes: bool) -> list[LanguageGuess]:
-        if not self.tokenizer.languages:
-            return super().detect_language(encoded, find_changes)
-        return [
-            LanguageGuess(None, text_languages(self.tokenizer.decode(each.tokens))) for each in self._greedy(encoded)
-        ]
-
     def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[TimedHypothesis]:
-        scorers = self.biasing_scorers(options)
-        foreign = self._foreign_tokens(options.language) if options.language in self.tokenizer.languages else set()
-
-        def search(memory: Memory, beam_size: int) -> list[FramePath]:
-            in_script = [SuppressTokens(sorted(foreign))] if foreign else []
-            frames = TransducerSearch(self.module.head, memory, beam_size, [*scorers, *in_script])
-            return frames.run(options.n_best)
-
-        if options.beam_size > 1 or scorers:
-            return list(map(self._timed, search(encoded.memory, options.beam_size)))
-        # Held to a script that it did not choose, greedy decoding drops words.
-        found = (
-            each if foreign.isdisjoint(each.tokens) else search(encoded.memory.part(clip), self.biased_beam_size)[0]
-            for clip, each in enumerate(self._greedy(encoded))
-        )
-        return list(map(self._timed, found))
+        search = TransducerSearch(self.module.head, encoded.memory, options.beam_size, self.biasing_scorers(options))
+        return list(map(self._timed, search.run(options.n_best)))
 
     def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> TimedHypothesis:
         head, memory, count = self.module.head, encoded.memory, int(encoded.memory.frames[0])
@@ -112,10 +88,6 @@ class ParakeetModel(SpeechModel):
 
     def export(self, out: Path) -> None:
         save_checkpoint(out, self._folder, self.module)
-
-    def _greedy(self, encoded: Encoded) -> list[FramePath]:
-        encoded.state = encoded.state or TransducerSearch(self.module.head, encoded.memory, 1).run()
-        return encoded.state
 
     def _timed(self, path: FramePath) -> TimedHypothesis:
         timed = TimedHypothesis.at_frames(path.tokens, path.scores, path.frames, self.tokenizer, self.frame_seconds)

@@ -29,6 +29,7 @@ class ParakeetTokenizer(Tokenizer):
         self._pieces |= dict.fromkeys(self.suppressed, b"")
         self._has_capitals = any(piece.isupper() for piece in self._pieces.values())
         self.languages = {code: vocabulary[f"<|{code}|>"] for code in SCRIPTS if f"<|{code}|>" in vocabulary}
+        self.scripts = {code: SCRIPTS[code] for code in self.languages}
         # A fine-tune with a vocabulary of its own may be for any language.
         if not self.languages and all(text.replace(_SPACE, "").isascii() for text in vocabulary):
             self.language = "en"

@@ -21,10 +21,10 @@ from asr.data.sampler import BucketingSampler
 from asr.errors import AsrError, UsageError
 from asr.evaluate.scoring import describe, evaluate
 from asr.families import family_of, load_model
-from asr.families.base.model import SpeechModel
 from asr.families.hub import locate
+from asr.families.model_set import ModelSet
 from asr.model.network import Network
-from asr.recognizer import Recognizer, load_for_inference
+from asr.recognizer import Recognizer, loader_for
 from asr.text.normalise import fold
 from asr.text.restyle import restyled, unstyled
 from asr.train.lora import add_lora, merge_lora
@@ -127,8 +127,8 @@ class Pretrained(ModelSource):
         return {"language": self.language, "before": self._before}
 
     @cached_property
-    def _starting_model(self) -> SpeechModel:
-        return load_for_inference(self._source, self._device)
+    def _starting_model(self) -> ModelSet:
+        return ModelSet(loader_for(self._device).load(self._source))
 
     def _restyle(self, clips: Sequence[Clip]) -> dict[str, Any]:
         language = self.language or (self._detect_language(clips) if self.tokenizer.languages else None)
@@ -142,7 +142,7 @@ class Pretrained(ModelSource):
 
     def _score(self, scores: dict[str, Any]) -> dict[str, Any]:
         """Adds the splits that `scores` lacks."""
-        options = Options(language=self.language, beam_size=self._recipe.decode.beam_size)
+        options = Options(language=self.language, beam_size=self._recipe.decode.beam_size, verbatim=True)
         for name in [name for name in self._splits.scored if name not in scores]:
             logger.info("scoring the starting model on %s", name)
             evaluation = evaluate(self._starting_model, self._splits.scored[name], options, self._cluster)
@@ -163,8 +163,11 @@ class Pretrained(ModelSource):
 
     def _transcripts(self, clips: Sequence[Clip], language: str | None) -> list[Transcript]:
         """Greedy, with the work shared between the processes. Audio that cannot be read gives no text."""
-        transcribe = Recognizer(self._starting_model).transcribe_many
-        return self._cluster.map(lambda shard: transcribe(map(_audio, shard), language=language, beam_size=1), clips)
+        transcribe, options = (
+            Recognizer(self._starting_model).transcribe_many,
+            dict[str, Any](beam_size=1, verbatim=True),
+        )
+        return self._cluster.map(lambda shard: transcribe(map(_audio, shard), language=language, **options), clips)
 
 
 def _audio(clip: Clip) -> tuple[Any, int]:

@@ -3,7 +3,7 @@
 import { make, reasonOf, say } from "./dom.js";
 import { fileOf } from "./library.js";
 import { fetchFile } from "./server.js";
-import { asJson, speakersOf, textOf } from "./words.js";
+import { asJson, speakersOf, textOf, verbatim } from "./words.js";
 
 const FORMATS = {
   docx: "Word",
@@ -55,7 +55,7 @@ async function download(job, format, signal) {
   const fields = {
     format,
     name: job.name,
-    transcript: asJson(job),
+    transcript: asJson(format === "zip" ? verbatim(job) : job),
     ...(format === "zip" && { file: await fileOf(job) }),
   };
   const plain = new Blob(

@@ -69,7 +69,8 @@ async function start(source) {
   }
   const { job } = recorder;
   [shown, follows, own.state] = [job, true, "listening"];
-  status = pendingDownload(job.settings.model)?.concat(". The recording has begun.") ?? status;
+  const download = job.settings.model === "auto" ? undefined : pendingDownload(job.settings.model); // that is for files
+  status = download?.concat(". The recording has begun.") ?? status;
   show(status);
   notify();
   link = new Link(job.settings, recorder.rate, {
@@ -83,11 +84,12 @@ async function start(source) {
       if (own.state === "listening") show(isLost ? LOST : status, isLost);
       else if (own.state === "finishing" && isLost) abandon("The server cannot be reached");
     },
-    onOver({ error, language = null }) {
+    onOver({ error, language = null, warnings = [] }) {
       if (!error && own.state === "finishing") {
         update(job, {
           state: "done",
           reached: job.duration,
+          warnings,
           paragraphs: job.paragraphs.map((each) => ({ ...each, language })),
         });
         return end(job.paragraphs.length ? "Stopped." : "Stopped. No speech was heard.");

@@ -4,7 +4,7 @@ import { reasonOf } from "./dom.js";
 import { change, grow } from "./edits.js";
 import { addAudio, addJob, fileOf, library, notify, openJob, update } from "./library.js";
 import { runTask } from "./server.js";
-import { modelOf, pendingDownload, settings } from "./settings.js";
+import { modelOf, noteDownloaded, pendingDownload, settings } from "./settings.js";
 import { asJson, bySpeaker } from "./words.js";
 
 /** @typedef {{job: Job, transcribes: boolean, speakers: string, abort: AbortController, doing: string, share?: number}} Turn */
@@ -108,7 +108,9 @@ function reporter(turn) {
     const share = turn.share === undefined ? "" : `, ${Math.floor(100 * turn.share)}%`;
     turn.doing = waiting
       ? "Waiting for the server"
-      : `Transcribing${share}${last.done ? timeLeft((last.endsAt - now) / 1000) : ""}`;
+      : (!done && pendingDownload(turn.job.settings.model)) ||
+        `Transcribing${share}${last.done ? timeLeft((last.endsAt - now) / 1000) : ""}`;
+    if (done) noteDownloaded(turn.job.settings.model);
     grow(turn.job, segments);
     notify();
   };

@@ -5,7 +5,7 @@ import { listModels } from "./server.js";
 import { recall, remember } from "./storage.js";
 
 /** @type {Settings} */
-const chosen = { model: "", language: "", hotwords: "", speakers: "" };
+const chosen = { model: "", language: "", hotwords: "", speakers: "", verbatim: "false" };
 /** @type {Model[]} */
 let models = [];
 
@@ -23,16 +23,21 @@ export function pendingDownload(label) {
   return model && `Getting ${label} ready; the first time, that is a download of ${size(model)}`;
 }
 
-/** @param {HTMLElement} root @param {{language: string, hotwords: string}} defaults the server's */
+/** @param {string} label */
+export function noteDownloaded(label) {
+  for (const model of models) model.is_here ||= model.label === label;
+}
+
+/** @param {HTMLElement} root @param {{language: string, hotwords: string, verbatim: string}} defaults the server's */
 export async function mount(root, defaults) {
-  /** @type {Parts<"hotwords", "model" | "language" | "speakers">} */
+  /** @type {Parts<"hotwords", "model" | "language" | "speakers" | "verbatim">} */
   const ui = partsOf(root);
   // What the user never touched goes on following the server's flags.
   /** @type {Partial<Settings>} */
   const own = recall("settings") ?? {};
-  Object.assign(chosen, { language: defaults.language, hotwords: defaults.hotwords }, own);
+  Object.assign(chosen, { language: defaults.language, hotwords: defaults.hotwords, verbatim: defaults.verbatim }, own);
   for (let count = 2; count <= 12; count++) ui.speakers.add(new Option(`${count} speakers`, String(count)));
-  for (const name of /** @type {const} */ (["model", "language", "hotwords", "speakers"])) {
+  for (const name of /** @type {const} */ (["model", "language", "hotwords", "speakers", "verbatim"])) {
     ui[name].oninput = () => {
       own[name] = chosen[name] = ui[name].value;
       remember("settings", own);
@@ -49,7 +54,7 @@ export async function mount(root, defaults) {
   root.dataset.ready = "";
 }
 
-/** @param {Parts<"hotwords", "model" | "language" | "speakers">} ui */
+/** @param {Parts<"hotwords", "model" | "language" | "speakers" | "verbatim">} ui */
 function draw(ui) {
   const model = models.find(({ label }) => label === chosen.model) ?? models[0];
   const download = !model.megabytes

@@ -6,6 +6,7 @@ interface Word {
   end: number;
   probability: number;
   isRough?: boolean; // typed in, and not yet timed against the recording
+  verbatim?: string; // what was said since the word before, if that was tidied
   begins_paragraph?: boolean; // only as it comes from the server
 }
 
@@ -23,6 +24,7 @@ interface Settings {
   language: string;
   hotwords: string;
   speakers: string; // "", "auto" or a number
+  verbatim?: string; // "true" or "false"
 }
 
 // A recording and its transcript, as the browser stores them.

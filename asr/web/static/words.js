@@ -80,6 +80,12 @@ export function bySpeaker(paragraphs, turns) {
   });
 }
 
+/** As training data needs it. A word that was typed in has nothing to restore. @param {Job} job @returns {Job} */
+export function verbatim(job) {
+  const said = (/** @type {Word} */ word) => (word.verbatim === "" ? [] : { ...word, word: word.verbatim ?? word.word });
+  return { ...job, paragraphs: job.paragraphs.map((each) => ({ ...each, words: each.words.flatMap(said) })) };
+}
+
 /** In the product's json format, with a paragraph for each segment. @param {Job} job */
 export function asJson({ paragraphs, duration }) {
   const segments = paragraphs.flatMap(({ words: bare, speaker, language }) => {

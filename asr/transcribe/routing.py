@@ -1,0 +1,147 @@
+"""Which model decodes each window.
+
+The most accurate model knows only some languages, cannot be told which is spoken, and may write another. So:
+
+1. Under `auto`, a light model listens to a recording's opening. If that is surely a language that the main model
+   lacks, the fallback model takes the windows, up to the first that is in one of the main model's.
+2. After the main model has decoded a window, the spoken language is settled by the cheapest witness that leaves no
+   doubt: the text, then the light model, then the fallback model.
+3. The judge compares the two, and a text in the wrong language is decoded again by the fallback model.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+from asr.audio.windows import CLEAR_SPEECH, Window
+from asr.families.base.model import SpeechModel
+from asr.families.model_set import ModelSet
+from asr.judge.decoded import Decoded, LanguageGuess
+from asr.judge.language import CONFIDENT, is_foreign, written_languages
+from asr.judge.verdict import OTHER_MODEL, PLAIN
+from asr.transcribe.decode import Attempt, Encode, WindowDecoder, identify
+from asr.transcribe.language import LIKELY, MIN_SPEECH, LanguageTracker, asked_languages
+from asr.transcribe.options import Options
+
+# The probability of all the main model's languages together. Accents take it down to 0.2, and seldom lower.
+MIN_SHARE_TO_BEGIN, MIN_SHARE_TO_CHANGE = 0.03, 0.9
+# A confident text multiplies the odds of its own language by this, and one at `GARBLED` says nothing.
+TEXT_ODDS, GARBLED = 20.0, -0.5
+STRETCH_WORDS, GARBLED_STRETCH = 6, -0.8  # such words amid confident ones may stand for another language
+
+
+class Router:
+    """Serves one request."""
+
+    def __init__(self, models: ModelSet, options: Options, is_stream: bool = False) -> None:
+        """Refuses what cannot be done, and loads the model that is needed first."""
+        self._models, self._is_stream = models, is_stream
+        self.language, self._possible = asked_languages(options, models.check_language)
+        self._is_helped = models.is_published or self.language is not None
+        self.decoder = cache(partial(WindowDecoder, options=options, is_stream=is_stream))
+        self._fixed = models.named or self._settled_by(options)
+        self.opening = self._fixed or models.needed("light")
+        self.decoder(self.opening)
+        if is_stream and self.opening.tokenizer.scripts:
+            self._helper("light")  # now, since a listener cannot wait for it later
+
+    def first_attempt(self, window: Window, languages: LanguageTracker, last: SpeechModel | None) -> Attempt:
+        """`last` is the model that took the recording's last window. Once the main model has one, it takes the rest."""
+        if self._fixed or (last and last.tokenizer.scripts):
+            return Attempt(window, languages, self._fixed or last or self.opening)
+        heard = identify(self.opening, window, find_changes=True)
+        weights = {code: it for code, it in heard.languages.items() if code in self._possible or not self._possible}
+        known = sum(it for code, it in weights.items() if code in self._models.main_languages)
+        is_known = known >= (MIN_SHARE_TO_CHANGE if last else MIN_SHARE_TO_BEGIN) * sum(weights.values())
+        model = self._models.main if is_known else self._models.needed("fallback")
+        return Attempt(window, languages, model, heard)
+
+    def decode(self, attempts: Sequence[Attempt], encode: Encode | None = None) -> list[tuple[Attempt, Decoded]]:
+        """The plain attempts go as one batch for each model. The others are rare, and go alone."""
+        batches: dict[object, list[Attempt]] = {}
+        for attempt in attempts:
+            batches.setdefault(attempt.model if attempt.way is PLAIN else id(attempt), []).append(attempt)
+        results = {}
+        # The main model last, which is the order within each recording.
+        for batch in sorted(batches.values(), key=lambda each: bool(each[0].model.tokenizer.scripts)):
+            decoder = self.decoder(self.model_of(batch[0]))
+            for attempt, (after, decoded) in zip(batch, decoder.decode(batch, encode), strict=True):
+                is_told = not decoded.tokenizer.scripts
+                results[id(attempt)] = (after, decoded) if is_told else self._with_language(attempt, decoded)
+        return [results[id(attempt)] for attempt in attempts]
+
+    def model_of(self, attempt: Attempt) -> SpeechModel:
+        return (self._helper("fallback") if attempt.way is OTHER_MODEL else None) or attempt.model
+
+    def has_other_model(self) -> bool:
+        """This may download it."""
+        return self._helper("fallback") is not None
+
+    def _settled_by(self, options: Options) -> SpeechModel | None:
+        """For `auto`: the model that the request needs, whatever the audio."""
+        if options.task == "translate":
+            return self._models.needed("translator")
+        if self._is_stream:
+            return self._models.helper("light") or self._models.main
+        if (options.initial_prompt or "").strip() or options.temperature:
+            return self._models.needed("fallback")
+        is_settled = self.language or not self._models.helper("light")
+        return self._models.for_language(self.language) if is_settled else None
+
+    def _helper(self, role: str) -> SpeechModel | None:
+        return self._models.helper("light" if self._is_stream else role) if self._is_helped else None
+
+    def _with_language(self, attempt: Attempt, decoded: Decoded) -> tuple[Attempt, Decoded]:
+        """Settles the spoken language of a window whose model picked one by itself."""
+        window, tracker, heard = attempt.window, attempt.languages, attempt.heard
+        written = written_languages(decoded, decoded.words)
+        evident = self._evident_language(decoded, written, tracker)
+        if not (heard or evident) and (light := self._helper("light")):
+            heard = identify(light, window, find_changes=not (self.language or self._is_stream))
+        is_open = not (self.language or evident or attempt.language)
+        if heard and is_open and self._is_disputed(_with_text(heard, written, decoded), decoded, tracker):
+            fallback = self._helper("fallback")
+            if fallback and fallback is not self._helper("light"):
+                heard = replace(identify(fallback, window, find_changes=True), no_speech=heard.no_speech)
+        guess = _with_text(heard, written, decoded) if heard else LanguageGuess(None, written)
+        followed = tracker.choose(guess, window, self._possible)
+        language, is_known = self.language or evident or followed, self._is_helped and bool(heard or not is_open)
+        heard = heard and replace(heard, change=None)  # a retry may trim the window
+        snapshot = replace(attempt, languages=tracker.copy(), heard=heard, language=language)
+        return snapshot, replace(decoded, language=language, guess=guess, is_language_known=is_known)
+
+    def _evident_language(self, decoded: Decoded, written: Mapping[str, float], tracker: LanguageTracker) -> str | None:
+        """That of a text which needs no other witness."""
+        is_confident, likeliest = _is_confident(decoded), max(written, key=written.__getitem__)
+        if self.language:  # all that is left to ask is whether this is speech
+            return self.language if is_confident or (decoded.words and _has_speech(decoded)) else None
+        # The other languages have close kin that the model lacks, so the audio must bear them out once.
+        is_expected = likeliest in (tracker.established or ["en"]) and likeliest in (self._possible or [likeliest])
+        return likeliest if is_confident and is_expected and written[likeliest] >= LIKELY else None
+
+    def _is_disputed(self, guess: LanguageGuess, decoded: Decoded, tracker: LanguageTracker) -> bool:
+        """The light model takes accents for other languages, and a bad line for English."""
+        language = tracker.copy().choose(guess, decoded.window, self._possible) or ""
+        is_new = language not in ("en", *tracker.established)
+        if is_new and is_foreign(replace(decoded, language=language, is_language_known=True)):
+            return decoded.window.speech_seconds(threshold=CLEAR_SPEECH) > 0
+        return _has_speech(decoded) and not tracker.bears_out(guess, language)
+
+
+def _has_speech(decoded: Decoded) -> bool:
+    return decoded.window.speech_seconds(threshold=CLEAR_SPEECH) >= MIN_SPEECH
+
+
+def _is_confident(decoded: Decoded) -> bool:
+    words = decoded.words
+    stretches = (words[first : first + STRETCH_WORDS] for first in range(len(words) - STRETCH_WORDS + 1))
+    worst = min(map(decoded.confidence, stretches), default=0.0)
+    return bool(words) and decoded.confidence(words) > CONFIDENT and worst > GARBLED_STRETCH
+
+
+def _with_text(heard: LanguageGuess, written: Mapping[str, float], decoded: Decoded) -> LanguageGuess:
+    trust = (decoded.confidence(decoded.words) - GARBLED) / (CONFIDENT - GARBLED) if decoded.words else 0.0
+    bonus = TEXT_ODDS ** min(max(trust, 0.0), 1.0) - 1
+    weights = {code: it * (1 + bonus * written.get(code, 0.0)) for code, it in heard.languages.items()}
+    total = sum(weights.values())
+    return replace(heard, languages={code: weight / total for code, weight in weights.items()})
