@@ -129,7 +129,8 @@ class Text(Passage):
         if (self.key(place), self.following(place)) not in lists.phrases:
             return False
         start = place - 1 if self.is_sound(place - 1) and not self[place - 1].closing else place
-        if self.preceding(start) in lists.governing or not self._may_be_aside(place):
+        governor = self.preceding(start - 1) if self.preceding(start) == "so" else self.preceding(start)  # just so
+        if governor in lists.governing or not self._may_be_aside(place):
             return False
         if self[last].closing or not self.runs_on(last):
             after = next(each for each in count(last + 1) if not self.is_sound(each))

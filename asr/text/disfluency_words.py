@@ -51,7 +51,7 @@ DISFLUENCY_WORDS = {
         conjunctions=listed("and but or so because if that when which"),
         coordinators=listed("and or on"),
         phrases=frozenset({("you", "know"), ("i", "mean")}),
-        governing=listed("as if than whether because which of what when where how who"),
+        governing=listed("as if than that whether because which of what when where how who any some just"),
         objects=listed(
             """what that how why where who whom when whether if which me him her it us them about of nothing something
             anything everything all more better best well very as so not no enough exactly"""

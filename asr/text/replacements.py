@@ -20,7 +20,9 @@ MAX_CHARACTERS = 200  # on each side of a rule
 MAX_BYTES = 2**28
 
 _ARROWS = (re.compile("=+>|⇒"), re.compile("-+>|[–—]>|→"), re.compile("\t+"))  # the first that a line has divides it
-_TITLES = {("heard", "written"), ("from", "to"), ("wrong", "right"), ("find", "replace"), ("old", "new")}
+_HEADER = re.compile(r"\W*heard\W+written\W*$", re.IGNORECASE)
+_MAX_HEADER = 10  # lines, with the titles above it
+_OTHER_HEADERS = {("from", "to"), ("wrong", "right"), ("find", "replace"), ("old", "new")}
 _INSIDE = re.compile(  # a place in a number, or beside an apostrophe other than that of an elided article
     r"(?<=\d)[.,]\d|(?<=\d[.,])\d|(?<=\w)['’]\w|(?<=\w['’])(?<!\b[cdjlmnst].)(?<!qu.)(?<!ll.)\w", re.IGNORECASE
 )
@@ -137,25 +139,27 @@ def read_replacements(path: str | os.PathLike[str]) -> Replacements:
         lines = read_text(Path(path), MAX_BYTES).split("\n")
     except AsrError as error:
         raise UsageError(str(error)) from error
-    replacements, titles = Replacements({}), list[int]()
+    replacements, title = Replacements({}), 0
+    header = next((number for number, line in enumerate(lines[:_MAX_HEADER], 1) if _HEADER.match(line)), 0)
     for number, line in enumerate(lines, start=1):
         line = line.lstrip("\ufeff")
         arrow = next((each for each in _ARROWS if each.search(line.lstrip())), None)
-        if not line.strip() or re.match(r"\s*#(\s|#|$)", line) or (not arrow and line.lstrip().startswith("#")):
+        is_comment = re.match(r"\s*#(\s|#|$)" if arrow else r"\s*(#|$)", line)
+        if is_comment or number == header or (number < header and arrow in (None, _ARROWS[-1])):
             continue
         try:
             if arrow:
                 heard, written = _sides(line, arrow)
-                if replacements._rules or (heard.lower(), written.lower()) not in _TITLES:
+                if replacements._rules or (heard.lower(), written.lower()) not in _OTHER_HEADERS:
                     replacements._add(heard, written)
-            elif replacements._rules or titles or _OTHER_DIVIDER.search(line):
+            elif replacements._rules or title or _OTHER_DIVIDER.search(line):
                 raise UsageError(f'"{line.strip()[:60]}" is no rule; write it as: heard => written')
             else:
-                titles.append(number)
+                title = number
         except UsageError as error:
             raise UsageError(f"{path}:{number}: {error}") from error
-    if titles and not replacements._rules:
-        raise UsageError(f"{path}:{titles[0]}: this is no rule; write it as: heard => written")
+    if title and not replacements._rules:
+        raise UsageError(f"{path}:{title}: this is no rule; write it as: heard => written")
     return replacements
 
 
@@ -163,5 +167,9 @@ def _sides(line: str, arrow: re.Pattern[str]) -> tuple[str, str]:
     heard, written, *others = (side.strip() for side in arrow.split(line.lstrip()))
     if any(others):
         raise UsageError("the line has more than two sides; give each rule a line of its own: heard => written")
+    if (heard.lower(), written.lower()) == ("written", "heard"):
+        raise UsageError("the columns are the wrong way round; write each rule as: heard => written")
+    if any(unicodedata.category(each) == "Cc" for each in "".join((heard + written).split())):
+        raise UsageError("the line holds a control character; save the file as plain text")
     heard, written = (match[1] if (match := _QUOTED.fullmatch(side)) else side for side in (heard, written))
     return heard, written

@@ -70,6 +70,8 @@ def test_a_stream_knows_whether_a_sentence_begins():
         "jon → John\nerm →".encode("utf-16"),
         b"My corrections\n\n# names\njon -> John\nerm ->",
         b"heard\twritten\njon\tJohn\t\nerm\t\n\t\n",
+        b"We heard\t\nMarch\t\nheard\twritten\njon\tJohn\nerm\t",
+        b"from => to\njon => John\nerm =>",
         b'"jon" => "John"\nJON\t=>\tJohn\nerm => ""',
     ],
 )
@@ -86,6 +88,8 @@ def test_files_are_read_as_people_save_them(tmp_path, content):
         (b"jon = John\na => b", ":1: .* is no rule"),
         (b"a => b => c", ":1: .*more than two sides"),
         (b"a => b\n\nA => c", ':3: "A" is already replaced with "b"'),
+        (b"written\theard\nb\ta", ":1: .*wrong way round"),
+        (b"a => \x1b[0mb", ":1: .*control character"),
         (b" => b", ":1: there is no word"),
         (b"a => b\nZo\xeb => c", ":2: not UTF-8"),
         (b"a => " + b"b" * (MAX_CHARACTERS + 1), ":1: .*over the limit"),

@@ -109,6 +109,7 @@ KEPT = {
         Um. | Uh-huh, mm-hmm, yes. | Uh huh, yes. | Uh oh, it broke. | She is in the ER now. | To err is human.
         Do you know, then? | As you know, it broke. | You know the way. | Um? Who is it? | I hope you know we care.
         Some of you know John. | The people you know, and I like, left. | You know, of course, that it broke.
+        Just so you know, we left. | Use the words that you know, and guess the rest. | Now you know, so go.
         I mean it. | On Monday, I mean, Tuesday. | You know what I mean, John. | It is hard, you know.
         I know that that works. | He had had enough. | What it is is a scam. | Those that were were not.
         It is very, very good. | No, no, stay. | Bye bye now. | We live in Walla Walla now. | We saw The The play.
