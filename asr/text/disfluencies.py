@@ -50,7 +50,7 @@ class Text(Passage):
         while after in fillers:
             after += 1
         is_verb = self.key(place) in lists.auxiliaries or self.preceding(place) in lists.subjects
-        goes_on = self.key(after) not in lists.subjects | lists.conjunctions
+        goes_on = self[after - 1].closing == "," and self.key(after) not in lists.subjects | lists.conjunctions
         is_stray = self._binds(place) or (is_verb and goes_on and not self._follows_stranding(place))
         return respelled(word, word.word[:-1]) if is_stray else word
 
@@ -102,7 +102,8 @@ class Text(Passage):
     def _follows_stranding(self, place: int) -> bool:
         lists = self._lists
         is_relative = self.key(place) in lists.auxiliaries and self.preceding(place) in ("that", "which")
-        return is_relative or not lists.stranding.isdisjoint(self.keys(place - _STRANDING_REACH, place))
+        earlier = self.keys(place - _STRANDING_REACH, place)
+        return is_relative or any(key in lists.stranding.get(self.key(place), ()) for key in earlier)
 
     def _starts_clause(self, place: int) -> bool:
         return not self.runs_on(place - 1) or self.key(place - 1) in self._lists.conjunctions
@@ -184,9 +185,10 @@ class Text(Passage):
         first, lists, key = last - size, self._lists, self.key(last)
         if not self._is_copy(first, size) or any(self[each].closing for each in range(last, last + size)):
             return False
-        if size > 1:  # "from door to door to door" goes on with a further copy
+        if size > 1:
             is_whole = self.key(last - 1) in lists.auxiliaries and self._follows_stranding(last - 1)  # what it is
-            return self._is_unfinished(self.keys(last, last + size)) and self.key(last + size) != key and not is_whole
+            is_meant = is_whole or self.key(last + size) == key  # door to door to door
+            return self._is_unfinished(self.keys(last, last + size)) and not is_meant
         is_name = self[first].spelling.istitle() and self.runs_on(first - 1) and key not in lists.subjects
         is_inverted = key in lists.subjects and self[first].closing and self.preceding(first) in lists.auxiliaries
         if is_name or is_inverted or self._is_letter(first) or self._is_letter(last):

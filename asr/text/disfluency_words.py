@@ -1,6 +1,7 @@
 """For each language, the words by which fillers, stutters and false starts are known."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 Words = frozenset[str]
 
@@ -16,7 +17,7 @@ class DisfluencyWords:
     leading: Words = Words()  # nothing, since they never end a clause
     stranded: Words = Words()  # no comma and none of the `stranding` words before, as "what it is is" has
     closing: Words = Words()  # the start of a clause, since "I told you you were wrong" is right
-    stranding: Words = Words()
+    stranding: Mapping[str, Words] = field(default_factory=dict)
     conjunctions: Words = Words()  # after which a clause starts
     coordinators: Words = Words()  # "ran and ran and ran" is no false start
     # Phrases of two words that are fillers, unless their neighbours make them part of the sentence:
@@ -37,17 +38,34 @@ DISFLUENCY_WORDS = {
     "en": DisfluencyWords(
         sounds=listed("uh uhh uhm um umm er erm"),
         leading=listed(f"{_SUBJECTS} {_DETERMINERS} and but or if because which than whether every"),
-        stranded=listed("is are was were has of to in on at for with from about into through as any some"),
+        stranded=listed(
+            """is are was were has any some as
+            of to in on at for with from about into through between behind under without"""
+        ),
         closing=listed(
             "you it this these those there what when where how who so will would can could have be all even just also"
         ),
-        stranding=listed(
-            """what whatever all who whoever where how way question log logged logging sign signed signing check checked
-            checking come comes came coming go goes went going move moved moving turn turned put give gave take took
-            bring brought get got let fill filled join joined talk talked talking speak spoke spoken listen listened
-            refer referred look looked looking work worked working think thought deal dealt ask asked pay paid wait
-            waiting carry carried hold held used later early been live lived believe interested involved"""
-        ),
+        stranding={
+            **dict.fromkeys(
+                listed("is are was were has did do"), listed("what whatever all who where how way question")
+            ),
+            "in": listed(
+                """log logged logging sign signed signing check checked come comes came coming go goes went move moved
+                turn turned put give gave take took bring brought get got let fill filled join joined been live lived
+                believe interested involved"""
+            ),
+            "on": listed(
+                "go goes went going move moved moving turn turned put carry carried hold held work worked later"
+            ),
+            "to": listed(
+                "talk talked talking speak spoke spoken listen listened refer referred used go goes went come turn"
+            ),
+            "for": listed("look looked looking work worked ask asked pay paid wait waiting"),
+            "with": listed("work worked working deal dealt"),
+            "about": listed("talk talked talking think thought"),
+            "of": listed("think thought heard"),
+            "at": listed("look looked looking"),
+        },
         conjunctions=listed("and but or so because if that when which"),
         coordinators=listed("and or on"),
         phrases=frozenset({("you", "know"), ("i", "mean")}),

@@ -36,6 +36,8 @@ CHANGED = {
         The, the, the ship sank. | The ship sank.
         So we We gave up. | So we gave up.
         We met in uh in Rome. | We met in Rome.
+        We work hard to to win. | We work hard to win.
+        We know what we're making, uh what it costs. | We know what we're making, what it costs.
         It it works. | It works.
         Then w- we left. | Then we left.
         It is unbe- unbelievable. | It is unbelievable.
@@ -117,6 +119,8 @@ KEPT = {
         We did it. It works. | After World War I I left. | H A W A I I is a state. | Give plan A a try.
         Call the IT it needs. | A vitamin d deficiency. | Both pre- and post-war. | I think that that's right.
         Thank you, thank you so much. | From door to door to door we went. | It ran and ran and stopped.
+        My friend, my friend is gone. | The men I talk to to learn. | Turn it on on Monday.
+        We look at at least ours. | Places people go to to eat. | Call a spade a spade today.
         On and on and on it went. | He said he said nothing. | It is, it is. | That is what it is, it is a scam.
         One of them left. | No one came. | Wait a second. | Once more. | Two or three came. | Hundreds came.
         A thousand thanks. | A few hundred dollars. | Half a million dollars. | Millions of dollars.
@@ -133,7 +137,10 @@ KEPT = {
         Mehrere hundert Euro. | Zwischen zwei und zwanzig. | Zwei Euro fünfzig. | Die Elf gewann. | Eine Million Gründe.
     """,
     "es": "Es bueno, ¿eh? | Un hombre y una mujer. | El once inicial. | Mil gracias. | Entre treinta y cinco.",
-    "fr": "Nous nous levons. | Vous vous trompez. | Un livre neuf. | En en parlant. | Un dollar fort. | Des habits neufs.",
+    "fr": """
+        Nous nous levons. | Vous vous trompez. | En en parlant.
+        Un livre neuf. | Des habits neufs. | Un dollar fort.
+    """,
     "pt": "Um homem tem um cão.",
     "zh": "嗯，我我有二十个。",
     "sw": "Um the the twenty.",
