@@ -15,7 +15,7 @@ from dataclasses import replace
 from asr.align.path import stall_counts
 from asr.align.pauses import MIN_SKIPPED_SPEECH, skipped_speech
 from asr.align.words import WordTokens
-from asr.audio.windows import CLEAR_SPEECH, Window
+from asr.audio.windows import CLEAR_SPEECH, SPEECH_THRESHOLD, Window
 from asr.judge.decoded import Decoded
 from asr.judge.language import is_foreign
 from asr.judge.verdict import OTHER_MODEL, SPLIT, Accept, Check, GiveUp, Retry, Verdict
@@ -33,7 +33,10 @@ LOOP_TOKENS = 4  # a run this long that comes again in an overlong text begins i
 
 MAX_TOKEN_SECONDS = 0.7  # from its peak; if the next token starts later, a pause lies between
 LEAD, LAG = 0.25, 0.1  # seconds of sound before a sentence's first peak, and after its last token
-MIN_EVIDENCE = -0.8  # set on the sounds of ESC-10
+# Set on the sounds of ESC-10, and on speech in loud noise:
+MIN_EVIDENCE = -1.0
+PEAK_OF_A_WORD, PEAK_WEIGHT = 0.0025, 0.4  # even one word brings the VAD so near to 1, and a sneeze or a crow does not
+SURE_WORD, SURE_WORD_SECONDS = 0.9, 0.3  # each word of that probability lets so much faint speech count as clear
 
 
 def language_change(decoded: Decoded) -> Iterator[Verdict]:
@@ -47,7 +50,7 @@ def empty(decoded: Decoded) -> Iterator[Verdict]:
     has_word = not window.settled and window.speech_seconds(threshold=CERTAIN_SPEECH) >= MIN_WORD_SECONDS
     if not decoded.words and (has_word or window.speech_seconds() >= MIN_SKIPPED_SPEECH):
         yield from () if is_foreign(decoded) else _in_halves(window)
-        if decoded.tokenizer.scripts and decoded.no_speech < MAX_NO_SPEECH:
+        if decoded.tokenizer.scripts and (has_word or decoded.no_speech < MAX_NO_SPEECH):
             yield Retry([window], OTHER_MODEL)
         yield GiveUp([window])
 
@@ -126,11 +129,15 @@ def _first_repeat(tokens: Sequence[int]) -> int:
 
 
 def _evidence(decoded: Decoded, words: Sequence[WordTokens]) -> float:
-    """That they were spoken. A floor keeps one wild word from sinking the rest."""
-    hypothesis, (starts, peaks, _), end = decoded.hypothesis, decoded.hypothesis.times, words[-1].spoken_end
+    """That they were spoken: the VAD's around them and in the whole window, and the model's own."""
+    window, (starts, peaks, _), end = decoded.window, decoded.hypothesis.times, words[-1].spoken_end
     span = peaks[words[0].first] - LEAD, min(starts[end], peaks[end - 1] + MAX_TOKEN_SECONDS) + LAG
-    likely, certain = (
-        decoded.window.speech_seconds(*span, threshold=level) for level in (CLEAR_SPEECH, CERTAIN_SPEECH)
+    faint, clear, certain = (
+        window.speech_seconds(*span, it) for it in (SPEECH_THRESHOLD, CLEAR_SPEECH, CERTAIN_SPEECH)
     )
-    confidence = sum(math.log(max(hypothesis.probability(word), 0.01)) for word in words) / len(words)
-    return likely + 10 * certain + confidence - 2 * decoded.no_speech
+    low_peak = PEAK_WEIGHT * math.log(max(window.no_speech / PEAK_OF_A_WORD, 1.0))
+    probabilities = list(map(decoded.hypothesis.probability, words))
+    # A floor keeps one wild word from sinking the rest.
+    confidence = sum(math.log(max(each, 0.01)) for each in probabilities) / len(words)
+    sure = min(faint, SURE_WORD_SECONDS * sum(each > SURE_WORD for each in probabilities))
+    return clear + 10 * certain + sure - low_peak + confidence - 2 * decoded.no_speech

@@ -14,7 +14,7 @@ class Captions:
     def add(self, committed: Sequence[Word], tentative: Sequence[Word], language: str | None, is_final: bool) -> None:
         """The newly `committed` words, and those that may follow. If it `is_final`, no speech follows at once."""
         words = [*self._held, *committed]
-        settled = len(words) - (0 if is_final else self._style.unsettled(words, language, self.shown))
+        settled = len(words) if is_final else self._style.settled(words, language, self.shown)
         self.shown += self._style.words(words[:settled], language, self.shown) if settled else []
         self._held = words[settled:]
         self.tentative = "".join(it.word for it in self._style.words([*self._held, *tentative], language, self.shown))

@@ -47,11 +47,11 @@ class Respeller:
         runs = (tuple(keys[first : first + size]) for first in range(len(keys)) for size in self._lengths)
         return any(run in self._keys for run in runs)
 
-    def words(self, words: Sequence[Word]) -> list[Word]:
-        """There may be fewer, since "C plus plus" becomes "C++"."""
-        return self.signs.words(self.letters(words))
+    def words(self, words: Sequence[Word], before: Sequence[Word] = ()) -> list[Word]:
+        """There may be fewer, since "C plus plus" becomes "C++". `before` is what a stream has shown."""
+        return self.signs.words(self._letters(words), before)
 
-    def letters(self, words: Sequence[Word]) -> list[Word]:
+    def _letters(self, words: Sequence[Word]) -> list[Word]:
         """Word for word, so that each keeps its times and its punctuation."""
         text = old = "".join(word.word for word in words)
         if self._script:

@@ -33,16 +33,18 @@ class Style:
 
     def words(self, words: Sequence[Word], language: str | None, before: Sequence[Word] = ()) -> list[Word]:
         """`before` is what a stream has shown already."""
-        spelled = self.respeller.words(words)
+        spelled = self.respeller.words(words, before)
         verbatim = self._replacements.words(spelled, before)
         if not self._tidies:
             return verbatim
         tidy = tidied_after(before, spelled, "en" if self._translates else language)
         return verbatim if tidy == spelled else _remembering(self._replacements.words(tidy, before), verbatim)
 
-    def unsettled(self, words: Sequence[Word], language: str | None, before: Sequence[Word]) -> int:
-        """How many words at the end a stream must hold back, since those to come may change them."""
-        return max(self._replacements.unsettled(words), unsettled(words, language, before) if self._tidies else 0)
+    def settled(self, words: Sequence[Word], language: str | None, before: Sequence[Word]) -> int:
+        """How many of the words a stream may show, since no word to come can change them."""
+        counts = [rules.unsettled(words) for rules in (self.respeller.signs, self._replacements)]
+        held = max(*counts, unsettled(words, language, before) if self._tidies else 0)
+        return self.settled(words[:-held], language, before) if held else len(words)
 
 
 def _remembering(words: Sequence[Word], verbatim: Sequence[Word]) -> list[Word]:

@@ -84,11 +84,8 @@ class Service:
 
     def page_options(self, fields: Mapping[str, Any]) -> Options:
         hotwords = [each.strip() for each in _HOTWORD.findall(text_field(fields, "hotwords")) if each.strip()]
-        language, verbatim = (
-            text_field(fields, "language") or None,
-            flag_field(fields, "verbatim", self.defaults.verbatim),
-        )
-        return replace(self.defaults, language=language, hotwords=hotwords, verbatim=verbatim)
+        options = replace(self.defaults, language=text_field(fields, "language") or None, hotwords=hotwords)
+        return replace(options, verbatim=flag_field(fields, "verbatim", options.verbatim))
 
     def speaker_options(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         count = int(text) if re.fullmatch("[0-9]{1,9}", text := text_field(fields, "speakers") or "auto") else text

@@ -5,11 +5,15 @@ Penalising the blank only invents text. But a small change to what it hears arou
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
+from asr.align.words import WordTokens
 from asr.audio.windows import CLEAR_SPEECH, SPEECH_THRESHOLD
 from asr.judge.decoded import Decoded
 from asr.judge.verdict import Accept, Check, Retry, Verdict, Way
+from asr.text.normalise import fold
 
 MIN_WORD_SPEECH = 0.2  # seconds of clear speech: a short word
 TRIM_MARGIN = 0.05  # seconds that are kept around the speech
@@ -27,6 +31,17 @@ def taken_for_silence(decoded: Decoded) -> Iterator[Verdict]:
         yield Retry([trimmed], Way("trimmed"))
 
 
+def stuck(decoded: Decoded) -> Iterator[Verdict]:
+    """It can write one word again and again at a single frame, with high confidence, until the search moves it on."""
+    peaks, kept = decoded.hypothesis.times.peaks, list[WordTokens]()
+    for _, group in groupby(decoded.words, lambda word: fold(word.text)):
+        run = list(group)
+        frames = Counter(peaks[word.first] for word in run)
+        kept += [word for word in run if frames[peaks[word.first]] == 1] or run[-1:]
+    if len(kept) < len(decoded.words):
+        yield Accept(decoded.keeping([place for word in kept for place in range(word.first, word.end)]))
+
+
 def invented_tail(decoded: Decoded) -> Iterator[Verdict]:
     """Where speech breaks off, a transducer may finish the sentence by itself, at the last frames."""
     words, scores, peaks = decoded.words, decoded.hypothesis.scores, decoded.hypothesis.times.peaks
@@ -40,5 +55,6 @@ def invented_tail(decoded: Decoded) -> Iterator[Verdict]:
 
 CHECKS: dict[str, Check] = {
     "taken for silence": taken_for_silence,
+    "stuck": stuck,
     "invented tail": invented_tail,
 }

@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -163,11 +163,8 @@ class Pretrained(ModelSource):
 
     def _transcripts(self, clips: Sequence[Clip], language: str | None) -> list[Transcript]:
         """Greedy, with the work shared between the processes. Audio that cannot be read gives no text."""
-        transcribe, options = (
-            Recognizer(self._starting_model).transcribe_many,
-            dict[str, Any](beam_size=1, verbatim=True),
-        )
-        return self._cluster.map(lambda shard: transcribe(map(_audio, shard), language=language, **options), clips)
+        transcribe = partial(Recognizer(self._starting_model).transcribe_many, beam_size=1, verbatim=True)
+        return self._cluster.map(lambda shard: transcribe(map(_audio, shard), language=language), clips)
 
 
 def _audio(clip: Clip) -> tuple[Any, int]:

@@ -12,7 +12,7 @@ const UNSETTLED_SECONDS = 40; // before what is being decoded; words for anythin
  * @typedef {object} Listener
  * @property {(words: Word[], tentative: string, isBehind: boolean) => void} onWords
  * @property {(isLost: boolean) => void} onLink
- * @property {(end: {error?: string, language?: string}) => void} onOver
+ * @property {(end: {error?: string, language?: string, warnings?: string[]}) => void} onOver
  */
 
 export class Link {
@@ -112,7 +112,8 @@ export class Link {
       this.#send();
     } else {
       this.close();
-      this.listener.onOver({ error: message.error, language: message.result?.language });
+      const { language, warnings } = message.result ?? {};
+      this.listener.onOver({ error: message.error, language, warnings });
     }
   }
 

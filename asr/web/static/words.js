@@ -82,7 +82,8 @@ export function bySpeaker(paragraphs, turns) {
 
 /** As training data needs it. A word that was typed in has nothing to restore. @param {Job} job @returns {Job} */
 export function verbatim(job) {
-  const said = (/** @type {Word} */ word) => (word.verbatim === "" ? [] : { ...word, word: word.verbatim ?? word.word });
+  const said = (/** @type {Word} */ word) =>
+    word.verbatim === "" ? [] : { ...word, word: word.verbatim ?? word.word };
   return { ...job, paragraphs: job.paragraphs.map((each) => ({ ...each, words: each.words.flatMap(said) })) };
 }
 
