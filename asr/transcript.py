@@ -1,6 +1,5 @@
 """What transcription returns. Times are seconds from the start of the recording."""
 
-import math
 import os
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -76,7 +75,7 @@ class Gap:
     reason: str = "no words"  # or "unsure" or "wrong language", where it has words all the same
 
     def __str__(self) -> str:
-        return f"the speech from {clock(self.start)} to {clock(math.ceil(self.end))} {_REASONS[self.reason]}"
+        return f"the speech from {clock(self.start)} to {clock(max(self.end, self.start + 1))} {_REASONS[self.reason]}"
 
 
 @dataclass(frozen=True)

@@ -132,9 +132,8 @@ def _evidence(decoded: Decoded, words: Sequence[WordTokens]) -> float:
     """That they were spoken: the VAD's around them and in the whole window, and the model's own."""
     window, (starts, peaks, _), end = decoded.window, decoded.hypothesis.times, words[-1].spoken_end
     span = peaks[words[0].first] - LEAD, min(starts[end], peaks[end - 1] + MAX_TOKEN_SECONDS) + LAG
-    faint, clear, certain = (
-        window.speech_seconds(*span, it) for it in (SPEECH_THRESHOLD, CLEAR_SPEECH, CERTAIN_SPEECH)
-    )
+    levels = SPEECH_THRESHOLD, CLEAR_SPEECH, CERTAIN_SPEECH
+    faint, clear, certain = (window.speech_seconds(*span, level) for level in levels)
     low_peak = PEAK_WEIGHT * math.log(max(window.no_speech / PEAK_OF_A_WORD, 1.0))
     probabilities = list(map(decoded.hypothesis.probability, words))
     # A floor keeps one wild word from sinking the rest.

@@ -141,8 +141,9 @@ class Numbers(Passage):
         """As in "two to three hundred", where figures would make the first a hundred times too small."""
         if not (left and right and self._is_range(left, right)):
             return False
-        low, high = (self._value(self._counted_from(*span)) for span in (left, right))
-        if not (low and high) or self.key(right.end - 1) in self._lists.millions:
+        end = right.end - (self.key(right.end - 1) in self._lists.millions)  # which stays a word
+        low, high = self._value(self._counted_from(*left)), self._value(self._counted_from(right.first, end))
+        if not (low and high):
             return False
         is_archaic = self.key(left.end) == "and" and low < 10 and high in range(20, 100, 10)  # five and twenty
         return is_archaic or any(high % scale == 0 and low < high // scale for scale in (100, 1000))

@@ -49,3 +49,17 @@ def test_parakeet_is_accurate_and_its_second_start_maps_the_same_weights(hard_sp
     assert packed == {path: path.stat().st_ino for path in users_cache.rglob("weights-*.bin")}
     assert word_error_rate(recognizer, hard_speech[::2], 500) < 5.5
     assert recognizer.transcribe(real_data / "fleurs/fleurs-de-000.ogg").language == "de"
+
+
+def test_with_no_options_hard_clips_come_out_right(real_data):
+    expected = {
+        "inputs/noisy/rumble.flac": "watched as sharp as watching can go",
+        "inputs/noisy/engine.flac": "implacable to his last breath",
+        "an4/train/cen7-fash-b.flac": "2684418",
+        "an4/train/an121-fjdn-b.flac": "help",
+        "inputs/noisy/german-bad-line.flac": "auf hongkong sollten sie die",
+    }
+    transcripts = asr.load(device="cpu").transcribe_many([real_data / name for name in expected])
+    for text, transcript in zip(expected.values(), transcripts, strict=True):
+        assert text in transcript.text.lower() and not transcript.warnings
+    assert [each.language for each in transcripts] == ["en"] * 4 + ["de"]

@@ -4,7 +4,6 @@ import shutil
 import pytest
 import torch
 import transformers
-from asr.families.parakeet.language import text_languages
 from torch.nn.utils.rnn import pad_sequence
 from torch.testing import assert_close
 
@@ -13,6 +12,10 @@ from asr.audio.windows import Window
 from asr.errors import AsrError
 from asr.families import load_model, model_names
 from asr.families.base.model import SearchOptions
+from asr.families.model_set import ModelSet
+from asr.families.parakeet.scripts import SCRIPTS
+from asr.recognizer import loader_for
+from asr.text.identify import text_languages
 from tests.launches import transducer_step
 from tests.random_parakeet import write_random_parakeet
 from tests.stand_in import stand_in_cuda
@@ -94,17 +97,9 @@ def test_it_transcribes_aligns_streams_and_is_scored(folder, command, tmp_path):
     assert json.loads(command("eval", manifest, "--json", *model)[1])["wer"] == 0
 
 
-@pytest.mark.parametrize("beam_size", [1, 3])
-def test_a_language_holds_the_script(folder, beam_size):
-    recognizer = asr.load(folder)
-    russian, german = (recognizer.transcribe(SAMPLE, language=code, beam_size=beam_size) for code in ("ru", "de"))
-    assert (russian.language, german.language) == ("ru", "de")
-    assert set(russian.text) <= set("дн ., ") and russian.text and german.text.isascii() and german.text
-
-
 def test_the_language_is_read_from_the_text():
     for code, text in (("de", "Der Zug kam zu spät an."), ("fr", "Le train est en retard."), ("ru", "Поезд опоздал.")):
-        found = text_languages(text)
+        found = text_languages(text, tuple(SCRIPTS))
         assert max(found, key=found.get) == code and len(found) == 25
 
 
@@ -139,7 +134,8 @@ def test_a_broken_checkpoint_gets_one_line(folder, tmp_path, name, content, caus
 
 def test_the_cuda_path_gives_the_cpus_words_and_seldom_waits(folder):
     def run(device):
-        recognizer, audios = asr.load(folder, device=device, precision="fp32"), [(each, 16000) for each in clips()]
+        recognizer = asr.Recognizer(ModelSet(loader_for(device, "fp32").load(folder)))
+        audios = [(each, 16000) for each in clips()]
         found = recognizer.transcribe_many(audios, language="de")
         found += recognizer.transcribe_many(audios, hotwords=["train"], beam_size=2)
         return [each.text for each in found], words_of(recognizer.align(audios[0], "the train"))[0].word

@@ -12,14 +12,15 @@ from asr.backends.cpu.backend import CpuBackend
 from asr.families.base.model import Capabilities, SpeechModel
 from asr.families.model_set import ModelSet
 from asr.families.parakeet.checks import CHECKS
-from asr.judge.decoded import LanguageGuess
+from asr.judge.decoded import Decoded
 from asr.model.memory import Memory
 from asr.recognizer import Recognizer
 from asr.text.tokenizer import Tokenizer
-from asr.transcribe.decode import Attempt, WindowDecoder
+from asr.transcribe.decode import Attempt
 from asr.transcribe.language import LanguageTracker
 from asr.transcribe.options import Options
 from asr.transcribe.retry import decode_until_trusted
+from asr.transcribe.routing import Router
 from tests.support import at_frames, sample_audio
 
 FRAME = 1280
@@ -29,7 +30,6 @@ STEMS = ["word", "Wort", "more"]
 class Words(Tokenizer):
     start = stop = 3
     suppressed = ()
-    languages = {"en": 0, "de": 1}  # noqa: RUF012
 
     def encode(self, text, begins_word=True):
         return [STEMS.index(word[:4]) for word in text.split() if word[:4] in STEMS]
@@ -59,15 +59,11 @@ class Swayed(SpeechModel):
         tokens = torch.where(is_loud, self.choose(is_loud), -1)[None, :, None].float()
         return Memory(tokens, torch.zeros(tokens.shape[:2]), lengths // FRAME)
 
-    def detect_language(self, encoded, find_changes):
-        shares = [float(any(token % 3 == 1 for token in each.tokens)) for each in self.search(encoded, [], None)]
-        return [LanguageGuess(None, {"en": 1 - share, "de": share}) for share in shares]
-
     def search(self, encoded, prompts, options):
         found = []
         for tokens, count in zip(encoded.memory.output[..., 0].long().tolist(), encoded.memory.frames, strict=True):
             said = [(token + 3 * at, 0.0, at) for at, token in enumerate(tokens[:count]) if token >= 0][::4]
-            tail = [(2, math.log(chance), int(count) - 1) for chance in self.tail]
+            tail = [(2 + 3 * n, math.log(chance), int(count) - 1) for n, chance in enumerate(self.tail)]
             found.append(at_frames(self, said + tail))
         return found
 
@@ -91,19 +87,16 @@ def test_a_window_that_stays_empty_is_given_up():
 
 
 def test_speech_that_got_no_words_is_reported():
-    (warning,) = Recognizer(ModelSet(Swayed(lambda _: -1))).transcribe(sample_audio(), 16000).warnings
-    assert warning == "samples: the speech from 0:00 to 0:08 got no words"
+    transcript = Recognizer(ModelSet(Swayed(lambda _: -1))).transcribe(sample_audio(), 16000)
+    assert transcript.warnings == ["samples: the speech from 0:00 to 0:08 got no words"]
+    assert [(round(gap.start), round(gap.end), gap.reason) for gap in transcript.gaps] == [(0, 8, "no words")]
 
 
-@pytest.mark.parametrize(("language", "expected"), [("de", {"Wort"}), (None, {"word"})])
-def test_a_wrong_language_window_is_decoded_again_only_if_the_language_is_given(language, expected):
-    model = Swayed(lambda is_loud: int(len(is_loud) > 30))  # without padding it comes out as English
-    transcript = Recognizer(ModelSet(model)).transcribe(sample_audio()[:36_000], 16000, language=language)
-    assert stems(transcript) == expected and transcript.segments[-1].end <= transcript.duration
-
-
-def test_a_wrong_language_window_that_cannot_be_turned_keeps_its_words():
-    assert Recognizer(ModelSet(Swayed(lambda _: 0))).transcribe(sample_audio()[:36_000], 16000, language="de").text
+def test_a_word_that_is_written_again_and_again_at_one_frame_is_cut():
+    model = Swayed(None)
+    said = [(0, 0.0, 2), (1, 0.0, 6), *[(1, 0.0, 9)] * 5, (1, 0.0, 12), (2, 0.0, 20), (2, 0.0, 20)]
+    (verdict,) = CHECKS["stuck"](Decoded(Window.empty(), at_frames(model, said), model.tokenizer))
+    assert [word.text[1:5] for word in verdict.decoded.words] == ["word", "Wort", "Wort", "more"]
 
 
 @pytest.mark.parametrize(("tail", "kept"), [((0.1, 0.2, 0.9, 0.2), 0), ((0.8, 0.9), 2)])
@@ -113,9 +106,9 @@ def test_unlikely_words_after_the_speech_are_cut_and_likely_ones_stay(tail, kept
     assert text.count("more") == kept and "word" in text
 
 
-@pytest.mark.parametrize(("peak", "is_kept"), [(0.45, False), (0.85, True)])
+@pytest.mark.parametrize(("peak", "is_kept"), [(0.45, False), (0.995, True)])
 def test_a_model_that_cannot_say_no_speech_leaves_that_to_the_vad(peak, is_kept):
     model, speech = Swayed(lambda _: 0), np.where(np.arange(31) == 15, peak, 0.1).astype(np.float32)
-    attempt = Attempt(Window(0.0, sample_audio()[: 31 * 512], speech), LanguageTracker())
-    (outcome,) = decode_until_trusted([attempt], WindowDecoder(model, Options()).decode, model.checks)
-    assert [each.no_speech for each in outcome.accepted if each.words] == pytest.approx([1 - peak] * is_kept)
+    attempt = Attempt(Window(0.0, sample_audio()[: 31 * 512], speech), LanguageTracker(), model)
+    (outcome,) = decode_until_trusted([attempt], Router(ModelSet(model), Options()))
+    assert [each.no_speech for _, each in outcome.accepted if each.words] == pytest.approx([1 - peak] * is_kept)

@@ -79,7 +79,7 @@ def test_every_size_comes_from_the_config(turbo_like):
 @pytest.mark.parametrize("precision", ["int8", "fp32"])
 def test_weights_stored_in_half_precision_run(turbo_like, precision):
     decoder = decoder_of(asr.load(turbo_like, precision=precision), beam_size=2)
-    ((_, result),) = decoder.decode([Attempt(next(cut_windows([sample_audio()[:16000]], 30)), LanguageTracker())])
+    ((_, result),) = decoder.decode([Attempt(next(cut_windows([sample_audio()[:16000]], 30)), LanguageTracker(), None)])
     assert result.language and torch.tensor(result.hypothesis.scores).isfinite().all()
 
 
@@ -168,6 +168,6 @@ def test_a_pruned_decoder_neither_translates_nor_says_what_is_speech(turbo_like)
         decoder_of(recognizer, task="translate")
     (window,) = cut_windows([sample_audio()[:16000]], 30)
     assert (
-        decoder_of(recognizer, beam_size=1).decode([Attempt(window, LanguageTracker())])[0][1].no_speech
+        decoder_of(recognizer, beam_size=1).decode([Attempt(window, LanguageTracker(), None)])[0][1].no_speech
         == window.no_speech
     )

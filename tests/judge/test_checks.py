@@ -9,12 +9,14 @@ import soundfile
 
 import asr
 from asr.audio.recording import Recording
+from asr.audio.rumble import RumbleFilter
 from asr.audio.windows import cut_windows
 from asr.judge.checks import CHECKS
 from asr.judge.repeats import repeated_word
 from asr.judge.verdict import SPLIT, Accept, GiveUp, Retry, Way, judge
 from asr.output.formats import FORMATS
 from asr.output.layout import Layout
+from asr.streaming.incoming import IncomingAudio
 from asr.transcribe.decode import WindowDecoder
 from tests.support import (
     CLEAN_TEXT,
@@ -43,6 +45,21 @@ def test_a_lone_word_whose_attention_peaks_before_it_is_kept(real_data):
     assert [each.text for each in transcripts] == ["Stop.", "Repeat."]
 
 
+def test_a_lone_word_is_kept_though_the_model_doubts_its_spelling(real_data):
+    assert asr.load("base", device="cpu").transcribe(real_data / "an4/train/an121-fjdn-b.flac").text.startswith("Help")
+
+
+@pytest.mark.parametrize("name", ["rumble", "engine"])
+def test_the_vad_hears_speech_under_rumble_in_a_file_and_a_stream(real_data, name):
+    audio = Recording(real_data / f"inputs/noisy/{name}.flac").read()
+    streamed = np.concatenate([speech for _, speech in IncomingAudio().push(audio, 16000)])
+    assert sum(each.speech_seconds() for each in cut_windows([audio], 30)) > 2 and (streamed > 0.5).mean() > 0.4
+
+
+def test_speech_without_rumble_is_not_filtered():
+    assert RumbleFilter()(audio := sample_audio()) is audio
+
+
 def test_speech_in_noise_and_on_one_channel_of_six_is_kept(tiny):
     audio = sample_audio()
     noisy = audio + np.random.default_rng(0).normal(0, audio.std() / 3, len(audio))
@@ -53,7 +70,7 @@ def test_speech_in_noise_and_on_one_channel_of_six_is_kept(tiny):
 @pytest.mark.parametrize("gap", [0.15, 0.6])
 def test_a_digit_said_ten_times_is_written_ten_times(tiny, gap):
     once = np.pad(sample_audio()[35000:42500], (0, round(16000 * gap)))
-    transcript = tiny.transcribe(np.tile(once, 10), 16000, language="en")
+    transcript = tiny.transcribe(np.tile(once, 10), 16000, language="en", verbatim=True)
     assert len(re.findall("7|seven", transcript.text.lower())) == len(words_of(transcript)) == 10
     assert np.diff([word.start for word in words_of(transcript)]) == pytest.approx(len(once) / 16000, abs=0.15)
 
@@ -101,7 +118,7 @@ def test_a_loop_that_survives_every_retry_is_cut_where_attention_stalled(tiny, m
         tokens = tokens_of(tiny, "The morning train" + " left the station" * 9)
         return [(each, decoder.force_align(each.window, tokens, "en")) for each in attempts]
 
-    monkeypatch.setattr(WindowDecoder, "_decode", looping)
+    monkeypatch.setattr(WindowDecoder, "decode", looping)
     assert tiny.transcribe(sample_audio()[:35000], 16000).text.count("left the station") == 1
 
 
@@ -173,4 +190,4 @@ def test_a_check_that_is_never_content_ends_and_the_speech_that_it_gave_up_is_re
 
     monkeypatch.setitem(CHECKS, "fussy", fussy)
     transcript = tiny.transcribe(np.pad(sample_audio()[:20000], (16000 * 62, 0)), 16000, language="en", beam_size=1)
-    assert transcript.text == "" and transcript.warnings == ["samples: the speech from 1:01 to 1:03 got no words"]
+    assert transcript.text == "" and transcript.warnings == ["samples: the speech from 1:02 to 1:03 got no words"]

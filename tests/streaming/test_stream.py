@@ -29,7 +29,7 @@ def steps(monkeypatch):
     """The length of the audio that each step decodes."""
     lengths, decode = [], WindowDecoder.decode
     monkeypatch.setattr(
-        WindowDecoder, "decode", lambda own, it: lengths.append(it[0].window.seconds) or decode(own, it)
+        WindowDecoder, "decode", lambda own, it, _: lengths.append(it[0].window.seconds) or decode(own, it)
     )
     return lengths
 

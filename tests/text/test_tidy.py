@@ -252,3 +252,9 @@ def test_a_long_loop_takes_no_long_time(phrase):
     words, began = timed(f"{phrase} " * 3000 + "end"), time.process_time()
     assert text_of(tidied(words, "es" if "por" in phrase else "en")).endswith("end")
     assert time.process_time() - began < 3
+
+
+def test_a_range_that_shares_its_hundreds_stays_words_before_a_million_too():
+    text = " two to three hundred million dollars"
+    words = [Word(f" {each}", place, place + 1, 1.0) for place, each in enumerate(text.split())]
+    assert tidied(words, "en") == words

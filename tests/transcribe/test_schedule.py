@@ -129,12 +129,12 @@ def test_results_and_work_are_the_same_with_spare_cores():
 @pytest.mark.parametrize(("full_window", "held"), [(False, 30), (True, 2)])
 def test_it_holds_only_so_much(full_window, held):
     windows = [Window(0.0, np.zeros(2 * SAMPLE_RATE, np.float32), np.zeros(0)) for _ in range(40)]
-    lookahead = Lookahead(Counted(Eager()), full_window)
-    lookahead.expect(windows, 60.0)
+    model, lookahead = Counted(Eager()), Lookahead(full_window)
+    lookahead.expect([(model, window) for window in windows], 60.0)
     lookahead.advance()
-    assert list(lookahead.take(windows[::-1])) == list(range(40 - held, 40))
+    assert list(lookahead.take(model, windows[::-1])) == list(range(40 - held, 40))
     lookahead.advance()
-    assert not lookahead.take(windows)
+    assert not lookahead.take(model, windows)
 
 
 def test_a_spare_worker_takes_its_thread_from_the_caller(monkeypatch):
