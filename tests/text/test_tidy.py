@@ -255,6 +255,5 @@ def test_a_long_loop_takes_no_long_time(phrase):
 
 
 def test_a_range_that_shares_its_hundreds_stays_words_before_a_million_too():
-    text = " two to three hundred million dollars"
-    words = [Word(f" {each}", place, place + 1, 1.0) for place, each in enumerate(text.split())]
+    words = timed("two to three hundred million dollars")
     assert tidied(words, "en") == words
