@@ -12,6 +12,7 @@ from asr.errors import UsageError
 from asr.schema import parse
 from asr.text.line_breaks import break_points
 from asr.text.punctuation import ends_clause, ends_sentence
+from asr.text.quantities import inside_quantities
 from asr.transcript import Segment, Transcript, Word
 
 # Cuts and line breaks minimise a sum of costs, in units where a wholly empty cue costs 1.
@@ -85,30 +86,86 @@ class Cue(NamedTuple):
     end: int
     lines: list[str]
     words: Sequence[Word] = ()
-    speaker: str | None = None
+    speaker: str | None = None  # only in a transcript that has several
+
+
+class _Draft(NamedTuple):
+    """A cue's words, before it has lines and times."""
+
+    phrases: list[list[Word]]  # no break falls inside one
+    speaker: str | None
+    margin: str
+    lane: int
+
+    @property
+    def start(self) -> float:
+        return self.phrases[0][0].start
 
 
 def make_cues(transcript: Transcript, limits: CueLimits, names_in_text: bool = True) -> list[Cue]:
-    """In order, each of one speaker. Only cues of different channels can overlap, as their speakers did."""
-    cues = list[Cue]()
-    for channel in dict.fromkeys(segment.channel for segment in transcript.segments):
-        margin = "" if channel is None or transcript.speakers else f"[{channel}] "
-        width, untimed = limits.line_width - len(margin), list[Cue]()
-        segments = [segment for segment in transcript.segments if segment.channel == channel and segment.words]
-        turns = [
-            list(turn) for _, turn in groupby(segments, lambda each: id(each) if limits.keep_lines else each.speaker)
-        ]
+    """In order, each of one speaker, who is named where that changes. Cues overlap only where the speech does."""
+    lanes = _lanes(transcript.segments)
+    has_several = len({segment.speaker for lane in lanes for segment in lane}) > 1
+    is_named, drafts = has_several and names_in_text, list[_Draft]()
+    for number, lane in enumerate(lanes):
+        margin = "" if lane[0].channel is None or transcript.speakers else f"[{lane[0].channel}] "
+        width = limits.line_width - len(margin)
+        turns = [list(turn) for _, turn in groupby(lane, lambda each: id(each) if limits.keep_lines else each.speaker)]
         for turn, bound in zip(turns, [*(turn[0].start for turn in turns[1:]), transcript.duration], strict=False):
             words = [piece for segment in turn for word in _unbreakable(segment) for piece in _fit_word(word, width)]
-            speaker = turn[0].speaker
-            name = list(_fit_word(Word(f"{speaker}:", 0, 0, 1), width)) if speaker and names_in_text else []
-            indent = sum(len(each.word) for each in name)
-            cuts = [0, len(words)] if limits.keep_lines else _best_cuts(words, limits, width, bound, indent)
-            for first, *others in (words[start:end] for start, end in pairwise(cuts)):
-                lines = _wrap([*name, replace(first, word=f" {first.word.lstrip()}"), *others], width)
-                untimed.append(Cue(0, 0, [margin + lines[0], *lines[1:]], [first, *others], speaker))
-        cues += _time_cues(untimed, limits, transcript.duration)
-    return sorted(cues, key=lambda cue: cue.start)
+            speaker = turn[0].speaker if has_several else None
+            indent = len(f"{speaker}:") if speaker and is_named else 0
+            phrases = _phrases(words, limits, width - indent - bool(indent))
+            # Another lane may break in anywhere, and then the name comes again.
+            indents = [indent * (not place or len(lanes) > 1) for place in range(len(phrases))]
+            cuts = [0, len(phrases)] if limits.keep_lines else _best_cuts(phrases, limits, width, bound, indents)
+            drafts += [_Draft(phrases[start:end], speaker, margin, number) for start, end in pairwise(cuts)]
+    drafts.sort(key=lambda draft: draft.start)
+    before = [None, *(draft.speaker for draft in drafts)]
+    cues = [
+        _laid_out(draft, limits.line_width, is_named and draft.speaker != speaker)
+        for draft, speaker in zip(drafts, before, strict=False)
+    ]
+    return list(_time_cues(cues, [draft.lane for draft in drafts], limits, transcript.duration))
+
+
+def _lanes(segments: Sequence[Segment]) -> list[list[Segment]]:
+    """Runs of segments that follow each other: one for each channel, and more where a channel's own overlap."""
+    lanes = list[list[Segment]]()
+    for segment in (each for each in segments if each.words):
+        for lane in lanes:
+            if lane[-1].channel == segment.channel and lane[-1].words[-1].start <= segment.words[0].start:
+                lane.append(segment)
+                break
+        else:
+            lanes.append([segment])
+    return lanes
+
+
+def _phrases(words: Sequence[Word], limits: CueLimits, width: int) -> list[list[Word]]:
+    """Each word by itself, but a number with its unit as one, as far as the limits allow."""
+    inside, phrases = inside_quantities("".join(word.word for word in words)), list[list[Word]]()
+    for word, offset in zip(words, accumulate((len(word.word) for word in words), initial=0), strict=False):
+        if offset in inside and word.start - phrases[-1][-1].end <= _LONG_PAUSE:
+            whole = _joined([*phrases[-1], word])
+            is_short = len(whole.word.lstrip()) <= width and whole.end - whole.start <= limits.max_seconds
+            if is_short and len(phrases[-1]) != limits.words:
+                phrases[-1].append(word)
+                continue
+        phrases.append([word])
+    return phrases
+
+
+def _joined(phrase: Sequence[Word]) -> Word:
+    return Word("".join(word.word for word in phrase), phrase[0].start, phrase[-1].end, 1.0)
+
+
+def _laid_out(draft: _Draft, line_width: int, is_named: bool) -> Cue:
+    width, (first, *others) = line_width - len(draft.margin), map(_joined, draft.phrases)
+    name = _fit_word(Word(f"{draft.speaker}:", 0, 0, 1), width) if is_named and draft.speaker else ()
+    lines = _wrap([*name, replace(first, word=f" {first.word.lstrip()}"), *others], width)
+    words = [word for phrase in draft.phrases for word in phrase]
+    return Cue(0, 0, [draft.margin + lines[0], *lines[1:]], words, draft.speaker)
 
 
 def _unbreakable(segment: Segment) -> Iterator[Word]:
@@ -136,20 +193,24 @@ def _fit_word(word: Word, width: int) -> Iterator[Word]:
         yield replace(word, word=piece, start=word.start + index * share, end=word.start + (index + 1) * share)
 
 
-def _best_cuts(words: Sequence[Word], limits: CueLimits, width: int, bound: float, indent: int) -> list[int]:
-    """The cheapest way to cut, by dynamic programming: the index of each cue's first word, and then the end."""
+def _best_cuts(
+    phrases: Sequence[Sequence[Word]], limits: CueLimits, width: int, bound: float, indents: Sequence[int]
+) -> list[int]:
+    """The cheapest way to cut, by dynamic programming: the index of each cue's first phrase, and then the end."""
+    words, counts = list(map(_joined, phrases)), [0, *accumulate(map(len, phrases))]
     costs, backpointers = [0.0] + [math.inf] * len(words), [0] * (len(words) + 1)
     starts = [*(word.start for word in words), bound]
     for first in range(len(words)):
-        lines, column, characters, inner_cost = 1, indent, 0, 0.0
-        for last in range(first, min(len(words), first + (limits.words or len(words)))):
+        lines, column, characters, inner_cost = 1, indents[first], indents[first], 0.0
+        for last in range(first, len(words)):
             word, size = words[last], len(words[last].word.lstrip())
             spaced = len(word.word) if last > first else size + 1
             if column and column + spaced > width:
                 lines, column = lines + 1, 0
             column += spaced if column else size
             characters += len(word.word) if characters else size
-            if last > first and (lines > limits.lines or word.end - starts[first] > limits.max_seconds):
+            is_full = lines > limits.lines or counts[last + 1] - counts[first] > (limits.words or math.inf)
+            if last > first and (is_full or word.end - starts[first] > limits.max_seconds):
                 break
             room, pause = max(starts[last + 1] - starts[first], _MIN_ROOM), starts[last + 1] - word.end
             too_fast = _TOO_FAST_COST * max(0.0, characters / limits.reading_speed / room - 1)
@@ -193,15 +254,19 @@ def _wrap(words: Sequence[Word], width: int) -> list[str]:
     return best[len(words)][2]
 
 
-def _time_cues(cues: Sequence[Cue], limits: CueLimits, duration: float) -> Iterator[Cue]:
+def _time_cues(cues: Sequence[Cue], lanes: Sequence[int], limits: CueLimits, duration: float) -> Iterator[Cue]:
     """A cue that needs more time is held into the pause after it, and failing that shown a little early."""
-    previous, max_duration = 0, math.floor((duration if limits.keep_lines else limits.max_seconds) * 1000)
-    bounds = [*(round(cue.words[0].start * 1000) for cue in cues[1:]), math.floor(duration * 1000)]
-    for cue, bound in zip(cues, bounds, strict=False):
-        group, lines = cue.words, cue.lines
-        needed = min(max_duration, math.ceil(1000 * limits.seconds_to_read(len(" ".join(lines)))))
-        start = max(previous, round(group[0].start * 1000))
-        end = min(max(round(group[-1].end * 1000), start + needed), start + max_duration, bound)
-        start = min(start, max(end - needed, start - round(1000 * _MAX_LEAD), previous))
-        previous = max(end, start + 1)
-        yield cue._replace(start=start, end=previous)
+    max_duration = math.floor((duration if limits.keep_lines else limits.max_seconds) * 1000)
+    bounds, following = list[int](), dict.fromkeys(lanes, math.floor(duration * 1000))
+    for cue, lane in zip(reversed(cues), reversed(lanes), strict=True):
+        bounds.append(following[lane])
+        following[lane] = round(cue.words[0].start * 1000)
+    start, ends = 0, dict.fromkeys(lanes, 0)
+    for cue, lane, bound in zip(cues, lanes, reversed(bounds), strict=True):
+        needed = min(max_duration, math.ceil(1000 * limits.seconds_to_read(len(" ".join(cue.lines)))))
+        earliest = max(start, ends[lane])  # the cues keep their order, on which the names depend
+        start = max(earliest, round(cue.words[0].start * 1000))
+        end = min(max(round(cue.words[-1].end * 1000), start + needed), start + max_duration, bound)
+        start = min(start, max(end - needed, start - round(1000 * _MAX_LEAD), earliest))
+        ends[lane] = max(end, start + 1)
+        yield cue._replace(start=start, end=ends[lane])
