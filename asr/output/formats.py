@@ -5,7 +5,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +14,9 @@ from asr.output.layout import Layout
 from asr.output.subtitles import Cue, make_cues
 from asr.output.word_document import as_docx
 from asr.speakers.turns import speaker_turns
-from asr.transcript import Segment, Transcript, Word
+from asr.transcript import Segment, Transcript, Word, spoken_by
+
+_CONTROL = re.compile(r"(?!\s)[\x00-\x1f\x7f-\x9f]")  # but for white space, which each format deals with
 
 
 def as_txt(transcript: Transcript, layout: Layout) -> str:
@@ -69,11 +71,10 @@ def as_rttm(transcript: Transcript, layout: Layout) -> str:
 def as_ctm(transcript: Transcript, layout: Layout) -> str:
     """NIST's: a row for each word, without its punctuation, by channel and then by time."""
     name = _field(layout.name)
+    rows = [(segment.channel or 1, word) for segment in transcript.segments for word in segment.words]
     return "".join(
-        f"{name} {segment.channel or 1} {word.start:.3f} {word.end - word.start:.3f} {bare_word(word.word)} "
-        f"{word.probability:.3f}\n"
-        for segment in sorted(transcript.segments, key=lambda segment: segment.channel or 1)
-        for word in segment.words
+        f"{name} {channel} {word.start:.3f} {word.end - word.start:.3f} {bare_word(word.word)} {word.probability:.3f}\n"
+        for channel, word in sorted(rows, key=lambda row: (row[0], row[1].start))
     )
 
 
@@ -106,8 +107,19 @@ FURTHER_FORMATS: dict[str, Callable[[Transcript, Layout], str | bytes]] = {  # t
 
 
 def render(name: str, transcript: Transcript, layout: Layout) -> bytes:
+    transcript = replace(transcript, segments=list(map(_printable, transcript.segments)))
+    layout = replace(layout, name=_CONTROL.sub("", layout.name))
     content = (FORMATS.get(name) or FURTHER_FORMATS[name])(transcript, layout)
     return content if isinstance(content, bytes) else content.encode(errors="replace")
+
+
+def _printable(segment: Segment) -> Segment:
+    """Before any escaping, since a control character may stand inside what is markup without it."""
+    if not _CONTROL.search(f"{segment.speaker}{segment.text}"):
+        return segment
+    words = [replace(word, word=text) for word in segment.words if (text := _CONTROL.sub("", word.word)).strip()]
+    speaker = segment.speaker and _CONTROL.sub("", segment.speaker)
+    return spoken_by(replace(segment, text=_CONTROL.sub("", segment.text), words=words), speaker)
 
 
 def timestamp(seconds: float, decimal_mark: str = ".") -> str:

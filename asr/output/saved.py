@@ -11,6 +11,7 @@ from asr.text.scripts import split_line
 from asr.transcript import Alternative, Disagreement, Segment, Transcript, Word, spoken_by
 
 _SPARE_SECONDS = 5.0  # after the last word of a transcript that states no duration, for its last cue
+_ROUNDING_SECONDS = 0.002
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,12 @@ def transcript_from(content: Mapping[str, Any], name: str) -> Transcript:
         raise AsrError(f"{name}: not a transcript: it has no list of segments")
     try:
         saved = _known(_Saved, content, "")
-        segments = [_segment(number, row) for number, row in enumerate(rows)]
+        segments = sorted((_segment(number, row) for number, row in enumerate(rows)), key=lambda each: each.start)
     except UsageError as error:
         raise AsrError(f"{name}: not a transcript: {str(error)[:200]}") from error
-    segments = [replace(each, language=each.language or saved.language) for each in segments if each.words]
-    end = max((each.words[-1].end for each in segments), default=0.0)
+    spoken = enumerate(each for each in segments if each.words)
+    segments = [replace(each, id=number, language=each.language or saved.language) for number, each in spoken]
+    end = max((each.end for each in segments), default=0.0)
     duration = max(end, saved.duration or end + _SPARE_SECONDS)
     return Transcript(segments, saved.language, duration, [], [*saved.disagreements], [*saved.alternatives])
 
@@ -72,11 +74,30 @@ def _segment(number: int, row: Any) -> Segment:
     words = [Word(**vars(_known(_SavedWord, each, f"{key}.words[{place}]"))) for place, each in enumerate(rows)]
     if any(not each.start <= each.end < 1e8 for each in (saved, *words)):
         raise UsageError(f"{key} has a time that is out of order")
+    words = _retimed(saved, words)
     if "".join(word.word for word in words).split() != saved.text.split():
         words = _retyped(saved, words)
     text = "".join(word.word for word in words)
     segment = Segment(**vars(saved) | {"id": number, "tokens": [*saved.tokens], "words": words, "text": text})
     return spoken_by(segment, " ".join((saved.speaker or "").split()) or None)
+
+
+def _retimed(saved: _SavedSegment, words: list[Word]) -> list[Word]:
+    """Some formats read a segment's times and others its words', so the words follow an edit of the segment."""
+    start, end = min((word.start for word in words), default=0.0), max((word.end for word in words), default=0.0)
+    if not words or (start, end) == (saved.start, saved.end):
+        return words
+    is_moved = abs((saved.start - start) - (saved.end - end)) < _ROUNDING_SECONDS
+    if not is_moved and saved.start < words[0].end and words[-1].start < saved.end:  # the inner times still hold
+        words = [replace(words[0], start=saved.start), *words[1:]]
+        return [*words[:-1], replace(words[-1], end=saved.end)]
+    if start == end:
+        return _retyped(saved, [])
+
+    def time(old: float) -> float:
+        return round(saved.start + (saved.end - saved.start) * (old - start) / (end - start), 3)
+
+    return [replace(word, start=time(word.start), end=time(word.end)) for word in words]
 
 
 def _retyped(saved: _SavedSegment, old: list[Word]) -> list[Word]:

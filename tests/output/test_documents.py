@@ -1,5 +1,6 @@
 import io
 import json
+from dataclasses import replace
 
 import docx
 import pytest
@@ -81,6 +82,45 @@ def test_a_saved_transcript_is_written_again_with_names_and_corrections(command,
     assert command("convert", path, "--speaker-names", "2=Cy")[1] == "Ann <b>: Is *it* odd?\nCy: Yes, very.\n"
     assert command("convert", path, "--output-format", "all,docx,md,html", "--output-dir", tmp_path / "out")[0] == 0
     assert {each.suffix[1:] for each in (tmp_path / "out").iterdir()} == set(ALL_FORMATS)
+
+
+@pytest.mark.parametrize("name", ALL_FORMATS)
+def test_control_characters_reach_no_format(name):
+    clean = said(("Ann", "1. <b> one", 0))
+    words = [replace(word, word="\x07".join(word.word) + "\0\x7f\x9b") for word in clean.segments[0].words]
+    segment = replace(clean.segments[0], text="".join(word.word for word in words), words=words)
+    dirty = replace(clean, segments=[spoken_by(segment, "A\x1bnn")])
+    assert render(name, dirty, Layout("a\x08")) == render(name, clean, Layout("a"))
+
+
+def edited(change):
+    content = json.loads(text_of("json", said((None, "One two three four.", 1), (None, "Five six seven eight.", 3))))
+    change(content["segments"])
+    return transcript_from(content, "a.json")
+
+
+def test_segments_out_of_order_are_sorted():
+    assert edited(list.reverse) == edited(len) and [each.id for each in edited(list.reverse).segments] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "starts"),
+    [
+        (11, 12, [11, 11.25, 11.5, 11.75]),
+        (1.125, 2.125, [1.125, 1.375, 1.625, 1.875]),
+        (0.5, 3, [0.5, 1.25, 1.5, 1.75]),
+        (20, 22, [20, 20.5, 21, 21.5]),
+        (5.25, 7.25, [5.25, 5.75, 6.25, 6.75]),  # amid the other segment
+    ],
+)
+def test_a_segments_edited_times_count_in_every_format(start, end, starts):
+    transcript = edited(lambda segments: segments[0].update(start=start, end=end))
+    (segment,) = (each for each in transcript.segments if "One" in each.text)
+    assert [word.start for word in segment.words] == starts and segment.words[-1].end == end
+    (cue,) = (each for each in make_cues(transcript, CueLimits()) if each.lines == ["One two three four."])
+    assert cue.start == 1000 * start and 0 <= cue.end - 1000 * end < 200
+    times = [float(row.split()[2]) for row in text_of("ctm", transcript).splitlines()]
+    assert times == sorted(times) and f"{1000 * start:.0f}\t{1000 * end:.0f}\tOne" in text_of("tsv", transcript)
 
 
 _VALUES = st.sampled_from([None, -1, 0, 2.5, 1e300, float("nan"), True, "", " a", "b c", "\ud800", [], {}])
