@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import logging
 import os
 import platform
 import re
@@ -13,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from platformdirs import user_cache_path
 
@@ -73,6 +74,11 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise AsrError(f"{path}: expected a JSON object")
     return content
+
+
+def read_at(file: IO[bytes], position: int, size: int) -> bytes:
+    file.seek(position)
+    return file.read(size)
 
 
 @contextmanager
@@ -147,8 +153,17 @@ def find_files(folder: Path) -> Iterator[Path]:
             if (real := os.path.realpath(os.path.join(root, name))) not in seen:
                 seen.add(real)
                 folders.append(name)
-        parent = Path(root)
-        yield from (parent / name for name in sorted(names) if not name.startswith("."))
+        for path in (Path(root, name) for name in sorted(names) if not name.startswith(".")):
+            if os.path.isfile(path) or not os.path.exists(path):  # a broken link is for its reader to report
+                yield path
+            else:
+                _warn_of_special(path)
+
+
+@cache
+def _warn_of_special(path: Path) -> None:
+    """Once, however often its folder is listed. To open it could wait for ever."""
+    logging.getLogger("asr").warning("%s: is a pipe, a socket or a device, so it is skipped", path)
 
 
 def is_audio(path: Path) -> bool:

@@ -1,8 +1,10 @@
 """Which files a command's arguments stand for, and what each one's outputs are called. Imports no torch."""
 
 import os
-from collections import Counter
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,21 +40,29 @@ def list_inputs(arguments: Sequence[str]) -> tuple[list[Input], list[str]]:
 
 def _candidate_stems(absolute: Path, relative: Path) -> list[Path]:
     """Ever longer names for one input: its stem, then with its extension, then with one parent after another."""
-    longer = [Path(*absolute.parts[-count:]) for count in range(len(relative.parts) + 1, len(absolute.parts))]
+    longer = [Path(*absolute.parts[-size:]) for size in range(len(relative.parts) + 1, len(absolute.parts))]
     return [relative.with_name(relative.stem), relative, *longer]
 
 
 def _deduplicate(candidates: list[list[Path]]) -> list[Path]:
-    def key(names: list[Path]) -> str:
-        return str(names[0]).casefold()  # many file systems ignore case
-
+    """Names grow while that can tell them apart. Those that still clash are numbered."""
     while True:
-        uses = Counter(map(key, candidates))
-        clashing = [names for names in candidates if uses[key(names)] > 1]
-        if not clashing:
-            return [names[0] for names in candidates]
-        can_grow = [names for names in clashing if len(names) > 1]
-        for names in can_grow:
+        groups = defaultdict[str, list[list[Path]]](list)
+        for names in candidates:
+            groups[_key(names[0])].append(names)
+        distinct = (group for group in groups.values() if len({_key(names[-1]) for names in group}) > 1)
+        if not (growing := [names for group in distinct for names in group if len(names) > 1]):
+            break
+        for names in growing:
             names.pop(0)
-        for number, names in enumerate([] if can_grow else clashing, start=1):
-            names[0] = names[0].with_name(f"{names[0].name}-{number}")
+    taken = set(groups)
+    for names in (names for group in groups.values() if len(group) > 1 for names in group):
+        numbered = (names[0].with_name(f"{names[0].name}-{number}") for number in count(1))
+        names[0] = next(name for name in numbered if _key(name) not in taken)
+        taken.add(_key(names[0]))
+    return [names[0] for names in candidates]
+
+
+def _key(name: Path) -> str:
+    """Many file systems ignore case, and how an accent is encoded."""
+    return unicodedata.normalize("NFC", str(name)).casefold()

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,26 @@ def test_trees_are_mirrored_and_no_two_inputs_share_a_stem(tmp_path, monkeypatch
         "-": "stdin",
     }
     assert [failure.split(":")[0] for failure in failures] == ["none", "gone.wav"]
+
+
+def test_names_that_differ_only_in_case_are_numbered_inside_the_output_folder(tmp_path):
+    for name in ("UP.WAV", "up.wav", "up-1.wav", "A/x.wav", "a/x.wav"):
+        write_text(tmp_path / name, "")
+    if (tmp_path / "up.wav").samefile(tmp_path / "UP.WAV"):
+        pytest.skip("this file system ignores case")
+    stems = [each.stem.as_posix() for each in list_inputs([str(tmp_path)])[0]]
+    assert stems == ["UP-2", "up-1", "up-3", "A/x-1", "a/x-2"]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_in_a_folder_is_skipped_with_a_line_but_one_that_is_named_is_read(command, tmp_path):
+    os.mkfifo(pipe := tmp_path / "z.wav")
+    for name in ("transcribe", "eval"):
+        (folder := tmp_path / name).mkdir()
+        (folder / "z.wav").symlink_to(pipe)
+        status, _, (skipped, _) = command(name, folder)
+        assert status == 1 and f"{folder / 'z.wav'}: is a pipe" in skipped
+    assert [each.path for each in list_inputs([str(pipe)])[0]] == [str(pipe)]
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
