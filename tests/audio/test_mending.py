@@ -65,6 +65,40 @@ def test_ogg_files_laid_end_to_end_may_differ_in_everything():
     assert len(Recording(io.BytesIO(encoded(1, 8000, format="WAV") + encoded(2, format="WAV"))).read()) == 48000
 
 
+def noise_as_flac(seconds, rate=16000, channels=1):
+    """Noise hardly shrinks, so that 40 s is long enough to be probed."""
+    samples = np.random.default_rng(0).integers(-30000, 30000, (round(seconds * rate), channels), np.int16)
+    soundfile.write(content := io.BytesIO(), samples, rate, format="FLAC")
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "rate", "tail"), [(3, 16000, b""), (40, 16000, b"TAG" * 99999), (3, 11025, b"")], ids=[1, 2, 3]
+)
+def test_a_flac_whose_header_understates_its_length_is_read_whole(tmp_path, seconds, rate, tail):
+    whole = noise_as_flac(seconds, rate)
+    (path := tmp_path / "a.flac").write_bytes(whole[:22] + rate.to_bytes(4) + whole[26:] + tail)
+    recording, sound = Recording(path), Recording(io.BytesIO(whole))
+    assert np.array_equal(recording.read(), sound.read()) and recording.seconds() == seconds
+    assert "header" in recording.warnings[0] and not sound.warnings
+    assert len(Recording(path, start=2).read()) == 16000 * (seconds - 2)
+
+
+@pytest.mark.parametrize("lengths", [(1, 2), (2, 1), (0.1, 0.1), (20, 20), (1, 40), (5,) * 9], ids=str)
+@pytest.mark.parametrize("tag", [b"", b"ID3\3\0\0\0\0\1\0" + bytes(128)], ids=len)
+def test_flac_files_laid_end_to_end_are_all_read(tmp_path, lengths, tag):
+    parts = [tag + noise_as_flac(seconds) for seconds in lengths]
+    (path := tmp_path / "a.flac").write_bytes(b"".join(parts))
+    recording, expected = Recording(path), np.concatenate([Recording(io.BytesIO(part)).read() for part in parts])
+    assert np.array_equal(recording.read(), expected) and not recording.warnings
+    assert recording.seconds() == pytest.approx(sum(lengths))
+    assert np.array_equal(Recording(path, start=sum(lengths) - 0.05).read(), expected[-800:])
+
+
+def test_joined_flac_files_may_differ_in_rate_and_channels():
+    assert len(Recording(io.BytesIO(noise_as_flac(1, 44100, 2) + noise_as_flac(2))).read()) == 48000
+
+
 def broadcast(starts, pid=256):
     with av.open(content := io.BytesIO(), "w", "mpegts", options={"mpegts_start_pid": str(pid)}) as container:
         stream = container.add_stream("mp2", 48000, layout="mono")
