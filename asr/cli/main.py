@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -9,7 +10,7 @@ from typing import NoReturn
 from asr.cli import align, app, compare, convert, download, evaluate, export, live, prepare, recipes, train, transcribe
 from asr.cli.console import OutputLost, say, show
 from asr.cli.migration import translated
-from asr.cli.process import tune_process
+from asr.cli.process import Terminated, interrupted_by_sigterm, tune_process
 from asr.cluster import Cluster
 from asr.errors import AsrError, UsageError, cause
 
@@ -55,14 +56,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         parsed = build_parser().parse_args(translated(sys.argv[1:] if arguments is None else arguments))
         tune_process()
-        return parsed.run(parsed)
+        with interrupted_by_sigterm():
+            return parsed.run(parsed)
     except AsrError as error:
         for line in str(error).split("\n"):
             say(line)
         return error.exit_status
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as error:
         say("interrupted")
-        return 130
+        return 128 + (signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT)
     except OutputLost as error:
         if not isinstance(error.__cause__, BrokenPipeError):  # then the reader has seen enough, as `head` does
             say(str(error))

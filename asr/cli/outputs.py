@@ -1,7 +1,9 @@
 """The flags that say where and how transcripts are written."""
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from asr.cli.console import say, show
 from asr.errors import suggestion
@@ -39,7 +41,17 @@ def outputs_of(flags: argparse.Namespace, with_words: bool, has_speakers: bool) 
     layout = Layout(
         with_words=with_words, cue_limits=cue_limits_from(vars(flags)), highlight_words=flags.highlight_words
     )
-    return Outputs(flags.output_dir, list(names), layout, flags.overwrite)
+    return Outputs(flags.output_dir, list(names), layout, flags.overwrite, _selection(vars(flags)))
+
+
+def _selection(flags: Mapping[str, Any]) -> str:
+    """Those of a command's flags after which an output is another text, and not a better try at the same one."""
+    chosen = {
+        "--task": flags.get("task") == "translate" and "translate",
+        "--audio-track": flags.get("audio_track"),
+        "--clip-timestamps": ",".join(f"{time:.10g}" for time in flags.get("clip_timestamps", ())),
+    }
+    return " ".join(f"{flag} {value}" for flag, value in chosen.items() if value)
 
 
 def deliver(outputs: Outputs, source: Input, transcript: Transcript, is_one_of_many: bool = False) -> None:

@@ -4,11 +4,29 @@ import atexit
 import ctypes
 import gc
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, as `docker stop` and job schedulers send it. Whatever saves work after Ctrl-C does so for this too."""
+
+
+@contextmanager
+def interrupted_by_sigterm() -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `timeout` sends two, and the second must not stop the saving
+        raise Terminated
+
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def tune_process() -> None:

@@ -18,9 +18,21 @@ from asr.files import cache_folder, read_json, replacing, write_text
 _SAMPLED_BYTES = 1 << 20  # at each end of a recording
 
 
-class _Note(NamedTuple):
+class Origin(NamedTuple):
+    """What an output is of."""
+
     recording: str | None  # its fingerprint
+    selection: str = ""  # the flags that chose a part, a track or a translation
+
+
+class _Note(NamedTuple):
+    recording: str | None
     digest: str  # of the output as it was written
+    selection: str = ""  # which the notes of earlier releases lack
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.recording, self.selection)
 
 
 def fingerprint(recording: str | os.PathLike[str] | None) -> str | None:
@@ -34,38 +46,50 @@ def fingerprint(recording: str | os.PathLike[str] | None) -> str | None:
     return None
 
 
-def write_keeping(path: Path, content: bytes, recording: str | None, overwrite: bool) -> None:
-    """What is there is first given another name, unless it is our own untouched output for the same recording."""
+def write_keeping(path: Path, content: bytes, origin: Origin, overwrite: bool) -> None:
+    """What is there is first given another name, unless it is our own untouched output of the same origin."""
     notes = _read_notes(path)
     with replacing(path) as scratch:
         scratch.write_bytes(content)
         if not overwrite and path.is_file() and (old := path.read_bytes()) != content:
             note = notes.get(path.name)
-            if reason := _reason_to_keep(note, old, recording):
-                names = (path.with_name(f"{path.stem}.kept-{number}{path.suffix}") for number in count(1))
-                kept = path.rename(next(name for name in names if not os.path.lexists(name)))
+            if reason := _reason_to_keep(note, old, origin):
+                kept = set_aside(path, reason)
                 notes |= {kept.name: note} if note else {}
-                logging.getLogger("asr").warning("%s %s, so it is kept as %s", path, reason, kept.name)
+    notes[path.name] = _Note(origin.recording, _digest(content), origin.selection)
     with suppress(AsrError):  # the next run is then only more careful
-        write_text(_notes_path(path), json.dumps(notes | {path.name: _Note(recording, _digest(content))}))
+        write_text(_notes_path(path), json.dumps(notes))
 
 
-def output_of(path: Path, recording: str | None) -> Path | None:
-    """Where that recording's output is now: under another name, if a namesake's has taken its place."""
+def set_aside(path: Path, reason: str) -> Path:
+    names = (path.with_name(f"{path.stem}.kept-{number}{path.suffix}") for number in count(1))
+    kept = path.rename(next(name for name in names if not os.path.lexists(name)))
+    logging.getLogger("asr").warning("%s %s, so it is kept as %s", path, reason, kept.name)
+    return kept
+
+
+def output_of(path: Path, origin: Origin) -> Path | None:
+    """Where that output is now: under another name, if a namesake's has taken its place."""
     notes = _read_notes(path)
-    if path.name not in notes or notes[path.name].recording == recording:
-        return path
-    return next((path.with_name(name) for name, note in notes.items() if note.recording == recording), None)
+    if (note := notes.get(path.name)) is None:
+        return None if origin.selection else path
+    if note.recording == origin.recording:
+        return path if note.origin == origin else None
+    return next((path.with_name(name) for name, note in notes.items() if note.origin == origin), None)
 
 
-def _reason_to_keep(note: _Note | None, old: bytes, recording: str | None) -> str | None:
+def _reason_to_keep(note: _Note | None, old: bytes, origin: Origin) -> str | None:
     if not old.strip():
         return None
     if note is None:
         return "was already there"
     if note.digest != _digest(old):
         return "was changed since it was written"
-    return "is another recording's" if recording is None or note.recording != recording else None
+    if origin.recording is None or note.recording != origin.recording:
+        return "is another recording's"
+    if note.selection != origin.selection:
+        return f"was made with {note.selection}" if note.selection else f"was made without {origin.selection}"
+    return None
 
 
 def _digest(content: bytes) -> str:

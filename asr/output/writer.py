@@ -11,7 +11,7 @@ from typing import Any
 from asr.errors import UsageError, suggestion
 from asr.files import check_writable
 from asr.output.formats import FORMATS, FURTHER_FORMATS, render
-from asr.output.history import fingerprint, output_of, write_keeping
+from asr.output.history import Origin, fingerprint, output_of, write_keeping
 from asr.output.layout import Layout
 from asr.output.paths import STDIN, Input
 from asr.output.subtitles import CUE_OPTIONS, cue_limits_from
@@ -28,6 +28,7 @@ class Outputs:
     formats: Sequence[str]
     layout: Layout
     overwrite: bool = False
+    selection: str = ""  # as in `Origin`
 
     def __post_init__(self) -> None:
         """Refuses what could not be written, before any work."""
@@ -44,8 +45,8 @@ class Outputs:
     def is_done(self, source: Input) -> bool:
         """Outputs are written whole or not at all, so one that is newer than its input is finished."""
         with suppress(OSError):
-            changed, recording = os.stat(source.path).st_mtime, fingerprint(source.path)
-            outputs = (output_of(path, recording) for path in self.paths(source))
+            changed, origin = os.stat(source.path).st_mtime, Origin(fingerprint(source.path), self.selection)
+            outputs = (output_of(path, origin) for path in self.paths(source))
             return source.path != STDIN and all(path and path.stat().st_mtime >= changed for path in outputs)
         return False
 
@@ -54,7 +55,7 @@ class Outputs:
         layout, audio = replace(self.layout, name=source.stem.as_posix()), None if source.path == STDIN else source.path
         if self.folder is not None:
             for path in self.paths(source):
-                _write(path, transcript, layout, audio, self.overwrite)
+                _write(path, transcript, layout, audio, self.overwrite, self.selection)
             return ""
         (name,) = self.formats
         text = render(name, transcript, replace(layout, audio=_places(audio, Path()))).decode()
@@ -84,9 +85,11 @@ def write_transcript(transcript: Transcript, path: str | os.PathLike[str], **opt
     _write(Path(path), named(transcript, names), layout, audio, options.get("overwrite", False))
 
 
-def _write(path: Path, transcript: Transcript, layout: Layout, audio: str | None, overwrite: bool) -> None:
+def _write(
+    path: Path, transcript: Transcript, layout: Layout, audio: str | None, overwrite: bool, selection: str = ""
+) -> None:
     content = render(path.suffix[1:].lower(), transcript, replace(layout, audio=_places(audio, path.parent)))
-    write_keeping(path, content, fingerprint(audio), overwrite)
+    write_keeping(path, content, Origin(fingerprint(audio), selection), overwrite)
 
 
 def _places(audio: str | None, folder: Path) -> list[str]:

@@ -3,16 +3,24 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 
+from asr.cli.main import build_parser
 from asr.cli.migration import translated
-from asr.files import clear_scratch
+from asr.cli.outputs import outputs_of
+from asr.files import clear_scratch, write_text
+from asr.output import history
+from asr.output.paths import Input
 from asr.transcribe.decode import WindowDecoder
+from asr.transcribe.words import scored_segment
+from asr.transcript import Transcript, Word
 from tests.support import SAMPLE, sample_audio
 
 FAST = "--model", "tiny", "--language", "en", "--beam-size", 1
@@ -53,12 +61,38 @@ def test_namesakes_from_two_runs_both_stay(command, tmp_path, flags):
     assert sorted(("train" in text, "river" in text) for text in texts(tmp_path / "out").values()) == [(0, 1), (1, 0)]
 
 
-def test_ctrl_c_leaves_every_finished_file_and_the_start_of_a_long_one(command, tmp_path, monkeypatch):
-    calls, decode = [], WindowDecoder.decode
+@pytest.mark.parametrize("flags", [["--clip-timestamps", "0,1.5"], ["--task", "translate"], ["--audio-track", "2"]])
+def test_a_part_a_track_or_a_translation_never_replaces_the_transcript_or_passes_for_it(tmp_path, flags):
+    def outputs(*flags):
+        return outputs_of(build_parser().parse_args(["transcribe", "a", "--output-dir", "out", *flags]), False, False)
+
+    def transcript(text):
+        return Transcript([scored_segment(0, [Word(text, 0, 1, 1)])], "en", 1, [])
+
+    whole, part, source = outputs(), outputs(*flags), Input(str(SAMPLE), Path("a"))
+    whole.write(source, transcript("whole"), False)
+    assert whole.is_done(source) and not part.is_done(source)
+    part.write(source, transcript("first try"), False)
+    part.write(source, transcript("part"), False)
+    assert texts(tmp_path / "out") == {"a.kept-1.txt": "whole\n", "a.txt": "part\n"}
+    assert part.is_done(source) and not whole.is_done(source)
+
+
+def test_the_notes_of_earlier_releases_still_count(tmp_path):
+    (path := tmp_path / "a.txt").write_text("old")
+    write_text(history._notes_path(path), '{"a.txt": ["9-ab", "cba06b5736faf67e54b07b561eae9439"]}')
+    assert history.output_of(path, history.Origin("9-cd")) is None
+    history.write_keeping(path, b"new", history.Origin("9-ab"), overwrite=False)
+    assert texts(tmp_path) == {"a.txt": "new"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
+def test_a_signal_leaves_every_finished_file_and_the_start_of_a_long_one(command, tmp_path, monkeypatch, number):
+    calls, decode, handler = [], WindowDecoder.decode, signal.getsignal(signal.SIGTERM)
 
     def interrupted(*given, **named):
         if len(calls) == 2:
-            raise KeyboardInterrupt
+            signal.raise_signal(number) if number == signal.SIGTERM else signal.default_int_handler(number, None)
         calls.append(1)
         return decode(*given, **named)
 
@@ -67,7 +101,8 @@ def test_ctrl_c_leaves_every_finished_file_and_the_start_of_a_long_one(command, 
     write(tmp_path / "in/a.wav", sample_audio())
     write(tmp_path / "in/b.wav", np.tile(np.pad(sample_audio(), (0, 64000)), 20))
     status, printed, lines = command("transcribe", "in", *FAST, "--output-dir", "out", "--verbose")
-    assert status == 130 and set(texts(tmp_path / "out")) == {"a.txt", "b.partial.txt"} and "not finished" in lines[0]
+    assert status == 128 + number and signal.getsignal(signal.SIGTERM) == handler
+    assert set(texts(tmp_path / "out")) == {"a.txt", "b.partial.txt"} and "not finished" in lines[0]
     assert "river" in texts(tmp_path / "out")["b.partial.txt"] and "--> 00:0" in printed
 
 
