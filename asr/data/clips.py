@@ -16,7 +16,6 @@ from asr.errors import AsrError
 
 T = TypeVar("T")
 _UTTERANCES_PER_TASK = 1024
-_MAX_OVERRUN_SECONDS = 0.5  # how far an utterance may end past its audio, since manifests round their times
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,13 +39,12 @@ def measure(utterances: Sequence[Utterance], cache_hours: float, faults: list[st
 
 
 def _probe_clip(utterance: Utterance) -> Clip:
-    whole = Recording(utterance.audio, name=utterance.recording().name)
-    length = whole.seconds()
-    available = length - utterance.start
-    wanted = utterance.seconds if utterance.is_excerpt and utterance.seconds else available
-    if available <= 0 or wanted > available + _MAX_OVERRUN_SECONDS:
-        raise AsrError(f"{whole.name}: the audio ends at {length:.2f} s, before this utterance does")
-    return Clip(utterance, min(wanted, available))
+    available = Recording(utterance.audio, name=utterance.recording().name).seconds() - utterance.start
+    if fault := utterance.overrun(available):
+        raise fault
+    return Clip(
+        utterance, min(utterance.seconds, available) if utterance.is_excerpt and utterance.seconds else available
+    )
 
 
 def _load_clip(utterance: Utterance) -> Clip:

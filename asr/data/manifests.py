@@ -16,7 +16,7 @@ _BETWEEN_ROWS = re.compile(r"[\s\ufeff,\[\]]*")  # files that were joined keep t
 
 def read_manifest(path: Path, faults: list[str]) -> Iterator[Utterance]:
     rows, has_cuts = list[Placed | str](), False
-    for origin, value in _values(path):
+    for origin, value in json_rows(path):
         try:
             if isinstance(value, ValueError | RecursionError):
                 raise BadRow(f"not valid JSON: {getattr(value, 'msg', 'too large')}")
@@ -29,7 +29,7 @@ def read_manifest(path: Path, faults: list[str]) -> Iterator[Utterance]:
     return utterances(rows, recipe_folders(path.parent) if has_cuts else audio_folders(path), faults)
 
 
-def _values(path: Path) -> Iterator[tuple[str, Any]]:
+def json_rows(path: Path) -> Iterator[tuple[str, Any]]:
     """Each row, or else its error, after its file:line."""
     text = read_text(path)
     return _array_values(path, text) if re.match(r"\s*\[\s*[{\]]", text) else _line_values(path, text)

@@ -1,6 +1,7 @@
 """From the rows of a sheet or a manifest to utterances."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -22,6 +23,7 @@ AUDIO: tuple[str, ...] = (
 AUDIO += ("file_path", "filepath", "audio_file", "wav_path", "audio_file_path")
 TEXT = ("text", "sentence", "transcription", "transcript", "normalized_text")
 _SPEAKER = ("speaker", "speaker_id", "client_id", "spk_id")
+_SHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|(NULL|NUM|REF|VALUE|SPILL|CALC)!)|Err:\d{3}")
 
 Placed = tuple[str, Row]  # a row, after its place as file:line
 
@@ -53,6 +55,8 @@ def _utterance(origin: str, row: Row, folders: Sequence[str], channels: Channels
         raise BadRow("names no audio file")
     if not isinstance(text, str):
         raise BadRow("has no text")
+    if _SHEET_ERROR.fullmatch(text.strip()):
+        raise BadRow(f"its text is a spreadsheet's error, {text.strip()}")
     start, seconds = excerpt(row)
     audio = find_audio(name := name.strip(), folders)
     channel = channels.of(channel_name(row), audio)

@@ -2,12 +2,16 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 from asr.data.columns import column_key, is_selecting
+from asr.data.formulas import uncalculated_cells
 from asr.data.rows import AUDIO, TEXT, Placed, audio_folders, find_audio, utterances
 from asr.data.utterance import BadRow, Utterance
 from asr.errors import AsrError, cause
@@ -40,10 +44,18 @@ def read_workbook(path: Path, faults: list[str]) -> Iterator[Utterance]:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            tables = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
-    except (CalamineError, OSError) as error:
+            tables = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False, preserve_errors=True
+                )
+                for name in book.sheet_names
+            }
+        unsaved = uncalculated_cells(path) if path.suffix.lower() == ".xlsx" else {}
+    except (CalamineError, OSError, BadZipFile, KeyError, ValueError, ParseError) as error:
         raise AsrError(f"{path}: cannot be read as a workbook: {cause(error)}") from error
-    found = {name: rows for name, table in tables.items() if (rows := _table_rows(path, table))}
+    found = {
+        name: rows for name, table in tables.items() if (rows := [*_table_rows(path, table, unsaved.get(name, ()))])
+    }
     if len(found) > 1:
         raise AsrError(f"{path}: several of its sheets list recordings ({', '.join(found)}); save each by itself")
     if not found:
@@ -51,16 +63,32 @@ def read_workbook(path: Path, faults: list[str]) -> Iterator[Utterance]:
     return utterances(found.popitem()[1], audio_folders(path), faults)
 
 
-def _table_rows(path: Path, table: Sequence[Sequence[Any]]) -> list[Placed | str]:
+def _table_rows(
+    path: Path, table: Sequence[Sequence[Any]], unsaved: Collection[tuple[int, int]]
+) -> Iterator[Placed | str]:
+    """`unsaved` are the cells whose formula has no value. They may lie below the last row that has one."""
+    from python_calamine import CellError
+
     def shown(cell: Any) -> str:
+        if isinstance(cell, CellError):
+            return cell.value
         return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
-    rows = [(f"{path}:{number}", [*map(shown, row)]) for number, row in enumerate(table, start=1)]
-    for index, (origin, names) in enumerate(rows[:_MAX_TITLE_LINES]):
-        if header := _header(names, origin):
-            below = rows[index + 1 :]
-            return [(at, dict(zip(header, cells, strict=False))) for at, cells in below if "".join(cells).strip()]
-    return []
+    rows = {number: [*map(shown, row)] for number, row in enumerate(table, start=1)}
+    headers = ((top, _header(names, f"{path}:{top}")) for top, names in islice(rows.items(), _MAX_TITLE_LINES))
+    for top, header in islice(((top, header) for top, header in headers if header), 1):
+        used = {column: name for column, name in enumerate(header, start=1) if _is_used(name)}
+        lacking = {number: used[column] for number, column in sorted(unsaved, reverse=True) if column in used}
+        for number in sorted(number for number in rows | lacking if number > top):
+            if number in lacking:
+                advice = "open the file in a spreadsheet program, recalculate it and save it"
+                yield f"{path}:{number}: its {lacking[number]} is a formula with no saved value; {advice}"
+            elif "".join(rows[number]).strip():
+                yield f"{path}:{number}", dict(zip(header, rows[number], strict=False))
+
+
+def _is_used(name: str) -> bool:
+    return name in (*AUDIO, *TEXT) or is_selecting(name)
 
 
 def _header(names: Sequence[str], origin: str) -> list[str] | None:
@@ -68,7 +96,7 @@ def _header(names: Sequence[str], origin: str) -> list[str] | None:
     if not (set(AUDIO) & set(header) and set(TEXT) & set(header)):
         return None
     for name in header:
-        if header.count(name) > 1 and (name in (*AUDIO, *TEXT) or is_selecting(name)):
+        if header.count(name) > 1 and _is_used(name):
             raise AsrError(f"{origin}: two columns are called {name}")
     return header
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from asr.audio.recording import Recording
 from asr.errors import AsrError
 
+_MAX_OVERRUN_SECONDS = 0.5  # how far an utterance may end past its audio, since manifests round their times
+
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
@@ -28,6 +30,16 @@ class Utterance:
         seconds = self.seconds if self.is_excerpt else None
         name = f"{self.origin}: {self.audio}"
         return Recording(self.audio, name=name, start=self.start, seconds=seconds, channel=self.channel)
+
+    def overrun(self, available: float) -> AsrError | None:
+        """The fault of a row that lies past the end of its audio, which has so many seconds from the row's start."""
+        wanted = self.seconds if self.is_excerpt and self.seconds else available
+        if available > 0 and wanted <= available + _MAX_OVERRUN_SECONDS:
+            return None
+        end = f"at {self.start + available:.2f} s, before this utterance does"
+        return AsrError(
+            f"{self.recording().name}: the audio ends {end if available else 'before this utterance begins'}"
+        )
 
 
 class BadRow(Exception):

@@ -78,6 +78,8 @@ def evaluate(
     language = max(languages, key=languages.__getitem__, default=None)
     evaluation = Evaluation([], [], [])
     for utterance, result in zip(utterances, results, strict=True):
+        if isinstance(result, Transcript):
+            result = utterance.overrun(result.duration) or result
         if isinstance(result, AsrError):
             evaluation.failures.append(str(result))
             continue

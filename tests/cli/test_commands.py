@@ -131,6 +131,16 @@ def test_eval_scores_the_good_rows_and_reports_them_as_text(command, tmp_path):
     assert len((tmp_path / "utterances.jsonl").read_text().splitlines()) == 2
 
 
+def test_eval_leaves_out_rows_that_lie_past_the_end_of_their_audio(command, tmp_path):
+    spans = {"start": 7.8, "end": 8.9}, {"start": 8, "end": 12}, {"start": 20, "end": 22}, {"start": 30}
+    manifest = write_manifest(tmp_path / "a.jsonl", [{"path": str(SAMPLE), "text": "river", **each} for each in spans])
+    status, printed, lines = command("eval", manifest, "--model", "tiny", "--language", "en", "--json")
+    assert status == 1 and (json.loads(printed)["utterances"], json.loads(printed)["failed"]) == (1, 3)
+    assert [f"{manifest}:{number}" in line and "audio ends" in line for number, line in enumerate(lines, 2)] == [
+        True
+    ] * 3
+
+
 @pytest.mark.slow
 def test_eval_on_a_librispeech_chapter(command, real_data):
     status, printed, _ = command("eval", real_data / "librispeech/dev-clean/2428", "--model", "tiny", "--json")

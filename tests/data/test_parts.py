@@ -2,6 +2,9 @@
 
 import datetime
 import json
+import re
+import zipfile
+from functools import reduce
 
 import numpy as np
 import openpyxl
@@ -13,6 +16,8 @@ from hypothesis import strategies as st
 from asr.data.corpus import read_corpus
 from asr.errors import AsrError
 from tests.support import word_errors, write_manifest, write_noise
+
+NO_VALUE = "<v ?/>|<v></v>"
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +125,46 @@ def test_a_workbook_with_a_title_notes_and_cells_that_are_times(folder):
     book.save(folder / "a.xlsx")
     (each,) = read_corpus(folder / "a.xlsx", [])
     assert (each.id, each.start, each.seconds, each.text, each.origin[-2:]) == ("7", 61.5, 2.5, "1984", ":5")
+
+
+def workbook(path, rows, *replacements):
+    """openpyxl saves no values of formulas. The replacements make its sheet look as other programs write it."""
+    book = openpyxl.Workbook()
+    for row in (["file", "start", "end", "text", "notes"], *rows):
+        book.active.append(row)
+    book.save(path)
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, text in parts.items():
+            archive.writestr(name, reduce(lambda text, pair: re.sub(*pair, text), replacements, text))
+    return read_corpus(path, faults := []), [fault.removeprefix(str(path)) for fault in faults]
+
+
+def test_a_workbooks_error_cells_are_listed_as_in_a_csv(folder):
+    rows = [["a.wav", "#DIV/0!", 2, "one"], ["a.wav", 2, 3, "#N/A"], ["a.wav", 3, 4, "#1", "#REF!"]]
+    utterances, faults = workbook(folder / "a.xlsx", rows)
+    _, expected = read(folder, "\n".join(["file,start,end,text,notes", *(",".join(map(str, row)) for row in rows)]))
+    assert [each.text for each in utterances] == ["#1"] and "#DIV/0!" in faults[0] and "#N/A" in faults[1]
+    assert faults == [fault.removeprefix(str(folder / "sheet.csv")) for fault in expected]
+
+
+@pytest.mark.parametrize("value", ["", "<v></v>", "<v>0</v>"])
+def test_a_formula_with_no_saved_value_is_listed(folder, value):
+    rows = [["a.wav", "=1+1", 3, "one"], ["a.wav", 3, 4, "=E3"], ["a.wav", 4, 5, "three", "=1"], ["=A2", "=C4"]]
+    utterances, faults = workbook(folder / "a.xlsx", rows, (NO_VALUE, value))
+    assert [each.text for each in utterances] == ["three"]
+    assert [fault.partition(" is a formula")[0] for fault in faults] == [
+        ":2: its start",
+        ":3: its text",
+        ":5: its file",
+    ]
+
+
+def test_a_formulas_saved_value_counts_even_if_it_is_zero_or_empty(folder):
+    saved = (f"(?<=1-1</f>)({NO_VALUE})", "<v>0</v>"), ('r="D2"', 'r="D2" t="str"'), ('fullCalcOnLoad="1"', "")
+    (each,), faults = workbook(folder / "a.xlsx", [["a.wav", "=1-1", 3, "=T(1)"]], *saved)
+    assert (each.start, each.seconds, each.text, faults) == (0, 3, "", [])
 
 
 @pytest.mark.parametrize(
