@@ -2,9 +2,11 @@
 
 import io
 import math
+import os
 import re
 from array import array
 from collections import defaultdict
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
@@ -20,6 +22,7 @@ MAX_BYTES = 512 << 20  # unpacked; about 90 million words of text, or 15 million
 _TEXT_ORDER = 3
 _UNKNOWN = -7.0  # nats, for an ARPA file without <unk>: about one word in a thousand
 _ARPA_START = re.compile(r"^[ \t]*\\data\\[ \t]*$", re.MULTILINE | re.IGNORECASE)
+_KENLM_MARK = b"mmap lm "
 _SECTION = re.compile(r"\\(\d+)-grams:", re.IGNORECASE)
 _DECLARED = re.compile(r"ngram\s+(\d+)\s*=\s*(\d+)", re.IGNORECASE)
 
@@ -31,12 +34,24 @@ def load_language_model(path: Path) -> NgramModel:
 
 @lru_cache(maxsize=2)
 def _load(path: Path, identity: object) -> NgramModel:
+    if _is_kenlm_binary(path):
+        raise AsrError(
+            f"{path}: is KenLM's binary format, which is not read; give the ARPA file that it was built from"
+        )
     text = read_text(path, MAX_BYTES)
     start = _ARPA_START.search(text, 0, 10_000)
     words, model = _from_arpa(path, text, start.end()) if start else _from_text(path, text)
     if 2 * sum(bool(UNSPACED.search(word)) for word in words) > len(words):
         raise AsrError(f"{path}: a language model needs a script with spaces between its words; try hotwords")
     return model
+
+
+def _is_kenlm_binary(path: Path) -> bool:
+    with suppress(OSError):  # which `read_text` reports
+        if os.path.isfile(path):  # a pipe can be read only once
+            with path.open("rb") as file:
+                return file.read(len(_KENLM_MARK)) == _KENLM_MARK
+    return False
 
 
 def _from_text(path: Path, text: str) -> tuple[list[str], NgramModel]:
@@ -69,8 +84,13 @@ def _from_arpa(path: Path, text: str, start: int) -> tuple[list[str], NgramModel
             elif not order and (size := _DECLARED.fullmatch(" ".join(fields))):
                 declared[int(size[1])] = int(size[2])
             elif order and len(fields) - order in (1, 2):
+                score, backoff = float(fields[0]), float(fields[-1]) if len(fields) > order + 1 else 0.0
+                if not score <= 0:  # nor is nan
+                    raise AsrError(f"{path}:{number}: a log-probability must be 0 or less, not {fields[0]}")
+                if not backoff < math.inf:
+                    raise AsrError(f"{path}:{number}: a back-off weight must be a number, not {fields[-1]}")
                 sections[-1][0].extend(map(hashed, fields[order:0:-1]))
-                sections[-1][1].extend((float(fields[0]), float(fields[-1]) if len(fields) > order + 1 else 0.0))
+                sections[-1][1].extend((score, backoff))
                 words += [spelling(fields[1])] if order == 1 else []
             else:
                 raise ValueError
@@ -82,7 +102,7 @@ def _from_arpa(path: Path, text: str, start: int) -> tuple[list[str], NgramModel
     tables = [
         Table(
             (np.array(hashes, np.int64).reshape(-1, order) * word_factors(order)).sum(1),
-            np.nan_to_num(np.array(scores).reshape(-1, 2), nan=-99).clip(-99, 99) * math.log(10),
+            np.array(scores).reshape(-1, 2).clip(-99, 99) * math.log(10),
         )
         for order, (hashes, scores) in enumerate(sections, start=1)
     ]

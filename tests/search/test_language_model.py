@@ -114,7 +114,11 @@ def test_a_text_shorter_than_the_order_is_a_model_too(tmp_path, text):
         (ARPA.replace("-0.3\tTHE CAT", "-0,3\tTHE CAT"), ":18: not a line"),
         (ARPA.replace("\\2-", "\\3-"), "in turn"),
         ("今天 天气 很好", "spaces between"),
-        (b"mmap lm \0\1", "NUL"),
+        (ARPA.replace("-0.3\tTHE CAT", "nan\tTHE CAT"), ":18: a log-probability .* not nan"),
+        (ARPA.replace("-0.3\tTHE CAT", "0.3\tTHE CAT"), ":18: a log-probability .* not 0.3"),
+        (ARPA.replace("-0.3\tTHE CAT", "-0.3\tTHE CAT\t-nan"), ":18: a back-off weight .* not -nan"),
+        (b"mmap lm http://kheafield.com/code format version 5\n\0\x80", "KenLM's binary"),
+        (b"some words \0\1", "NUL"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
