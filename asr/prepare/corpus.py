@@ -1,12 +1,11 @@
 """Writes the manifests of prepared recordings, with a dev set held out."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from asr.data.hold_out import HoldOutConfig, hold_out
-from asr.files import write_text
+from asr.prepare.corrections import write_corrected
 from asr.prepare.recordings import Prepared
 
 _HOLD_OUT = HoldOutConfig(max_speaker_share=0.15)  # a recording stands for a speaker, and few are brought
@@ -24,7 +23,4 @@ def write_manifests(recordings: Sequence[Prepared], out: Path, dev_share: float)
     given = [row for row in rows if "model_labelled" not in row] or rows
     _, dev = hold_out(given, [row["recording"] for row in given], dev_share, _HOLD_OUT)
     held = {row["audio_filepath"] for row in dev}
-    splits = {"train": [row for row in rows if row["audio_filepath"] not in held], "dev": dev}
-    for name, split in splits.items():
-        write_text(out / f"{name}.jsonl", "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in split))
-    return splits
+    return write_corrected({"train": [row for row in rows if row["audio_filepath"] not in held], "dev": dev}, out)

@@ -21,7 +21,7 @@ from asr.text.scripts import written_words
 from asr.transcribe.options import Options
 from asr.transcribe.schedule import Progress, Schedule
 
-_VERSION = 1
+_VERSION = 2
 CLIPS = "clips"
 _MIN_PROBABILITY = 0.5  # of a word that a model labelled; one that it doubts is left out, as a mismatch is
 _EXCERPT_SECONDS, _CONTEXT_SECONDS = 30.0, 1.0  # of a part that was left out, to be heard in the report
@@ -88,7 +88,7 @@ class Preparer:
     def _aligned(self, model: SpeechModel, recording: Recording, on_progress: Progress) -> Alignment:
         if self.source.text:
             try:
-                written = written_words(read_text(self.source.text))
+                written = written_words(read_text(self.source.text), only_speech=True)
             except UsageError as error:
                 raise AsrError(f"{self.source.text}: {error}") from error
             return align(model, self._options, recording, written, on_progress)

@@ -34,6 +34,11 @@ _LABEL = re.compile(
 )
 _NUMBERED = re.compile(r"(?i)(speaker|spk|s)[\s_-]?(\d+|[a-z]\b)")
 _OTHER_FORMATS = re.compile(r"(?is)\s*((;[^\n]*\n\s*)*\[script info\]|<sami>|\{\d+\}\{\d+\}|(<[?!][^>]*>\s*)*<tt\b)")
+# Round brackets often hold speech, so the audio decides about those.
+_BRACKETED = r"(?:\[[^\[\]]{0,300}\]|【[^【】]{0,300}】|\{[^{}]{0,300}\})"
+_NOTE = re.compile(rf"(?m)^{_BRACKETED}(?!:)|(?<=.)(?: ?{_BRACKETED}(?!\w)|{_BRACKETED})")  # "[Ann]:" is a label
+_DECORATION = re.compile(r"(?m)[♩♪♫♬🎵🎶]|>>+|^#+ |(?<![\w*])[*_]+(?=[^\s*_])|(?<=[^\s*_])[*_]+(?![\w*])")
+_BREAKING_TAG = re.compile(r"(?i)<br ?/?>|</(?:p|div|li|h\d)>")
 _DIRECTION_MARKS = "\u200e\u200f\u202a\u202b\u202c"
 
 
@@ -44,11 +49,12 @@ class Written(NamedTuple):
     speaker: str | None = None
 
 
-def written_words(text: str) -> list[Written]:
-    """Split as a transcript is. Of a subtitle file, only the cues' text counts."""
+def written_words(text: str, only_speech: bool = False) -> list[Written]:
+    """Split as a transcript is. Of subtitles, only the cues' text counts. `only_speech` drops notes and markup."""
     if len(text) > MAX_CHARACTERS:
         raise UsageError(f"the text is over the limit of {MAX_CHARACTERS:,} characters")
-    lines = _with_speakers([line for line in _spoken_lines(text.replace("\ufeff", "")) if line.text.strip()])
+    found = list(_spoken_lines(text.replace("\ufeff", "")))
+    lines = _with_speakers([line for line in (_without_notes(found) if only_speech else found) if line.text.strip()])
     words = [line._replace(text=word) for line in lines for word in split_line(line.text)]
     if not words:
         raise UsageError("the text has no words")
@@ -83,6 +89,14 @@ def _spoken_lines(text: str) -> Iterator[Written]:
         if (count := sum(bool(pattern.match(line)) for line in probed)) > 1 and 5 * count >= len(probed):
             lines = [pattern.sub(replacement, line) for line in lines]
     return (Written(_STAMP.sub("", line), number, number) for number, line in enumerate(lines, start=1))
+
+
+def _without_notes(lines: Sequence[Written]) -> Iterator[Written]:
+    """Such as [Music] and <b>. A note may run over several lines."""
+    texts = (_TAG.sub("", _BREAKING_TAG.sub(" ", html.unescape(line.text))) for line in lines)
+    whole = _DECORATION.sub("", "\n".join(" ".join(text.split()) for text in texts))
+    spoken = _NOTE.sub(lambda note: "\n" * note[0].count("\n"), re.sub(r"(?m)^ +", "", whole))
+    return (line._replace(text=text) for line, text in zip(lines, spoken.split("\n"), strict=False))
 
 
 def _library_cues(text: str) -> Iterator[Written]:

@@ -9,19 +9,22 @@ from asr.align_text.aligner import Alignment, Mismatch
 from asr.audio.recording import Recording
 from asr.data.corpus import read_corpus
 from asr.data.long_recordings import pair_recordings
+from asr.data.manifests import json_rows
+from asr.errors import AsrError
+from asr.prepare.corrections import write_corrected
 from asr.prepare.cutting import Cutter
 from asr.prepare.recordings import Preparer, excerpts
 from asr.transcript import Transcript, Word
-from tests.support import SAMPLE, sample_audio, word_errors
+from tests.support import SAMPLE, sample_audio, word_errors, write_manifest
 
 # A minute late, and with a passage that nobody says in place of one that is said.
 SUBTITLES = """1
 00:01:00,000 --> 00:01:03,000
-The morning train left the station seven minutes late.
+[Music] The morning train left the station seven minutes late.
 
 2
 00:01:04,000 --> 00:01:06,000
-<i>Purple elephants &lt;b&gt; juggle quietly downstairs,</i>
+<i>Purple elephants &amp; juggle quietly downstairs,</i>
 because the sun was rising over the river.
 """
 
@@ -99,14 +102,59 @@ def test_recordings_become_a_corpus_of_what_matches(command, tiny, tmp_path, mon
     rows = [json.loads(line) for name in ("train", "dev") for line in (out / f"{name}.jsonl").read_text().splitlines()]
     assert {row["recording"]: row.get("model_labelled") for row in rows[:2]} == {"talk #1": None, "untold": "tiny"}
     utterances = [each for name in ("train", "dev") for each in read_corpus(out / f"{name}.jsonl", [])]
-    assert len(utterances) == 3
+    assert len(utterances) == 3 and not any("Music" in each.text for each in utterances)
     for each in utterances:
         assert word_errors(each.text, tiny.transcribe(each.audio, language="en").text) == 0
     report = (out / "report.html").read_text()
-    assert "elephants &lt;b&gt;" in report and 'src="clips/talk%20%231/left-out-00001.flac"' in report
+    assert "elephants &amp; juggle" in report and 'src="clips/talk%20%231/left-out-00001.flac"' in report
     assert "board" in tiny.transcribe(out / "clips/talk #1/left-out-00001.flac", language="en").text
 
     (folder / "broken.wav").unlink()
     monkeypatch.delattr(Preparer, "prepare")  # nothing is done twice
-    assert command(*arguments)[:2] == (0, printed)
+    (out / "train.jsonl").write_text(corrected := (out / "train.jsonl").read_text().replace("morning", "mourning"))
+    assert command(*arguments)[:2] == (0, printed) and "mourning" in corrected == (out / "train.jsonl").read_text()
     assert command("prepare", folder, "--out", tmp_path)[0] == 2
+
+
+def made(train, dev="z"):
+    """Each letter is a clip. They are numbered in order, as those of one recording are."""
+    rows = [{"audio_filepath": f"clips/a/{place}.flac", "text": text} for place, text in enumerate(train + dev)]
+    return {"train": rows[: len(train)], "dev": rows[len(train) :]}
+
+
+def listed(out):
+    return {
+        path.stem: " ".join(f"{row['audio_filepath'][-6]}{row['text']}" for _, row in json_rows(path))
+        for path in out.glob("*.jsonl")
+    }
+
+
+def test_rows_that_were_changed_removed_moved_or_added_stay_so_and_follow_their_clips(tmp_path):
+    first = write_corrected(made("abcd"), tmp_path)
+    a, _, c, d = first["train"]
+    write_manifest(tmp_path / "train.jsonl", [a | {"text": "A"}, d, {"audio_filepath": "mine/9.flac", "text": "m"}])
+    write_manifest(tmp_path / "dev.jsonl", [*first["dev"], c])
+    for _ in range(2):
+        write_corrected(made("nabcd"), tmp_path)
+        assert listed(tmp_path) == {"train": "0n 1A 4d 9m", "dev": "3c 5z"}
+    (tmp_path / "train.jsonl").unlink()
+    write_corrected(made("nabcd"), tmp_path)
+    assert listed(tmp_path) == {"train": "0n 1a 2b 4d", "dev": "3c 5z"}
+
+
+@pytest.mark.parametrize("is_from_an_earlier_release", [False, True])
+def test_a_correction_that_no_longer_fits_is_kept_in_a_copy(tmp_path, is_from_an_earlier_release):
+    a, b = write_corrected(made("ab"), tmp_path)["train"]
+    write_manifest(tmp_path / "train.jsonl", [a | {"text": "A"}, b])
+    if is_from_an_earlier_release:
+        (tmp_path / ".rows.json").unlink()
+    write_corrected(made("xb"), tmp_path)
+    assert listed(tmp_path) == {"train": "0x 1b", "train.kept-1": "0A 1b", "dev": "2z"}
+
+
+def test_a_manifest_with_a_slip_of_the_hand_is_left_as_it_is(tmp_path):
+    write_corrected(made("ab"), tmp_path)
+    (path := tmp_path / "train.jsonl").write_text(slipped := path.read_text().replace('"b"', '"say "b""'))
+    with pytest.raises(AsrError, match=r"train\.jsonl:2: "):
+        write_corrected(made("ab"), tmp_path)
+    assert path.read_text() == slipped

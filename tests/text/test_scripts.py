@@ -59,10 +59,10 @@ def test_subtitles_give_their_words_however_they_were_typed(cues, arrow, fractio
 _PIECES = [*"\n\n <>:[]{}.,a語", "WEBVTT", "00:01", "-->", "1", "Ann:", "[Script Info]"]
 
 
-@given(st.lists(st.sampled_from(_PIECES) | st.text()))
-def test_any_text_gives_words_or_one_line(pieces):
+@given(st.lists(st.sampled_from(_PIECES) | st.text()), st.booleans())
+def test_any_text_gives_words_or_one_line(pieces, only_speech):
     try:
-        assert all(word.text.strip() for word in written_words("".join(pieces)))
+        assert all(word.text.strip() for word in written_words("".join(pieces), only_speech))
     except AsrError as error:
         assert "\n" not in str(error)
 
@@ -132,3 +132,23 @@ def test_other_programs_transcripts_give_the_spoken_words(text, expected):
 def test_a_first_cue_whose_times_cannot_be_read_is_not_dropped():
     with pytest.raises(AsrError, match="line 2"):
         written_words(cues("one", "two").replace(" --> ", " ", 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("[Music]\nOne <b>two</b> [laughs], three.[1]", "One two, three."),
+        ("♪ One ♪\n>> Two [door\nslams] three {cough}", "One Two three"),
+        ("<p>R&amp;D<br>is **so** _very_ snake_case, 2 * 3 < 7</p>", "R&D is so very snake_case, 2 * 3 < 7"),
+        ("[Music] <b>Ann:</b> One (or so).\n>> [Bo]: Two.\n**Ann:** Three.", "One (or so). Two. Three."),
+        ("【音楽】今日", "今日"),
+        (cues("[Applause]", "<i>one</i> [sighs]"), "one"),
+    ],
+)
+def test_a_corpus_gets_only_what_is_spoken(text, expected):
+    assert "".join(word.text for word in written_words(text, only_speech=True)).strip() == expected
+
+
+def test_a_text_to_align_keeps_its_notes_and_either_way_words_keep_their_lines():
+    assert spoken(text := "[door\nslams]\none") == "[door slams] one"
+    assert [word[:2] for word in written_words(text, only_speech=True)] == [(" one", 3)]
