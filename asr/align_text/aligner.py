@@ -18,7 +18,7 @@ from asr.audio.windows import Window, cut_windows
 from asr.errors import AsrError, UsageError
 from asr.families.base.model import SpeechModel
 from asr.speakers.names import named
-from asr.text.pairing import Pair, is_uneven, likeness, pair_up, spoken_part
+from asr.text.pairing import Pair, is_uneven, likeness, pair_up, shares_heard, spoken_part
 from asr.text.punctuation import ends_sentence
 from asr.text.scripts import Written, split_line
 from asr.text.tokenizer import Tokenizer
@@ -217,7 +217,8 @@ def _disagreement(
         return None
     others = [heard[index].word for index in pair.heard]
     ours, theirs = "".join(written[index].text for index in pair.written), "".join(word.word for word in others)
-    forms = {tokenizer.normalise(text, items[0].language).replace(" ", "") for text in (ours, theirs)}
+    said = ours.replace("(", " ").replace(")", " ")  # a normaliser drops what they hold, whether it was spoken or not
+    forms = {tokenizer.normalise(text, items[0].language).replace(" ", "") for text in (said, theirs)}
     if len(forms) == 1:
         return None
     if not pair.written:
@@ -225,7 +226,10 @@ def _disagreement(
     else:
         is_likely = min(item.score for item in items) >= _MIN_SCORE and len(pair.heard) - len(pair.written) < 2
         is_unsure = min((word.probability for word in others), default=1.0) < _CERTAIN
-        is_alike = likeness(ours, theirs) >= _MIN_LIKENESS
+        # Each unlikely word by itself too, or a neighbour that was misheard a little would lend it its likeness.
+        unlikely = [place for place, item in enumerate(items) if item.score < _MIN_SCORE]
+        shares = shares_heard([written[index].text for index in pair.written], theirs)
+        is_alike = likeness(ours, theirs) >= _MIN_LIKENESS and all(shares[at] >= _MIN_LIKENESS for at in unlikely)
         is_spelling = is_unsure and is_alike and not any(map(str.isdigit, ours))
         is_real = not is_likely and not is_spelling
     timed = others or [words[index] for index in pair.written]

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import jiwer
@@ -60,6 +60,17 @@ def _runs(words: Sequence[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
 
 def likeness(a: str, b: str) -> float:
     return SequenceMatcher(None, fold(a).replace(" ", ""), fold(b).replace(" ", ""), autojunk=False).ratio()
+
+
+def shares_heard(written: Sequence[str], heard: str) -> list[float]:
+    """For each written word, the share of its letters that `heard` has in the same order, whatever its spaces."""
+    *words, theirs = (fold(text).replace(" ", "") for text in (*written, heard))
+    blocks = SequenceMatcher(None, "".join(words), theirs, autojunk=False).get_matching_blocks()
+    found = [first + offset for first, _, size in blocks for offset in range(size)]
+    return [
+        (bisect_left(found, end) - bisect_left(found, start)) / (end - start) if end > start else 1.0
+        for start, end in pairwise(accumulate(map(len, words), initial=0))
+    ]
 
 
 def _equal_runs(a: list[str], b: list[str], stage: int) -> list[tuple[int, int, int]]:

@@ -56,3 +56,15 @@ def test_a_text_that_is_not_spoken_still_gets_valid_times(tiny, text, gain):
 def test_an_empty_text_is_refused(tiny):
     with pytest.raises(asr.AsrError, match="no words"):
         tiny.align(SAMPLE, "\n")
+
+
+@pytest.mark.parametrize(("fee", "reported"), [("five guineas", []), ("nine guineas", ["nine guineas,"])])
+def test_a_wrong_word_does_not_hide_behind_a_neighbour_that_is_misheard(tiny, real_data, fee, reported):
+    text = f"It appeared that the terms would be {fee}, but there was no mention of the length of time which that fee"
+    aligned = tiny.align(real_data / "inputs/clean.flac", f"{text} would cover.", language="en")
+    assert [each.written for each in aligned.disagreements] == reported
+
+
+def test_what_stands_in_round_brackets_is_reported_only_if_it_was_not_spoken(tiny):
+    text = SAMPLE_TEXT.replace("seven minutes", "(seven minutes)").replace("Nobody", "(Laughter) Nobody")
+    assert [each.written for each in tiny.align(SAMPLE, text, language="en").disagreements] == ["(Laughter)"]
