@@ -16,7 +16,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from asr.cli.process import limit_kernel_caches, tune_process
+from asr.cli.process import tune_process
 from asr.errors import AsrError
 from asr.files import write_text
 from benchmarks import measures
@@ -39,7 +39,6 @@ def main(arguments: list[str]) -> None:
         parser.parse_args(arguments)
         return update_manual()
     tune_process()
-    limit_kernel_caches()
     module = import_module(f"{measures.__name__}.{name}")
     parser.description = module.__doc__
     defaults = {each.name: each.default for each in [*inspect.signature(module.measure).parameters.values()][1:]}

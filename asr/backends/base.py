@@ -12,6 +12,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from asr.backends.kernel_caches import limit_kernel_caches
 from asr.backends.kernels import Kernels, install
 from asr.errors import OutOfMemory
 from asr.model.decoder import Decoder, Head
@@ -53,6 +54,7 @@ class Backend(ABC):
 
     def prepare_inference(self, module: nn.Module, kernels: Kernels, sources: Sequence[Path] = ()) -> None:
         """`sources` are the files that hold just the module's weights, if what is made of those may be kept."""
+        limit_kernel_caches()
         install(module, kernels)
         module.to(self.device)
 

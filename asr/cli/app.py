@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from asr.cli.console import say
-from asr.cli.process import limit_kernel_caches
 from asr.cli.shared import add_decoding_flags, decoding_options, whole_number
 from asr.errors import UsageError
 from asr.families import model_cards
@@ -46,7 +45,6 @@ def run(flags: argparse.Namespace) -> int:
     password = os.environ.get("LOCKSTEP_PASSWORD") if flags.password is None else flags.password
     if password == "":
         raise UsageError("the password is empty")
-    limit_kernel_caches()
     with listen_on(flags.host, flags.port) as listener:
         for model in flags.model or ():
             locate(model)

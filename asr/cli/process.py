@@ -3,7 +3,6 @@
 import atexit
 import ctypes
 import gc
-import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -46,12 +45,6 @@ def _skip_last_collection() -> None:
         gc.unfreeze()
     else:
         gc.freeze()
-
-
-def limit_kernel_caches() -> None:
-    """For decoding, which meets ever new lengths. Torch keeps a kernel for each shape, and those fragment the heap."""
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "32")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from asr.cli.process import limit_kernel_caches, without_collecting
+from asr.cli.process import without_collecting
 from asr.errors import AsrError, UsageError
 from asr.families import family_of, model_names
 from asr.families.hub import locate
@@ -110,7 +110,6 @@ def decoding_options(flags: argparse.Namespace) -> Options:
 def load_from_flags(flags: argparse.Namespace) -> "SpeechModel":
     folder = locate(flags.model)
     language_code(flags.language, family_of(folder).languages(folder))
-    limit_kernel_caches()
     with without_collecting():
         from asr.recognizer import load_for_inference
 

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import time
 
 import pytest
@@ -98,3 +100,21 @@ def test_fbgemm_gives_the_same_result_before_and_after_it_reorders_its_weights()
     assert layer._reordered is None
     assert all(torch.equal(layer(x), first) for _ in range(3))
     assert layer._reordered is not None and not len(layer.packed)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="the caches are oneDNN's")
+def test_loading_a_model_limits_torchs_kernel_caches_though_torch_has_already_run(tmp_path):
+    script = """
+import torch, asr
+torch.ones(64, 64) @ torch.ones(64, 64)
+asr.load("tiny", device="cpu")
+convolution = torch.nn.Conv1d(16, 16, 5)
+for length in [*range(100, 200), 100]:
+    print("next", flush=True)
+    convolution(torch.ones(2, 16, length))
+"""
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("CACHE_CAPACITY")}
+    environment |= {"ONEDNN_VERBOSE": "profile_create", "XDG_CACHE_HOME": str(tmp_path)}  # as at the first start
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
+    assert "cache_miss,cpu,convolution" in done.stdout.rpartition("next")[2]  # the first length was forgotten

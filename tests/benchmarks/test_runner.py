@@ -36,7 +36,6 @@ def test_rows_are_kept_with_their_command_even_if_a_later_one_fails(tmp_path, mo
         raise OSError
 
     monkeypatch.setattr("benchmarks.measures.live.measure", measure)
-    monkeypatch.setattr(runner, "limit_kernel_caches", lambda: None)
     with pytest.raises(OSError):
         runner.main(["live", "--models", "a", "b", "--data", "secret", "--out", str(tmp_path / "live.json")])
     result = json.loads((tmp_path / "live.json").read_text())

@@ -18,6 +18,7 @@ from asr.backends.cpu.subsampling import PiecewiseConvolutions
 from asr.backends.cpu.threads import Governor, map_on_workers, start_on_spare_worker, whole_rounds
 from asr.backends.cpu.tiled import ACTIVATIONS, TiledLinear
 from asr.backends.cpu.weight_cache import install_packed
+from asr.backends.kernel_caches import limit_kernel_caches
 from asr.backends.kernels import Kernels, detach_small_weights
 from asr.model.blocks import DropoutAdd, FeedForward
 from asr.model.conformer import RelativeAttentionKernel
@@ -38,6 +39,7 @@ class CpuBackend(Backend):
         self._governor = Governor()
 
     def kernels(self, precision: str) -> Kernels:
+        limit_kernel_caches()  # already, since choosing may time some
         return choose_kernels(precision).kernels()
 
     def batch_limits(self, window_seconds: float, window_bytes: int) -> BatchLimits:
