@@ -20,7 +20,7 @@ _MADE = ".rows.json"  # the splits as they were made, without corrections; it mo
 def write_corrected(made: Splits, out: Path) -> Splits:
     """Returns what was written. A manifest with a change that cannot be carried over is kept under another name."""
     paths, record = {name: out / f"{name}.jsonl" for name in made}, out / _MADE
-    present = {name: _read(path) for name, path in paths.items() if path.exists()}
+    present = {name: _read(path) for name, path in paths.items()}
     if record.exists():
         splits, stale = _merged(read_json(record), present, made)
         reason = "has corrections to clips that are gone, or were cut again"
@@ -37,7 +37,7 @@ def write_corrected(made: Splits, out: Path) -> Splits:
 
 
 def _read(path: Path) -> list[Row]:
-    rows = list(json_rows(path))
+    rows = list(json_rows(path)) if path.exists() else []
     for origin, row in rows:
         if not (isinstance(row, dict) and isinstance(row.get(_PATH), str)):
             raise AsrError(f"{origin}: not a JSON object with an {_PATH}; mend the line, and run this again")
@@ -56,7 +56,7 @@ def _merged(earlier: Splits, present: Splits, made: Splits) -> tuple[Splits, set
         new, now = fresh.get(_identity(old)), theirs.pop(old[_PATH], [])
         if new != old:
             recut.add(Path(old[_PATH]).parent)
-        if now == [(name, old)] or not (now or name in present):  # to delete a manifest is to start afresh
+        if now == [(name, old)] or not (now or present[name]):  # to delete or empty a manifest is to start afresh
             continue
         if new:
             changes[new[_PATH]] = [(split, row | {_PATH: new[_PATH]}) for split, row in now]
