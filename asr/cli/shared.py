@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from asr.cli.process import limit_kernel_caches, without_collecting
+from asr.cli.process import without_collecting
 from asr.errors import AsrError, UsageError
 from asr.families import AUTO, family_of, model_names
 from asr.families.hub import locate
@@ -117,7 +117,6 @@ def load_from_flags(flags: argparse.Namespace) -> "ModelSet":
     """A wrong model or language is refused before torch is imported."""
     folder = None if flags.model == AUTO else locate(flags.model)
     language_code(flags.language, family_of(folder).languages(folder) if folder else LANGUAGE_NAMES)
-    limit_kernel_caches()
     with without_collecting():
         from asr.recognizer import loader_for
 
