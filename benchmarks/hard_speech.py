@@ -1,4 +1,4 @@
-"""Speech that brings out a model's faults. No repair was tuned on these clips."""
+"""Speech that brings out a model's faults. Only the checks of language and of speech were tuned on any of it."""
 
 import random
 from collections.abc import Iterator
@@ -11,7 +11,18 @@ import soxr
 from asr.audio import SAMPLE_RATE, Samples
 from asr.data.corpus import read_corpus
 from benchmarks.labels import labelled
-from benchmarks.speech import Speech, drawn, joined, recording, sounds, spoken, with_noise, with_reverberation
+from benchmarks.speech import (
+    Speech,
+    drawn,
+    fleurs,
+    joined,
+    on_a_bad_line,
+    recording,
+    sounds,
+    spoken,
+    with_noise,
+    with_reverberation,
+)
 
 
 def hard_speech(data: Path, count: int) -> dict[str, list[Speech]]:
@@ -20,8 +31,7 @@ def hard_speech(data: Path, count: int) -> dict[str, list[Speech]]:
     books, learners = drawn(data / "librispeech/train-clean-5", 2 * count), drawn(data / "speechocean/train", 2 * count)
     commands = [each for each in read_corpus(data / "an4/train.jsonl", []) if each.text.isalpha() and each.text[1:]]
     words = list(map(spoken, random.Random(0).sample(commands, count)))
-    foreign = [spoken(each, each.id.split("-")[1]) for each in read_corpus(data / "fleurs", [])]
-    foreign = [each for each in foreign if each.language not in ("de", "es")][: count // 3]  # those were tuned on
+    foreign = fleurs(data, "fr", "pt")[: count // 3]
 
     def quiet(seconds: float, like: Speech) -> Speech:
         return Speech(generator.normal(0, 0.003 * like.samples.std(), round(seconds * SAMPLE_RATE)).astype("f"), [])
@@ -47,10 +57,6 @@ def hard_speech(data: Path, count: int) -> dict[str, list[Speech]]:
                 words, starts, ends = zip(*times[first : first + 3], strict=True)
                 samples = clip.samples[round(starts[0] * SAMPLE_RATE) : round(ends[-1] * SAMPLE_RATE)]
                 yield joined([quiet(1.5, clip), Speech(samples, [" ".join(words)]), quiet(1, clip)])
-
-    def on_a_bad_line(clip: Speech) -> Speech:
-        narrow = soxr.resample(noisy(clip, hiss, 3).samples, SAMPLE_RATE, 8000)
-        return clip._replace(samples=soxr.resample(narrow, 8000, SAMPLE_RATE))
 
     def repeated(clip: Speech) -> Speech:
         loud = np.flatnonzero(np.abs(clip.samples) > 0.1 * np.abs(clip.samples).max())
@@ -82,7 +88,7 @@ def hard_speech(data: Path, count: int) -> dict[str, list[Speech]]:
         # The check for speech was tuned on these sounds, but at their own speed.
         "no speech": [Speech(soxr.resample(each, generator.choice([4, 6]), 5), [""], None) for each in noises],
         "three words": list(phrases()),
-        "bad line": list(map(on_a_bad_line, foreign)),
+        "bad line": [on_a_bad_line(each, 3) for each in foreign],
         "rumble": [noisy(each, np.convolve(hiss, np.hanning(300)), -20) for each in books[-count // 5 :]],
         "more learners": drawn(data / "speechocean/train", 4 * count)[2 * count :],
     }

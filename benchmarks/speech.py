@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import soundfile
+import soxr
 
 from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.recording import Recording
@@ -98,3 +99,15 @@ def with_reverberation(samples: Samples, seed: int, decay_seconds: float = 0.6) 
     size = 1 << (len(samples) + len(response)).bit_length()
     heard = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size))[: len(samples)]
     return (heard / max(1.0, np.abs(heard).max())).astype(np.float32)
+
+
+def on_a_bad_line(clip: Speech, decibels: float, seed: int = 0) -> Speech:
+    """In the telephone band, with hiss so far below the speech."""
+    hiss = np.random.default_rng(seed).standard_normal(len(clip.samples))
+    narrow = soxr.resample(with_noise(clip.samples, hiss, decibels), SAMPLE_RATE, 8000)
+    return clip._replace(samples=soxr.resample(narrow, 8000, SAMPLE_RATE))
+
+
+def fleurs(data: Path, *languages: str) -> list[Speech]:
+    clips = ((each, each.id.split("-")[1]) for each in read_corpus(data / "fleurs", []))
+    return [spoken(each, code) for each, code in clips if code in languages]

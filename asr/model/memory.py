@@ -28,12 +28,6 @@ class Memory:
         """Attention [N, T] over these `clips` [N], on the frames of `mask`. They differ only if the encoder pools."""
         return weights
 
-    def part(self, clip: int, first: int = 0, last: int | None = None) -> "Memory":
-        """Some frames of one clip, for an encoder that does not pool."""
-        output, key_bias, *views = (x[clip : clip + 1, first:last] for x in (self.output, self.key_bias, *self.views))
-        frames = (self.frames[clip : clip + 1] - first).clamp(0, output.shape[1])
-        return Memory(output, key_bias, frames, tuple(views), self.is_padded)
-
     @classmethod
     def join(cls, parts: Sequence["Memory"]) -> "Memory":
         return Memory(

@@ -8,7 +8,7 @@ from typing import Any
 from asr.errors import AsrError, UsageError
 from asr.schema import Count, Weight, parse
 from asr.text.scripts import split_line
-from asr.transcript import Alternative, Disagreement, Segment, Transcript, Word, spoken_by
+from asr.transcript import Alternative, Disagreement, Gap, Segment, Transcript, Word, spoken_by
 
 _SPARE_SECONDS = 5.0  # after the last word of a transcript that states no duration, for its last cue
 _ROUNDING_SECONDS = 0.002
@@ -35,6 +35,7 @@ class _SavedSegment:
     language: str | None = None
     channel: Count | None = None
     speaker: str | None = None
+    model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class _Saved:
     duration: Weight | None = None
     disagreements: tuple[Disagreement, ...] = ()
     alternatives: tuple[Alternative, ...] = ()
+    warnings: tuple[str, ...] = ()
+    gaps: tuple[Gap, ...] = ()
 
 
 def transcript_from(content: Mapping[str, Any], name: str) -> Transcript:
@@ -58,7 +61,8 @@ def transcript_from(content: Mapping[str, Any], name: str) -> Transcript:
     segments = [replace(each, id=number, language=each.language or saved.language) for number, each in spoken]
     end = max((each.end for each in segments), default=0.0)
     duration = max(end, saved.duration or end + _SPARE_SECONDS)
-    return Transcript(segments, saved.language, duration, [], [*saved.disagreements], [*saved.alternatives])
+    notes = [*saved.warnings], [*saved.disagreements], [*saved.alternatives], [*saved.gaps]
+    return Transcript(segments, saved.language, duration, *notes)
 
 
 def _known(kind: Any, row: Any, key: str) -> Any:

@@ -5,7 +5,7 @@ from math import ceil, log
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from asr.output.formats import FORMATS, bare_word, losses, word_fields
+from asr.output.formats import bare_word, losses, render, word_fields
 from asr.output.layout import Layout
 from asr.output.paragraphs import ParagraphBreaks
 from asr.text.languages import LANGUAGE_NAMES
@@ -52,7 +52,7 @@ class OpenAiAnswer(NamedTuple):
         if self.form == "text":
             return f"{transcript.text}\n"
         if self.form in ("srt", "vtt"):
-            return FORMATS[self.form](transcript, Layout())
+            return render(self.form, transcript, Layout()).decode()
         body: dict[str, Any] = {"text": transcript.text} | losses(transcript)
         if self.task == "transcribe":
             body["usage"] = {"type": "duration", "seconds": ceil(transcript.duration)}

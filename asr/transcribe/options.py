@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from itertools import pairwise
 from numbers import Real
 from typing import Any
@@ -46,9 +46,8 @@ class Options:
     audio_track: int | None = None
     clip_timestamps: Sequence[float] = ()  # start, end, start and so on, in seconds; the last end may be left out
     languages: Sequence[str] = ()  # detection chooses among these
-    # Not in the repr, by which `asr prepare` knows the work of an earlier release. It takes neither.
-    verbatim: bool = field(default=False, repr=False)
-    replace: Replacements | None = field(default=None, repr=False)
+    verbatim: bool = False
+    replace: Replacements | None = None
 
     def __post_init__(self) -> None:
         for name, kind, meaning in (

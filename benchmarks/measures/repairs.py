@@ -50,11 +50,6 @@ OTHERS = {
     "second pass of the VAD": Other(
         ["base", "parakeet"], ["repeated word", "no speech"], partial(patch, "asr.audio.vad._SECOND_PASS_FRAMES", -1)
     ),
-    "own script only": Other(
-        ["parakeet"],
-        ["learners", "more learners", "single words", "amid silence"],
-        partial(patch, "asr.families.parakeet.model.SuppressTokens.score", lambda _, scores, __: scores),
-    ),
     "live: waits after a failed step": Other(
         ["parakeet"], ["live"], partial(patch, "asr.streaming.stream.MAX_FAILING_BUFFER", 0)
     ),
@@ -106,7 +101,7 @@ def _heard(recognizer: Recognizer, kind: str, clip: Speech, without: str = "") -
     with patch("asr.transcribe.retry.judge", watched):
         if kind == "live":
             return "".join(word for word, _ in streamed(recognizer, clip)), acted
-        return recognizer.transcribe(clip.samples, SAMPLE_RATE, language=clip.language).text, acted
+        return recognizer.transcribe(clip.samples, SAMPLE_RATE, language=clip.language, verbatim=True).text, acted
 
 
 def _row(model: str, name: str, results: Sequence[tuple[str, Speech, str, str]]) -> Row:

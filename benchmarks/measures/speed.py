@@ -38,7 +38,7 @@ def measure(
 def _run(bench: Bench, model: str, speech: Sequence[Speech]) -> list[tuple]:
     with tempfile.TemporaryDirectory() as scratch:
         audio, outs = write_all(Path(scratch, "audio"), speech), [Path(scratch, "ours"), Path(scratch, "peer")]
-        ours = [*ASR, "transcribe", audio, "--model", model, "--language", "en", "--output-dir", outs[0], *bench.flags]
-        costs = list(map(run_measured, [ours, peer_command(bench, model, audio, outs[1])]))
+        ours = [*ASR, "transcribe", audio, "--model", model, "--language", "en", "--verbatim", "--output-dir", outs[0]]
+        costs = list(map(run_measured, [ours + bench.flags, peer_command(bench, model, audio, outs[1])]))
         texts = ([(out / f"{number}.txt").read_text(encoding="utf-8") for number in range(len(speech))] for out in outs)
         return [(cost, errors(speech, heard)) for cost, heard in zip(costs, texts, strict=True)]

@@ -30,7 +30,7 @@ def measure(
     for model in models:
         recognizer, row = bench.load(model, remembers=True), {"System": f"Lockstep, `{model}`"}
         for name, (speech, labels) in files.items():
-            words = words_of(recognizer.transcribe(speech.samples, SAMPLE_RATE, language="en"))
+            words = words_of(recognizer.transcribe(speech.samples, SAMPLE_RATE, language="en", verbatim=True))
             row[name] = _share(labels, [(word.word, word.start, word.end) for word in words])
         yield row
     yield {"System": "faster-whisper, `base`"} | {
