@@ -15,6 +15,7 @@ from asr.families.base.model import SpeechModel
 from asr.files import file_identity
 from asr.speakers.assignment import assign_words
 from asr.speakers.calls import Call, detect_call
+from asr.speakers.changes import split_at_change
 from asr.speakers.clustering import find_voices
 from asr.speakers.download import locate_speaker_model
 from asr.speakers.encoder import SpeakerEncoder
@@ -77,23 +78,19 @@ class SpeakerLabeller:
         found = len({side for each in sides.values() for side in each})
         if found > 1 and self._count in (None, found):
             return sides
-        phrases = {
-            channel: [words[each.start : each.stop] for each in cut_phrases(words)] for channel, words in tracks.items()
-        }
-        embedded = {channel: self._embed(each, recording, channel) for channel, each in phrases.items()}
-        seconds = np.array([max(each[-1].end - each[0].start, 0.1) for track in phrases.values() for each in track])
-        voices = find_voices(
-            np.stack([each.phrase for track in embedded.values() for each in track]), seconds, self._count
-        )
+        embedded = {channel: self._embed(words, recording, channel) for channel, words in tracks.items()}
+        vectors, _, seconds = zip(*(each for track in embedded.values() for each in track), strict=True)
+        voices = find_voices(np.stack(vectors), np.array(seconds), self._count)
         return {channel: assign_words(words, embedded[channel], voices) for channel, words in tracks.items()}
 
-    def _embed(self, phrases: Sequence[Sequence[Word]], recording: Recording, channel: int | None) -> list[Embedded]:
+    def _embed(self, words: Sequence[Word], recording: Recording, channel: int | None) -> list[Embedded]:
+        phrases = [words[each.start : each.stop] for each in cut_phrases(words)]
         done: dict[int, Embedded] = {}
         for batches in phrase_batches(phrases, recording.blocks(channel)):
             results = self._backend.map(partial(embed, self._encoder()), batches)
             for batch, result in zip(batches, results, strict=True):
                 done.update(zip(batch.places, result, strict=True))
-        return [done[place] for place in range(len(phrases))]
+        return [part for place, each in enumerate(phrases) for part in split_at_change(done[place], each)]
 
     def _encoder(self) -> SpeakerEncoder:
         if self._loaded is None:
