@@ -36,14 +36,15 @@ def find_voices(embeddings: Floats, seconds: Floats, count: int | None) -> Float
     chosen = chosen[np.unique(np.linspace(0, len(chosen) - 1, _MAX_PHRASES).round().astype(int))]
     lengths = seconds[chosen].astype(np.float32)
     vectors = embeddings[chosen].astype(np.float32) * np.sqrt(1 + _NOISE_SECONDS / lengths)[:, None]
-    steps = _merges(vectors, lengths, _seeds(vectors, lengths, count or 1))
+    steps = list(_merges(vectors, lengths, _seeds(vectors, lengths, count or 1)))
+    distinct = next(each for each in steps if each.margin > 0)
     if count is None:
-        distinct = next(each for each in steps if each.margin > 0)
         return distinct.voices[: max(1, distinct.speakers)]
-    history = list(steps)
-    # If too few say enough, a speaker who is hard to find said little, and is not half of another.
-    plausible = [each for each in history if each.speakers >= count and each.margin > _SURELY_ONE]
-    return (plausible or [each for each in history if len(each.voices) >= count] or history[:1])[-1].voices[:count]
+    plausible = [each for each in steps if each.speakers >= count and each.margin > _SURELY_ONE]
+    voices = (plausible or [distinct])[-1].voices[:count]
+    while len(voices) < min(count, len(vectors)):  # one who is hard to find said little, and is not half of another
+        voices = np.vstack([voices, unit(vectors[[(vectors @ voices.T).max(1).argmin()]])])
+    return voices
 
 
 _SEED_SIMILARITY = 0.9  # so high that a seed is all one voice
@@ -72,7 +73,7 @@ def _merges(vectors: Floats, seconds: Floats, voices: Floats) -> Iterator[_Clust
         within, between = _coherences(vectors, weights, sums), sums @ sums.T / np.outer(totals, totals)
         margins = (within[:, None] + within) / 2 - between - _limits(totals)
         np.fill_diagonal(margins, np.inf)
-        yield _Clusters(unit(sums), np.count_nonzero(totals >= _MIN_SPEAKER), float(margins.min()))
+        yield _Clusters(unit(sums), int((totals >= _MIN_SPEAKER).sum()), float(margins.min()))
         if len(sums) == 1:
             return
         may_merge = margins <= max(0.0, margins.min())
@@ -100,12 +101,12 @@ def _coherences(vectors: Floats, weights: Floats, sums: Floats) -> Floats:
 
 
 _DRIFT_SECONDS, _DRIFT = (40.0, 240.0), (0.15, 0.25)  # between equal parts; a manner changes more over minutes
-_FRINGE = 0.35  # if one part is far smaller, since shouts, laughs and crosstalk form small clusters near a real voice
+_FRINGE = 0.45  # if one part is far smaller, since shouts, laughs and crosstalk form small clusters near a real voice
 _CHANCE = 0.4  # more, over each part's seconds, since a few phrases that were picked as alike are partly so by chance
 
 
 def _limits(totals: Floats) -> NDArray:
     """The most contrast [K, K] that two parts of one voice would have, from their seconds."""
     first, second = totals[:, None], totals
-    drift, imbalance = np.interp(first + second, _DRIFT_SECONDS, _DRIFT), ((first - second) / (first + second)) ** 2
+    drift, imbalance = np.interp(first + second, _DRIFT_SECONDS, _DRIFT), ((first - second) / (first + second)) ** 4
     return drift + imbalance * (_FRINGE - drift) + _CHANCE * (1 / first + 1 / second)
