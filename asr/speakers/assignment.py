@@ -11,7 +11,7 @@ from asr.text.punctuation import ends_clause, ends_sentence
 # A word scores its cosine with a voice, times its seconds. Costs are in the same unit.
 _WORD_SHARE = 0.75  # of that cosine, from the word's own frames; the rest is its phrase's, which is steadier
 _SECONDS = (0.2, 0.6)  # the least and the most that a word counts for
-_CHANGE_COST = 0.05  # in running speech
+_CHANGE_COST = 0.1  # in running speech
 _CLAUSE_FACTOR = 0.6  # on that cost, after a comma
 _SENTENCE_FACTOR = 0.15  # after a sentence, so that even a lone "yes" can go to another voice
 _HALVING_PAUSE = 0.3  # seconds of pause that halve the cost
