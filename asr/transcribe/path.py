@@ -96,7 +96,8 @@ class Transcriber:
         """With what needs the whole recording: alternatives and speakers."""
         transcript = self.transcript(draft, draft.segments)
         if self._options.n_best:
-            transcript = replace(transcript, alternatives=best_alternatives(draft.alternatives, self._options.n_best))
+            best, *others = best_alternatives(draft.alternatives, self._options.n_best)
+            transcript = replace(transcript, alternatives=[replace(best, text=transcript.text), *others])
         try:
             return self._labeller.label(transcript, draft.recording, draft.call) if self._labeller else transcript
         except AsrError as error:  # the text is worth having without them
@@ -106,13 +107,18 @@ class Transcriber:
         recording, spoken = draft.recording, Counter(each.language for each in segments for _ in each.words)
         gaps = joined_gaps(draft.gaps)
         return Transcript(
-            [replace(segment, id=number) for number, segment in enumerate(segments)],
+            self.in_sequence(segments),
             max(spoken, key=spoken.__getitem__, default=self.router.language),
             draft.samples_read / SAMPLE_RATE,
             [*recording.warnings, *(f"{recording.name}: {gap}" for gap in gaps)],
             gaps=gaps,
             _audio=recording.path,
         )
+
+    def in_sequence(self, segments: Sequence[Segment]) -> list[Segment]:
+        """From the recording's first on. No segment depends on a later one."""
+        styled = self.router.decoder(self.router.opening).style.across_windows(segments)
+        return [replace(segment, id=number) for number, segment in enumerate(styled)]
 
     def _cut(self, draft: Draft, channel: int | None) -> Iterator[Window]:
         blocks = self._blocks(draft, channel)

@@ -6,7 +6,7 @@ It batches windows from any number of recordings, and holds only a few batches o
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, groupby, pairwise
 from math import ceil, inf
 
@@ -117,9 +117,9 @@ class Schedule:
             yield result
             self._open.popleft()
         if self._open and (job := self._open[0]).passes == 1 and not (job.error or self._options.speakers):
-            for segment in job.unbroken()[job.handed_over :]:
+            for segment in self._transcriber.in_sequence(job.unbroken())[job.handed_over :]:
                 job.handed_over += 1
-                yield replace(segment, id=job.handed_over - 1)
+                yield segment
 
     def _read(self, recordings: Iterable[Recording]) -> Generator[_Read, None, None] | Prefetch[_Read]:
         """Each job's windows. With readers, a further pool is read while one is decoded."""

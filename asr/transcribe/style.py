@@ -6,7 +6,9 @@ from dataclasses import replace
 from itertools import groupby
 
 from asr.families.base.model import SpeechModel
+from asr.text.editing import capitalised
 from asr.text.normalise import fold
+from asr.text.punctuation import ends_sentence
 from asr.text.replacements import Replacements
 from asr.text.respelling import Respeller
 from asr.text.tidy import tidied_after, unsettled
@@ -30,6 +32,17 @@ class Style:
             words = self.words(old := [word for segment in run for word in segment.words], language)
             parts = (words[first:last] for first, last in sentences(words))
             yield from run if words == old else (with_words(run[0], part, self._tokenizer) for part in parts)
+
+    def across_windows(self, segments: Sequence[Segment]) -> list[Segment]:
+        """A model may end one window with a full stop, and begin the next in lower case."""
+        result, last = list(segments), dict[int | None, str]()
+        for place, segment in enumerate(segments if self._tidies else ()):
+            (first, *rest), before = segment.words, last.get(segment.channel, "")
+            if first.word.islower() and ends_sentence(before) and not before.endswith(("..", "…")):
+                words = [replace(first, word=capitalised(first.word)), *rest]
+                result[place] = replace(segment, words=words, text="".join(word.word for word in words))
+            last[segment.channel] = segment.words[-1].word
+        return result
 
     def words(self, words: Sequence[Word], language: str | None, before: Sequence[Word] = ()) -> list[Word]:
         """`before` is what a stream has shown already."""
