@@ -14,7 +14,7 @@ typedef int64_t N;
 typedef N Kernel(N, N, N, N, N, N, N, N, N, N, N, N);
 typedef struct { void (*work)(N, N, void *); void *context; N index; } Thread;
 
-Kernel packed_bytes, pack, linear, attend, cross_attend, self_attend;
+Kernel packed_bytes, pack, linear, feed_forward, attend, cross_attend, self_attend;
 N lend_threads(void *);
 
 static void *run(void *given) {
@@ -51,7 +51,7 @@ int main(void) {
             a[i] = number() + (buffer < 0 ? 0 : (N)buffers[buffer]);
         }
 #define OR(kernel) !strcmp(name, #kernel) ? kernel :
-        Kernel *kernel = OR(packed_bytes) OR(pack) OR(linear) OR(attend) OR(cross_attend) OR(self_attend) NULL;
+        Kernel *kernel = OR(packed_bytes) OR(pack) OR(linear) OR(feed_forward) OR(attend) OR(cross_attend) OR(self_attend) NULL;
         N result = kernel(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
         fwrite(&result, sizeof result, 1, stdout);
         for (N i = 0; i < count; i++) fwrite(buffers[i], 1, sizes[i], stdout), free(buffers[i]);

@@ -16,7 +16,7 @@ from asr.backends.cpu.compiled_attention import (
     StreamedAttention,
 )
 from asr.backends.cpu.subsampling import PiecewiseConvolutions
-from asr.backends.cpu.tiled import ACTIVATIONS, TiledLinear
+from asr.backends.cpu.tiled import ACTIVATIONS, TiledFeedForward, TiledLinear
 from asr.model.conformer import RelativeAttentionKernel
 from asr.model.memory import as_bias, length_mask
 from asr.model.subsampling import SeparableConvolutions
@@ -67,8 +67,18 @@ def test_the_product_is_close_for_ragged_sizes_and_threads_change_nothing(kernel
         assert error(alone, expected) < 0.025
         torch.set_num_threads(3)
         assert torch.equal(layer(x), alone)
-        for activation, layer.activation in ACTIVATIONS.items():
-            assert_close(layer(x), activation(alone), atol=1e-3, rtol=1e-3)
+
+
+def test_the_feed_forward_is_its_two_products_with_the_activation_between(kernels):
+    for rows, width, hidden in ((1, 8, 40), (13, 130, 300), (301, 40, 128), (150, 16, 4200)):
+        expand, x = TiledLinear(torch.randn(hidden, width), torch.randn(hidden)), torch.randn(rows, width)
+        contract = TiledLinear(torch.randn(width, hidden), None)
+        for activation, number in ACTIVATIONS.items():
+            torch.set_num_threads(1)
+            alone = (layer := TiledFeedForward(expand, number, contract))(x)
+            assert error(alone, contract(activation(expand(x)))) < 0.005  # a few values round the other way
+            torch.set_num_threads(3)
+            assert torch.equal(layer(x), alone)
 
 
 def test_sums_do_not_overflow_when_a_row_meets_itself(kernels):

@@ -16,7 +16,7 @@ from asr.backends.cpu.linear import PackedLinear
 from asr.backends.cpu.packed import PackedDecoder
 from asr.backends.cpu.subsampling import PiecewiseConvolutions
 from asr.backends.cpu.threads import Governor, map_on_workers, start_on_spare_worker, whole_rounds
-from asr.backends.cpu.tiled import ACTIVATIONS, TiledLinear
+from asr.backends.cpu.tiled import ACTIVATIONS, TiledFeedForward, TiledLinear
 from asr.backends.cpu.weight_cache import install_packed
 from asr.backends.kernel_caches import limit_kernel_caches
 from asr.backends.kernels import Kernels, detach_small_weights
@@ -61,9 +61,10 @@ class CpuBackend(Backend):
             elif (
                 isinstance(part, FeedForward)
                 and isinstance(part.expand, TiledLinear)
+                and isinstance(part.contract, TiledLinear)
                 and part.activation in ACTIVATIONS
             ):
-                part.expand.activation, part.activation = ACTIVATIONS[part.activation], nn.Identity()
+                module.set_submodule(name, TiledFeedForward(part.expand, ACTIVATIONS[part.activation], part.contract))
 
     def prepare_convolutional(self, module: nn.Module) -> None:
         if torch.cpu.get_capabilities().get("avx512_bf16"):  # elsewhere bf16 is emulated, and slower than fp32

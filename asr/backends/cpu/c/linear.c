@@ -12,7 +12,8 @@
 #include "threads.h"
 #include "vectors.h"
 
-enum { BLOCK = 128, STEPS = BLOCK / 4, TILES_AT_ONCE = 288 / ROWS };
+enum { BLOCK = 128, STEPS = BLOCK / 4 };
+enum { MAX_ROWS = 288, MAX_INPUTS = 576 << 10 }; /* of a group of rows, so that it stays in the cache */
 enum { NONE, SILU, GELU };
 
 typedef struct {
@@ -171,61 +172,99 @@ typedef struct {
     const WeightBlock *packed;
     InputBlock *inputs;
     float *y;
+    InputBlock *next; /* in place of y: the inputs of the next product */
     Size m, n, k, activation;
-    Size groups; /* of rows, each small enough to stay in the cache */
 } Product;
+
+static Size groups_of(const Product *p) { return CEIL(p->m, SMALLER(MAX_ROWS, CEIL(MAX_INPUTS / p->k + 1, ROWS) * ROWS)); }
+static Size first_tile(const Product *p, Size group) { return CEIL(p->m, ROWS) * group / groups_of(p); }
+
+/* The block of a row of `size` values that begins at `x`. */
+INLINE void quantise_into(InputBlock *inputs, Size row, Size block, Size size, const float *x) {
+    InputBlock *to = inputs + row / ROWS * CEIL(size, BLOCK) + block;
+    to->scales[row % ROWS] = quantise(x, size - block * BLOCK, (int8_t *)to->values[row % ROWS], OFFSET);
+}
 
 /* A job is a row of x. */
 static void quantise_rows(const void *task, Size thread, Size first, Size end) {
     const Product p = *(const Product *)task;
-    Size blocks = CEIL(p.k, BLOCK);
     for (Size row = first; row < end; row++)
-        for (Size block = 0; block < blocks; block++) {
-            InputBlock *to = p.inputs + row / ROWS * blocks + block;
-            int8_t *values = (int8_t *)to->values[row % ROWS];
-            to->scales[row % ROWS] = quantise(p.x + row * p.k + block * BLOCK, p.k - block * BLOCK, values, OFFSET);
-        }
+        for (Size block = 0; block < CEIL(p.k, BLOCK); block++)
+            quantise_into(p.inputs, row, block, p.k, p.x + row * p.k + block * BLOCK);
+}
+
+/* Some tiles of rows by the panel of outputs at `column`, into rows of `out` that lie `stride` apart. */
+static void multiply_panel(const Product *product, Size first, Size last, Size column, float *out, Size stride) {
+    const Product p = *product;
+    Size blocks = CEIL(p.k, BLOCK), width = SMALLER(COLUMNS, p.n - column);
+    const WeightBlock *w = p.packed + column / COLUMNS * blocks;
+    Floats offsets[2] = {}, totals[ROWS][2];
+    if (p.bias) memcpy(offsets, p.bias + column, width * sizeof(float));
+    /* Weights come from main memory, so the first tiles share out the fetching of the next panel. */
+    int all_lines = CEIL(sizeof *w, LINE), share = CEIL(all_lines, last - first);
+    for (Size index = first; index < last; index++, out += ROWS * stride) {
+        int rows = SMALLER(ROWS, p.m - index * ROWS), fetched = (index - first) * share;
+        int lines = SMALLER(share, all_lines - fetched);
+        const char *ahead = (const char *)(w + blocks) + fetched * LINE;
+        EACH(row, ROWS) EACH(half, 2) totals[row][half] = offsets[half];
+        for (int row = 0; row < rows; row++) __builtin_prefetch(out + row * stride, 1);
+        EACH(count, ROWS) if (rows == count + 1) tile(count + 1, p.inputs + index * blocks, w, blocks, totals, ahead, lines);
+        for (int row = 0; p.activation != NONE && row < rows; row++)
+            EACH(half, 2) totals[row][half] = activated(totals[row][half], p.activation);
+        for (int row = 0; row < rows; row++)
+            if (width == COLUMNS) memcpy(out + row * stride, totals[row], sizeof totals[row]);
+            else memcpy(out + row * stride, totals[row], width * sizeof(float));
+    }
 }
 
 /* A job is a group of rows by a panel of outputs. */
 static void multiply_panels(const void *task, Size thread, Size first_job, Size end) {
-    const Product p = *(const Product *)task;
-    Size blocks = CEIL(p.k, BLOCK), tiles = CEIL(p.m, ROWS), panels = CEIL(p.n, COLUMNS);
-    for (Size job = first_job; job < end; job++) {
-        Size group = job / panels, column = job % panels * COLUMNS, width = SMALLER(COLUMNS, p.n - column);
-        Size first = tiles * group / p.groups, last = tiles * (group + 1) / p.groups;
-        const WeightBlock *w = p.packed + job % panels * blocks;
-        Floats offsets[2] = {}, totals[ROWS][2];
-        if (p.bias) memcpy(offsets, p.bias + column, width * sizeof(float));
-        /* Weights come from main memory, so the first tiles share out the fetching of the next panel. */
-        int all_lines = CEIL(sizeof *w, LINE), share = CEIL(all_lines, last - first);
-        for (Size index = first; index < last; index++) {
-            int rows = SMALLER(ROWS, p.m - index * ROWS), fetched = (index - first) * share;
-            int lines = SMALLER(share, all_lines - fetched);
-            const char *ahead = (const char *)(w + blocks) + fetched * LINE;
-            float *out = p.y + index * ROWS * p.n + column;
-            EACH(row, ROWS) EACH(half, 2) totals[row][half] = offsets[half];
-            for (int row = 0; row < rows; row++) __builtin_prefetch(out + row * p.n, 1);
-            EACH(count, ROWS) if (rows == count + 1) tile(count + 1, p.inputs + index * blocks, w, blocks, totals, ahead, lines);
-            for (int row = 0; p.activation != NONE && row < rows; row++)
-                EACH(half, 2) totals[row][half] = activated(totals[row][half], p.activation);
-            for (int row = 0; row < rows; row++)
-                if (width == COLUMNS) memcpy(out + row * p.n, totals[row], sizeof totals[row]);
-                else memcpy(out + row * p.n, totals[row], width * sizeof(float));
-        }
+    const Product *p = task;
+    for (Size job = first_job, panels = CEIL(p->n, COLUMNS); job < end; job++) {
+        Size first = first_tile(p, job / panels), last = first_tile(p, job / panels + 1), column = job % panels * COLUMNS;
+        multiply_panel(p, first, last, column, p->y + first * ROWS * p->n + column, p->n);
     }
 }
 
-/* `bias` has N values or is NULL. Returns -1 if memory runs out. */
-Size linear(const float *x, const WeightBlock *packed, const float *bias, float *y, Size m, Size n, Size k,
-            Size activation, Size threads) {
+/* A job is a group of rows by a block of outputs, which are quantised for the next product while they are in the cache. */
+static void multiply_blocks(const void *task, Size thread, Size first_job, Size end) {
+    const Product *p = task;
+    _Alignas(LINE) float out[MAX_ROWS][BLOCK];
+    for (Size job = first_job, blocks = CEIL(p->n, BLOCK); job < end; job++) {
+        Size first = first_tile(p, job / blocks), last = first_tile(p, job / blocks + 1), block = job % blocks;
+        for (Size column = 0; column < SMALLER(BLOCK, p->n - block * BLOCK); column += COLUMNS)
+            multiply_panel(p, first, last, block * BLOCK + column, out[0] + column, BLOCK);
+        for (Size row = first * ROWS; row < SMALLER(last * ROWS, p->m); row++)
+            quantise_into(p->next, row, block, p->n, out[row - first * ROWS]);
+    }
+}
+
+static Size input_blocks(Size m, Size k) { return CEIL(m, ROWS) * CEIL(k, BLOCK); }
+
+/* `bias` has N values or is NULL. Returns -1 if memory runs out, as the next does. */
+Size linear(const float *x, const WeightBlock *packed, const float *bias, float *y, Size m, Size n, Size k, Size threads) {
     void *scratch;
-    Size tiles = CEIL(m, ROWS);
-    InputBlock *inputs = allocate(tiles * CEIL(k, BLOCK) * sizeof *inputs, &scratch);
+    InputBlock *inputs = allocate(input_blocks(m, k) * sizeof *inputs, &scratch);
     if (!inputs) return -1;
-    Product product = {x, bias, packed, inputs, y, m, n, k, activation, CEIL(tiles, TILES_AT_ONCE)};
+    Product product = {x, bias, packed, inputs, y, NULL, m, n, k, NONE};
     share_out(quantise_rows, &product, m, 2 * ROWS, threads);
-    share_out(multiply_panels, &product, product.groups * CEIL(n, COLUMNS), 2, threads);
+    share_out(multiply_panels, &product, groups_of(&product) * CEIL(n, COLUMNS), 2, threads);
+    free(scratch);
+    return 0;
+}
+
+/* From K inputs to N activations, and back to K outputs. */
+Size feed_forward(const float *x, const WeightBlock *expand, const float *expand_bias, const WeightBlock *contract,
+                  const float *contract_bias, float *y, Size m, Size n, Size k, Size activation, Size threads) {
+    void *scratch;
+    InputBlock *inputs = allocate((input_blocks(m, k) + input_blocks(m, n)) * sizeof *inputs, &scratch);
+    if (!inputs) return -1;
+    InputBlock *hidden = inputs + input_blocks(m, k);
+    Product first = {x, expand_bias, expand, inputs, NULL, hidden, m, n, k, activation};
+    Product second = {NULL, contract_bias, contract, hidden, y, NULL, m, k, n, NONE};
+    share_out(quantise_rows, &first, m, 2 * ROWS, threads);
+    share_out(multiply_blocks, &first, groups_of(&first) * CEIL(n, BLOCK), 1, threads);
+    share_out(multiply_panels, &second, groups_of(&second) * CEIL(k, COLUMNS), 2, threads);
     free(scratch);
     return 0;
 }
