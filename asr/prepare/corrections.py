@@ -13,7 +13,7 @@ from asr.output.history import set_aside
 Row = dict[str, Any]
 Splits = dict[str, list[Row]]
 
-_PATH = "audio_filepath"
+_VERSION, _PATH = 1, "audio_filepath"
 _MADE = ".rows.json"  # the splits as they were made, without corrections; it moves with the corpus
 
 
@@ -21,8 +21,8 @@ def write_corrected(made: Splits, out: Path) -> Splits:
     """Returns what was written. A manifest with a change that cannot be carried over is kept under another name."""
     paths, record = {name: out / f"{name}.jsonl" for name in made}, out / _MADE
     present = {name: _read(path) for name, path in paths.items()}
-    if record.exists():
-        splits, stale = _merged(read_json(record), present, made)
+    if (earlier := read_json(record) if record.exists() else {}).get("version") == _VERSION:
+        splits, stale = _merged(earlier["splits"], present, made)
         reason = "has corrections to clips that are gone, or were cut again"
     else:
         splits, stale = made, {name for name, rows in present.items() if rows and rows != made[name]}
@@ -32,7 +32,7 @@ def write_corrected(made: Splits, out: Path) -> Splits:
         if name in stale:
             set_aside(paths[name], reason)
         write_text(paths[name], "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
-    write_text(record, json.dumps(made))
+    write_text(record, json.dumps({"version": _VERSION, "splits": made}))
     return splits
 
 

@@ -17,16 +17,18 @@ from asr.audio.windows import CLEAR_SPEECH, Window
 from asr.families.base.model import SpeechModel
 from asr.families.model_set import ModelSet
 from asr.judge.decoded import Decoded, LanguageGuess
-from asr.judge.language import CONFIDENT, is_foreign, written_languages
+from asr.judge.language import CONFIDENT, UNSURE_LANGUAGE, is_foreign, written_languages
 from asr.judge.verdict import OTHER_MODEL, PLAIN
 from asr.transcribe.decode import Attempt, Encode, WindowDecoder, identify
-from asr.transcribe.language import LIKELY, MIN_SPEECH, LanguageTracker, asked_languages
+from asr.transcribe.language import AMPLE_SPEECH, LIKELY, MIN_SPEECH, LanguageTracker, asked_languages
 from asr.transcribe.options import Options
 
 # The probability of all the main model's languages together. Accents take it down to 0.2, and seldom lower.
 MIN_SHARE_TO_BEGIN, MIN_SHARE_TO_CHANGE = 0.03, 0.9
-# A confident text multiplies the odds of its own language by this, and one at `GARBLED` says nothing.
+# A confident text multiplies the odds of its own language by this, and one at `GARBLED` says little.
 TEXT_ODDS, GARBLED = 20.0, -0.5
+RARE_TEXT_ODDS = 4.0  # at least, unless the text is what the model falls back on: English, or sounds in another script
+SHORT_ENGLISH_ODDS = 2.0  # a few words that name no language clearly are mostly English with an accent
 STRETCH_WORDS, GARBLED_STRETCH = 6, -0.8  # such words amid confident ones may stand for another language
 
 
@@ -129,7 +131,10 @@ class Router:
 
 
 def _has_speech(decoded: Decoded) -> bool:
-    return decoded.window.speech_seconds(threshold=CLEAR_SPEECH) >= MIN_SPEECH
+    """Enough to tell a language by. In loud noise the VAD is never sure, and the words must vouch for it."""
+    window = decoded.window
+    is_faint = len(decoded.words) >= STRETCH_WORDS and window.speech_seconds() >= MIN_SPEECH
+    return is_faint or window.speech_seconds(threshold=CLEAR_SPEECH) >= MIN_SPEECH
 
 
 def _is_confident(decoded: Decoded) -> bool:
@@ -141,7 +146,12 @@ def _is_confident(decoded: Decoded) -> bool:
 
 def _with_text(heard: LanguageGuess, written: Mapping[str, float], decoded: Decoded) -> LanguageGuess:
     trust = (decoded.confidence(decoded.words) - GARBLED) / (CONFIDENT - GARBLED) if decoded.words else 0.0
-    bonus = TEXT_ODDS ** min(max(trust, 0.0), 1.0) - 1
-    weights = {code: it * (1 + bonus * written.get(code, 0.0)) for code, it in heard.languages.items()}
+    odds = TEXT_ODDS ** min(max(trust, 0.0), 1.0)
+    weights = dict(heard.languages)
+    for code in weights.keys() & written.keys():
+        is_rare = code != "en" and decoded.tokenizer.scripts[code] == "LATIN"
+        weights[code] *= 1 + written[code] * (max(odds, RARE_TEXT_ODDS if is_rare else 1.0) - 1)
+    if "en" in weights and decoded.window.speech_seconds(threshold=CLEAR_SPEECH) < AMPLE_SPEECH:
+        weights["en"] *= SHORT_ENGLISH_ODDS if max(heard.languages.values()) < UNSURE_LANGUAGE else 1.0
     total = sum(weights.values())
     return replace(heard, languages={code: weight / total for code, weight in weights.items()})

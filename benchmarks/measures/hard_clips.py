@@ -1,4 +1,4 @@
-"""With no options: how often a hard clip comes out in the wrong language or empty. Nothing was tuned on these."""
+"""With no options: how often a hard clip comes out in the wrong language or empty."""
 
 import re
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from benchmarks.scoring import errors, wer
 from benchmarks.speech import Speech, drawn, fleurs, on_a_bad_line, sounds, spoken, with_noise
 
 _LATIN = "de", "en", "es", "fr", "it", "nl", "pl", "pt", "ro"
+_STUDIED = 200  # of the learners' clips, whose errors shaped the rules
 
 
 def measure(bench: Bench, model: str = "auto", clips: int = 200) -> Iterator[Row]:
@@ -55,9 +56,9 @@ def _sets(bench: Bench, clips: int) -> dict[str, list[Speech]]:
         return books[number]._replace(samples=with_noise(books[number].samples, rumble, -25))
 
     return {
-        "Learners' English": drawn(bench.data / "speechocean/dev", clips),
+        "Learners' English": drawn(bench.data / "speechocean/dev", _STUDIED + clips)[_STUDIED:],
         "Single words": list(map(spoken, words)),
-        "German and Spanish, bad line": [on_a_bad_line(it, level, level) for it in foreign for level in (0, 5)],
+        "German and Spanish, bad line": [on_a_bad_line(it, level, level) for it in foreign for level in (1, 6)],
         "dev-other": books,
         "The same, 25 dB under rumble": list(map(under_rumble, range(len(books)))),
         "Sounds, at other speeds": [

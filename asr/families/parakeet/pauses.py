@@ -10,7 +10,9 @@ from asr.audio import SAMPLE_RATE
 from asr.audio.windows import FRAME_SECONDS, SPEECH_THRESHOLD, Window
 from asr.model.memory import Memory
 
+_MIN_SECONDS = 3.0  # of a window; a shorter one has little to gain, and a lone word is misheard without its silence
 _MARGIN = 2  # frames that are kept on each side of a sound; a token can come that much before or after it
+_TAIL = 6  # more are kept after the last sound, or the model takes the speech for broken off, and finishes it
 # The VAD misses faint speech, so a pause must also be this far below the window's loud frames.
 _QUIET_DECIBELS = 25.0
 # And it runs on after a word, so a frame this near to the window's quietest is a pause whatever it says.
@@ -29,7 +31,7 @@ class ShortenedMemory(Memory):
 
 def frames_to_keep(window: Window, count: int, frame_seconds: float) -> NDArray[np.intp]:
     """Of the window's `count` frames. A stream's window, whose VAD hides its committed speech, keeps them all."""
-    if window.settled or not len(window.speech):
+    if window.settled or not len(window.speech) or window.seconds < _MIN_SECONDS:
         return np.arange(count)
     size = round(frame_seconds * SAMPLE_RATE)
     emphasised = np.diff(window.samples, prepend=window.samples[:1])[: count * size]
@@ -39,4 +41,5 @@ def frames_to_keep(window: Window, count: int, frame_seconds: float) -> NDArray[
     places = ((np.arange(count) + 0.5) * frame_seconds / FRAME_SECONDS).astype(int)
     is_voiced = (window.speech.take(places, mode="clip") > SPEECH_THRESHOLD) & (level > floor + _FLOOR_DECIBELS)
     is_sound = is_voiced | (level > loud - _QUIET_DECIBELS)
+    is_sound[np.flatnonzero(is_sound)[-1] :][:_TAIL] = True
     return np.flatnonzero(np.convolve(np.pad(is_sound, _MARGIN), np.ones(2 * _MARGIN + 1), "valid"))
