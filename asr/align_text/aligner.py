@@ -8,7 +8,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from asr.align.pauses import Span
@@ -98,9 +98,10 @@ def align(
     middles, position = [(item.word.start + item.word.end) / 2 for item in spoken], 0.0
     for window in cut_windows(recording.blocks(), model.max_seconds):
         inside = spoken[bisect_left(middles, window.start) : bisect_left(middles, window.start + window.seconds)]
-        if not all(item.is_settled for item in inside):
-            own = models.for_language(inside[0].language or transcript.language)
-            _force_align(schedule.router.decoder(own), own.tokenizer, window, inside)
+        for part, run in _by_language(window, inside):
+            if not all(item.is_settled for item in run):
+                own = models.for_language(run[0].language or transcript.language)
+                _force_align(schedule.router.decoder(own), own.tokenizer, part, run)
         on_progress((1 - share) * (window.start + window.seconds - position))
         position = window.start + window.seconds
 
@@ -177,6 +178,14 @@ def _aligned_words(
         spelling = text.lower() if text.isupper() and len(text.strip()) > 1 else text  # models seldom write capitals
         items.append(_AlignedWord(Word(spelling, start, end, 0.0), near.language if near else None, index, False))
     return items
+
+
+def _by_language(window: Window, items: Sequence[_AlignedWord]) -> Iterator[tuple[Window, list[_AlignedWord]]]:
+    """Each run of words in one language, with its part of the window. It may need a model of its own."""
+    runs = [list(run) for _, run in groupby(items, lambda item: item.language)]
+    cuts = [(before[-1].word.end + after[0].word.start) / 2 - window.start for before, after in pairwise(runs)]
+    parts = (window.between(*span) for span in pairwise([0.0, *cuts, window.seconds + 1]))
+    return ((part, run) for part, run in zip(parts, runs, strict=False) if part.seconds >= _MISSED_SECONDS)
 
 
 def _force_align(decoder: WindowDecoder, tokenizer: Tokenizer, window: Window, items: Sequence[_AlignedWord]) -> None:

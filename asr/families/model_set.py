@@ -86,7 +86,9 @@ class ModelSet:
             return None
         if isinstance(error := self._name(role), str):
             return self.needed(role)
-        if self.main and role not in self._missed:
+        if not self.named and not any(map(is_here, ROLES["main"])):
+            raise CannotLoad(str(error))
+        if role not in self._missed:
             self._missed.add(role)
             logger.warning("%s; until then, %s works without its help", error, self.main.name)
         return None

@@ -17,7 +17,7 @@ from asr.align.pauses import MIN_SKIPPED_SPEECH, skipped_speech
 from asr.align.words import WordTokens
 from asr.audio.windows import CLEAR_SPEECH, SPEECH_THRESHOLD, Window
 from asr.judge.decoded import Decoded
-from asr.judge.language import is_foreign, is_guessed
+from asr.judge.language import is_foreign, is_misled
 from asr.judge.verdict import OTHER_MODEL, SPLIT, Accept, Check, GiveUp, Retry, Verdict
 
 MIN_SECONDS_TO_SPLIT = 4.0  # the halves of a shorter window give the model too little to go on
@@ -114,7 +114,7 @@ CHECKS: dict[str, Check] = {
 
 def doubt(decoded: Decoded) -> str | None:
     """Why a text that was accepted for want of a better one cannot be trusted, as a `Gap`'s reason."""
-    if is_foreign(decoded) or is_guessed(decoded):
+    if is_foreign(decoded) or is_misled(decoded):
         return "wrong language"
     is_unsure = len(decoded.words) >= MIN_UNSURE_WORDS and decoded.confidence(decoded.words) < UNSURE
     return "unsure" if is_unsure else None

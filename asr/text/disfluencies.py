@@ -93,7 +93,14 @@ class Text(Passage):
     def is_sound(self, place: int) -> bool:
         parts = self[place]
         is_meant = self.following(place) in _ANSWERS or ("?" in parts.closing and not self.runs_on(place - 1))
-        return self.key(place) in self._lists.sounds and not (parts.spelling.isupper() or is_meant)
+        is_meant = is_meant or parts.spelling.isupper() or self._is_no(place)
+        return self.key(place) in self._lists.sounds and not is_meant
+
+    def _is_no(self, place: int) -> bool:
+        """A sentence of "Uh uh." alone."""
+        first = place - (self.preceding(place) == "uh")
+        is_whole = self[first + 1].closing in (".", "!") and (not first or self[first - 1].closing in (".", "?", "!"))
+        return is_whole and (self.key(first), self.following(first)) == ("uh", "uh")
 
     def _binds(self, place: int) -> bool:
         is_stranded = self.key(place) in self._lists.stranded and self._follows_stranding(place)
@@ -135,12 +142,11 @@ class Text(Passage):
             return False
         if self[last].closing or not self.runs_on(last):
             after = next(each for each in count(last + 1) if not self.is_sound(each))
-            corrects = self.key(last) == "mean" and not self._is_clause(after)  # Monday, I mean, Tuesday
+            corrects = self.key(last) == "mean" and (self[place - 1].closing == "," or not self._is_clause(after))
             return self[last].closing == "," and not corrects and self.key(after) != "of"  # you know, of course
         if self.is_sound(last + 1):
             return self.key(last) != "mean" or self._is_clause(last + 2)
-        # A model that writes the sounds often leaves out the commas.
-        hesitates = any(map(self.is_sound, range(place - CONTEXT_WORDS, place + CONTEXT_WORDS)))
+        hesitates = start < place  # a model that writes "um you know" has left out the commas
         is_inside = self.preceding(start) in self._binding and not self._starts_clause(start)
         return self.key(last + 1) not in lists.objects and (is_inside or (hesitates and self._is_clause(last + 1)))
 
@@ -168,7 +174,7 @@ class Text(Passage):
         if whole.startswith(f"{start}'") and start != "that" and self.runs_on(place):  # we we're
             return start in self._lists.subjects or (start in self._lists.closing and self._starts_clause(place))
         is_spelled = len(start) == 1 and (len(whole) == 1 or len(self.key(place - 1)) == 1)
-        is_name = self[place + 1].spelling.istitle() and self[place].spelling != f"{start}-"
+        is_name = self[place + 1].spelling[:1].isupper() and self[place].spelling != f"{start}-"
         is_cut = self.key(place).endswith("-") or not (is_spelled or is_name or whole == start)
         return self._may_be_fragment(place) and whole.startswith(start) and is_cut
 

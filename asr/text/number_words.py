@@ -20,6 +20,7 @@ class NumberWords:
     vague: Words  # before a number, as in "a few hundred"
     currencies: Words
     units: Words  # with these even a small number is in figures
+    hedges: Words  # between two guesses at one number
     ambiguous: Words = Words()  # numbers only beside another number or a unit
     inexact: Words = Words()  # no numbers, and no number ends before them, as in "nineteen eighties"
     half: tuple[str, ...] = ()
@@ -47,6 +48,7 @@ NUMBER_WORDS = {
         joins=r"(hundred|thousand|illion) and | and a half",
         ranges=listed("to or and"),
         between="between",
+        hedges=listed("maybe perhaps possibly or even to"),
         articles=listed("a"),
         vague=listed("few several couple many half quarter quarters third thirds tenth"),
         currencies=listed("dollar dollars euro euros pound pounds"),
@@ -80,6 +82,7 @@ NUMBER_WORDS = {
         joins=r"(hundert|tausend) und ",
         ranges=listed("bis oder und"),
         between="zwischen",
+        hedges=listed("vielleicht oder sogar bis"),
         articles=listed("ein eine"),
         vague=listed("paar mehrere mehreren einige einigen viele vielen etliche halbe"),
         currencies=listed("euro dollar franken pfund"),
@@ -95,6 +98,7 @@ NUMBER_WORDS = {
         joins=r"nta y ",
         ranges=listed("a o y"),
         between="entre",
+        hedges=listed("quizá quizás tal vez o incluso"),
         articles=listed("un una"),
         vague=listed("varios varias medio pocos cuantos"),
         currencies=listed("euro euros dólar dólares peso pesos libras"),
@@ -112,6 +116,7 @@ NUMBER_WORDS = {
         joins=r"(vingt|nte) et (une?|onze)\b",
         ranges=listed("à ou et"),
         between="entre",
+        hedges=listed("peut-être ou voire même"),
         articles=listed("un une"),
         vague=listed("quelques plusieurs demi"),
         currencies=listed("euro euros dollar dollars francs"),

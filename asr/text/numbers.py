@@ -56,7 +56,7 @@ class Numbers(Passage):
         lists, key = self._lists, self.key(place)
         if self._is_number(place) and key not in lists.articles:
             return self[place].closing in ("", ",")
-        links = {"oh", *lists.points, *lists.ranges, *lists.currencies, *lists.articles, *lists.half}
+        links = {"oh", *lists.points, *lists.ranges, *lists.hedges, *lists.currencies, *lists.articles, *lists.half}
         links |= {words[0] for words in lists.percent if len(words) > 1}
         first = place
         while place - first < _MAX_LINKS and self.key(first) in links and self.runs_on(first - 1):
@@ -137,9 +137,15 @@ class Numbers(Passage):
             return False
         return self.following(left.end - 1) in self._lists.ranges and self.key(left.end - 1) not in self._lists.articles
 
+    def _is_guess(self, left: _Span, right: _Span) -> bool:
+        """As in "ten, fifteen" and "ten maybe twenty"."""
+        between = self.keys(left.end, right.first)
+        is_joined = all(self[place].closing in ("", ",") for place in range(left.end - 1, right.first))
+        return is_joined and len(between) <= _MAX_LINKS and self._lists.hedges.issuperset(between)
+
     def _shares_scale(self, left: _Span | None, right: _Span | None) -> bool:
         """As in "two to three hundred", where figures would make the first a hundred times too small."""
-        if not (left and right and self._is_range(left, right)):
+        if not (left and right and (self._is_range(left, right) or self._is_guess(left, right))):
             return False
         end = right.end - (self.key(right.end - 1) in self._lists.millions)  # which stays a word
         low, high = self._value(self._counted_from(*left)), self._value(self._counted_from(right.first, end))
@@ -178,7 +184,8 @@ class Numbers(Passage):
         if figures is None:
             return None
         size, unit, opening = self._percent_size(end), self.following(end - 1), "".join(self[first][:2])
-        is_bare_range = before and self._is_range(before, span) and not self._is_dated(before)
+        is_paired = before and (self._is_range(before, span) or self._is_guess(before, span))
+        is_bare_range = before and is_paired and not self._is_dated(before)
         symbol = "" if is_bare_range or self._is_dated(span) else lists.symbols.get(unit, "")
         if size and last == end and lists.spaces_percent:
             sign = rewritten(self.words[end : end + size], [f" %{self[end + size - 1].closing}"])

@@ -48,7 +48,7 @@ def decode_until_trusted(attempts: Sequence[Attempt], router: Router, encode: En
                     outcome.accept(model, decoded if decoded.words else None)
                 case Retry(kept=rest) as retry:
                     outcome.accept(model, rest)
-                    waiting += [(outcome, each) for each in _retries(attempt, retry)]
+                    waiting += [(outcome, each) for each in _retries(attempt, decoded, model, retry)]
                 case GiveUp(windows, rest):
                     outcome.accept(model, rest)
                     outcome.gaps += [_gap(window, "no words") for window in windows]
@@ -75,10 +75,12 @@ def _verdict(attempt: Attempt, decoded: Decoded, router: Router) -> Verdict:
     return verdict
 
 
-def _retries(attempt: Attempt, retry: Retry) -> Iterator[Attempt]:
+def _retries(attempt: Attempt, decoded: Decoded, model: SpeechModel, retry: Retry) -> Iterator[Attempt]:
+    """Parts stay with the `model` that has the window now, unless they are parted for their languages."""
+    model = attempt.model if decoded.guess.change else model
     for window in retry.windows:
         if retry.way is SPLIT:
-            yield Attempt(window, attempt.languages, attempt.model, splits=attempt.splits + 1)
+            yield Attempt(window, attempt.languages, model, splits=attempt.splits + 1)
         else:
             yield replace(attempt, window=window, way=retry.way, used={*attempt.used, retry.way.name})
 

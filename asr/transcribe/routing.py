@@ -6,18 +6,19 @@ The most accurate model knows only some languages, cannot be told which is spoke
    lacks, the fallback model takes the windows, up to the first that is in one of the main model's.
 2. After the main model has decoded a window, the spoken language is settled by the cheapest witness that leaves no
    doubt: the text, then the light model, then the fallback model.
+   Doubtful words amid confident ones get the light model's ear too, and the window is split if they are foreign.
 3. The judge compares the two, and a text in the wrong language is decoded again by the fallback model.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
 
+from asr.align.pauses import Span
 from asr.audio.windows import CLEAR_SPEECH, Window
 from asr.families.base.model import SpeechModel
 from asr.families.model_set import ModelSet
 from asr.judge.decoded import Decoded, LanguageGuess
-from asr.judge.language import CONFIDENT, UNSURE_LANGUAGE, is_foreign, written_languages
+from asr.judge.language import CONFIDENT, GARBLED, UNSURE_LANGUAGE, doubtful_stretch, is_foreign, written_languages
 from asr.judge.verdict import OTHER_MODEL, PLAIN
 from asr.transcribe.decode import Attempt, Encode, WindowDecoder, identify
 from asr.transcribe.language import AMPLE_SPEECH, LIKELY, MIN_SPEECH, LanguageTracker, asked_languages
@@ -26,10 +27,11 @@ from asr.transcribe.options import Options
 # The probability of all the main model's languages together. Accents take it down to 0.2, and seldom lower.
 MIN_SHARE_TO_BEGIN, MIN_SHARE_TO_CHANGE = 0.03, 0.9
 # A confident text multiplies the odds of its own language by this, and one at `GARBLED` says little.
-TEXT_ODDS, GARBLED = 20.0, -0.5
+TEXT_ODDS = 20.0
 RARE_TEXT_ODDS = 4.0  # at least, unless the text is what the model falls back on: English, or sounds in another script
 SHORT_ENGLISH_ODDS = 2.0  # a few words that name no language clearly are mostly English with an accent
-STRETCH_WORDS, GARBLED_STRETCH = 6, -0.8  # such words amid confident ones may stand for another language
+FAINT_WORDS = 6  # so many words show speech where the VAD is unsure
+MIN_STRETCH_SECONDS, CLEARLY = 1.0, 0.9  # of doubtful words amid confident ones; and their language's probability
 
 
 class Router:
@@ -40,12 +42,18 @@ class Router:
         self._models, self._is_stream = models, is_stream
         self.language, self._possible = asked_languages(options, models.check_language)
         self._is_helped = models.is_published or self.language is not None
-        self.decoder = cache(partial(WindowDecoder, options=options, is_stream=is_stream))
+        self._options, self._decoders = options, dict[SpeechModel, WindowDecoder]()
         self._fixed = models.named or self._settled_by(options)
         self.opening = self._fixed or models.needed("light")
         self.decoder(self.opening)
         if is_stream and self.opening.tokenizer.scripts:
             self._helper("light")  # now, since a listener cannot wait for it later
+
+    def decoder(self, model: SpeechModel) -> WindowDecoder:
+        if model not in self._decoders:  # one that picks its language may lack some that are to be chosen among
+            options = replace(self._options, languages=()) if model.tokenizer.scripts else self._options
+            self._decoders[model] = WindowDecoder(model, options, self._is_stream)
+        return self._decoders[model]
 
     def first_attempt(self, window: Window, languages: LanguageTracker, last: SpeechModel | None) -> Attempt:
         """`last` is the model that took the recording's last window. Once the main model has one, it takes the rest."""
@@ -107,6 +115,8 @@ class Router:
                 heard = replace(identify(fallback, window, find_changes=True), no_speech=heard.no_speech)
         guess = _with_text(heard, written, decoded) if heard else LanguageGuess(None, written)
         followed = tracker.choose(guess, window, self._possible)
+        if not (self.language or self._is_stream or guess.change):
+            guess = replace(guess, change=self._change_within(decoded, evident or followed))
         language, is_known = self.language or evident or followed, self._is_helped and bool(heard or not is_open)
         heard = heard and replace(heard, change=None)  # a retry may trim the window
         snapshot = replace(attempt, languages=tracker.copy(), heard=heard, language=language)
@@ -114,12 +124,24 @@ class Router:
 
     def _evident_language(self, decoded: Decoded, written: Mapping[str, float], tracker: LanguageTracker) -> str | None:
         """That of a text which needs no other witness."""
-        is_confident, likeliest = _is_confident(decoded), max(written, key=written.__getitem__)
-        if self.language:  # all that is left to ask is whether this is speech
-            return self.language if is_confident or (decoded.words and _has_speech(decoded)) else None
+        confidence = decoded.confidence(decoded.words) if decoded.words else GARBLED
+        is_confident, likeliest = confidence > CONFIDENT, max(written, key=written.__getitem__)
+        if self.language:
+            return self.language if is_confident or (confidence > GARBLED and _has_speech(decoded)) else None
         # The other languages have close kin that the model lacks, so the audio must bear them out once.
         is_expected = likeliest in (tracker.established or ["en"]) and likeliest in (self._possible or [likeliest])
         return likeliest if is_confident and is_expected and written[likeliest] >= LIKELY else None
+
+    def _change_within(self, decoded: Decoded, language: str | None) -> Span | None:
+        """Where a phrase in another language begins or ends, if one lies behind the text's most doubtful words."""
+        (start, end), window = doubtful_stretch(decoded), decoded.window
+        edges = [edge for edge in (start, end) if MIN_STRETCH_SECONDS < edge < window.seconds - MIN_STRETCH_SECONDS]
+        is_long = window.speech_seconds(start, end) >= MIN_STRETCH_SECONDS
+        if not (edges and is_long and (light := self._helper("light"))):
+            return None
+        heard = identify(light, window.between(start, end), find_changes=False).languages
+        others = [it for code, it in heard.items() if code != language and code in (self._possible or [code])]
+        return (edges[0] - 0.5, edges[0] + 0.5) if max(others, default=0.0) >= CLEARLY else None
 
     def _is_disputed(self, guess: LanguageGuess, decoded: Decoded, tracker: LanguageTracker) -> bool:
         """The light model takes accents for other languages, and a bad line for English."""
@@ -133,15 +155,8 @@ class Router:
 def _has_speech(decoded: Decoded) -> bool:
     """Enough to tell a language by. In loud noise the VAD is never sure, and the words must vouch for it."""
     window = decoded.window
-    is_faint = len(decoded.words) >= STRETCH_WORDS and window.speech_seconds() >= MIN_SPEECH
+    is_faint = len(decoded.words) >= FAINT_WORDS and window.speech_seconds() >= MIN_SPEECH
     return is_faint or window.speech_seconds(threshold=CLEAR_SPEECH) >= MIN_SPEECH
-
-
-def _is_confident(decoded: Decoded) -> bool:
-    words = decoded.words
-    stretches = (words[first : first + STRETCH_WORDS] for first in range(len(words) - STRETCH_WORDS + 1))
-    worst = min(map(decoded.confidence, stretches), default=0.0)
-    return bool(words) and decoded.confidence(words) > CONFIDENT and worst > GARBLED_STRETCH
 
 
 def _with_text(heard: LanguageGuess, written: Mapping[str, float], decoded: Decoded) -> LanguageGuess:

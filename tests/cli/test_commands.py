@@ -92,7 +92,7 @@ def test_help_and_wrong_use_do_not_import_torch(tiny, tmp_path):
 def test_no_network_on_first_use_gets_one_line(no_network, tmp_path):
     result = run_alone("-m", "asr", "transcribe", SAMPLE, env=no_network | {"HF_HUB_CACHE": str(tmp_path)})
     (line,) = result.stderr.splitlines()
-    assert result.returncode == 1 and "model parakeet" in line and "cannot be reached" in line
+    assert result.returncode == 1 and "model base" in line and "cannot be reached" in line
 
 
 @pytest.mark.slow

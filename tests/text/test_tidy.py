@@ -30,6 +30,8 @@ CHANGED = {
         It is, you know, hard. | It is hard.
         We ship through you know many ports. | We ship through many ports.
         Um you know the plan is simple. | The plan is simple.
+        But you know he was there, um, since you saw him. | But you know he was there, since you saw him.
+        It cost twenty, thirty million dollars. | It cost 20, 30 million dollars.
         I mean, it's late. | It's late.
         I I I think so. | I think so.
         It will not I I doubt it. | It will not I doubt it.
@@ -112,6 +114,9 @@ KEPT = {
         Do you know, then? | As you know, it broke. | You know the way. | Um? Who is it? | I hope you know we care.
         Some of you know John. | The people you know, and I like, left. | You know, of course, that it broke.
         Just so you know, we left. | Use the words that you know, and guess the rest. | Now you know, so go.
+        He's guilty, I mean, he's not guilty. | Did you take it? Uh uh. I did not. | We met at St Stephen's.
+        It was two to three hundred million dollars.
+        Some ten, fifteen thousand people came. | It was ten maybe twenty thousand dollars.
         I mean it. | On Monday, I mean, Tuesday. | You know what I mean, John. | It is hard, you know.
         I know that that works. | He had had enough. | What it is is a scam. | Those that were were not.
         It is very, very good. | No, no, stay. | Bye bye now. | We live in Walla Walla now. | We saw The The play.
@@ -252,8 +257,3 @@ def test_a_long_loop_takes_no_long_time(phrase):
     words, began = timed(f"{phrase} " * 3000 + "end"), time.process_time()
     assert text_of(tidied(words, "es" if "por" in phrase else "en")).endswith("end")
     assert time.process_time() - began < 3
-
-
-def test_a_range_that_shares_its_hundreds_stays_words_before_a_million_too():
-    words = timed("two to three hundred million dollars")
-    assert tidied(words, "en") == words

@@ -15,7 +15,8 @@ from asr.backends.cpu.backend import CpuBackend
 from asr.families import model_set
 from asr.families.base.model import Capabilities, SpeechModel
 from asr.families.parakeet.scripts import SCRIPTS
-from asr.judge.decoded import LanguageGuess
+from asr.judge.decoded import Decoded, LanguageGuess
+from asr.judge.language import doubtful_stretch
 from asr.model.memory import Memory
 from asr.text.languages import LANGUAGE_NAMES
 from asr.text.tokenizer import Tokenizer
@@ -150,9 +151,11 @@ def machine(monkeypatch):
         ("swahili", {"language": "sw"}, ("turbo", "sw", SWAHILI), "turbo"),
         ("german", {"task": "translate", "language": "de"}, ("small", "de", GERMAN), "small"),
         ("english", {"initial_prompt": "Hello."}, ("turbo", "en", ENGLISH), "turbo"),
+        ("english", {"languages": ["en", "sw"]}, ("parakeet", "en", ENGLISH), "base parakeet"),
+        ("swahili", {"language": "en"}, ("turbo", "en", ENGLISH), "base parakeet turbo"),
         ("english", {"model": "parakeet"}, ("parakeet", "en", ENGLISH), "parakeet"),
         ("swahili", {"model": "parakeet"}, ("turbo", "sw", SWAHILI), "base parakeet turbo"),
-        ("bad line", {"model": "parakeet", "language": "de"}, ("turbo", "de", GERMAN), "parakeet turbo"),
+        ("bad line", {"model": "parakeet", "language": "de"}, ("turbo", "de", GERMAN), "base parakeet turbo"),
     ],
 )
 def test_each_kind_of_speech_gets_its_model_and_nothing_else_is_downloaded(machine, kind, options, expected, downloads):
@@ -175,7 +178,7 @@ def test_a_long_recording_is_identified_once(machine):
 def test_offline_the_best_model_that_is_here_is_used_and_named(machine, caplog, monkeypatch):
     monkeypatch.setattr(model_set.logger, "propagate", True)
     machine.is_online = False
-    with pytest.raises(AsrError, match="parakeet: is not on this machine"):
+    with pytest.raises(AsrError, match="base: is not on this machine"):
         machine.heard("english")
     assert not caplog.messages
     machine.here.update(["tiny", "small"])
@@ -205,3 +208,13 @@ def test_a_stream_uses_the_light_model_or_is_helped_by_it(machine):
         stream.finish()
         assert stream.transcript.text == ENGLISH
         assert machine.here == {"base", model} - {"auto"}
+
+
+def test_the_most_doubtful_words_are_found_amid_confident_ones():
+    model, chances = Scripted("parakeet", None), [0.99, 0.5, 0.99, 0.99, 0.99, 0.99, 0.3, 0.6, 0.4, 0.3, 0.99]
+
+    def stretch(count):
+        said = [(model.tokenizer.encode("a")[0], math.log(it), 10 * n + 5) for n, it in enumerate(chances[:count])]
+        return doubtful_stretch(Decoded(None, at_frames(model, said), model.tokenizer))
+
+    assert stretch(11) == pytest.approx((4.84, 8.04)) and len(set(stretch(6))) == 1

@@ -101,6 +101,23 @@ def test_an_upload_is_played_corrected_in_place_and_kept(serve, visit, tiny, tmp
     expect(paragraphs(page)).to_contain_text(["late. =Nobody"])
 
 
+def test_the_text_is_tidy_unless_verbatim_is_chosen_and_training_data_is_always_verbatim(
+    serve, visit, tmp_path, monkeypatch
+):
+    def without_on_board(_, words, __):
+        return [each for each in words if each.word not in (" on", " board")]
+
+    monkeypatch.setattr("asr.transcribe.style.tidied_after", without_on_board)
+    page = visit(serve().url)
+    transcribed(page, encoded("tidy.wav", sample_audio()))
+    expect(paragraphs(page)).to_contain_text(["Nobody seemed"])
+    zipfile.ZipFile(io.BytesIO(downloaded(page, "Training data"))).extractall(tmp_path / "data")
+    assert "Nobody on board seemed" in read_corpus(tmp_path / "data", [])[1].text
+    page.get_by_label("Text", exact=True).select_option("Verbatim")
+    transcribed(page, encoded("verbatim.wav", sample_audio()))
+    expect(paragraphs(page)).to_contain_text(["Nobody on board seemed"])
+
+
 def test_typed_words_are_timed_where_they_are_said_while_a_picture_is_drawn(serve, visit):
     page, audio = visit(serve().url), sample_audio()
     transcribed(page, encoded("pause.wav", np.concatenate([audio[:58000], np.zeros(12 * 16000), audio[58000:]])))

@@ -1,7 +1,10 @@
 import io
+import json
+import logging
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 
 import httpx
@@ -155,6 +158,7 @@ def test_diarized_json_whole_and_streamed(serve, dialogue, speaker_model):
     assert [speaker for speaker, _ in groupby(each.speaker for each in answer.segments)] == [*"ABAB"]
     events = [each for each in transcribed(app, stream=True, **fields) if each.type == "transcript.text.segment"]
     assert [each.to_dict() for each in events] == [each.to_dict() for each in answer.segments]
+    assert {each.speaker for each in transcribed(app, extra_body={"speakers": 1}, **fields).segments} == {"A"}
 
 
 def test_a_client_that_hangs_up_in_a_long_silence_ends_its_work(serve, monkeypatch):
@@ -171,3 +175,18 @@ def test_a_client_that_hangs_up_in_a_long_silence_ends_its_work(serve, monkeypat
         httpx.post(f"{app.url}/v1/audio/transcriptions", files={"file": content}, timeout=httpx.Timeout(30, read=2))
     assert began.wait(30) and "train" in transcribed(app, file=as_wav(np.pad(sample_audio(), (0, 16000 * 120)))).text
     assert len(blocks) < 80  # of the 146 in the silence alone
+
+
+def test_a_file_that_is_cut_short_is_reported_in_every_kind_of_answer(serve, real_data, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("asr"), "propagate", True)
+    create = partial(client(serve()).audio.transcriptions.with_raw_response.create, model="whisper-1")
+    (warning,) = create(file=(path := real_data / "inputs/truncated.flac")).parse().warnings
+    assert json.loads(create(file=path, response_format="srt").headers["Lockstep-Warnings"]) == [warning]
+    assert warning.startswith("truncated.flac: ") and f"warning: {warning}" in caplog.messages
+
+
+@pytest.mark.parametrize("fields", [{"speakers": "2"}, {"verbatim": "perhaps"}])
+def test_our_own_fields_are_checked(serve, fields):
+    with pytest.raises(openai.BadRequestError) as raised:
+        transcribed(serve(), extra_body=fields)
+    assert [raised.value.param] == list(fields)
