@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -8,11 +9,12 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.testing import assert_close
 
 import asr
-from asr.audio.windows import Window
+from asr.audio.windows import Window, cut_windows
 from asr.errors import AsrError
 from asr.families import load_model, model_names
 from asr.families.base.model import SearchOptions
 from asr.families.model_set import ModelSet
+from asr.families.parakeet.pauses import ShortenedMemory, frames_to_keep
 from asr.families.parakeet.scripts import SCRIPTS
 from asr.recognizer import loader_for
 from asr.text.identify import text_languages
@@ -97,6 +99,21 @@ def test_it_transcribes_aligns_streams_and_is_scored(folder, command, tmp_path):
     assert json.loads(command("eval", manifest, "--json", *model)[1])["wer"] == 0
 
 
+def test_only_the_middle_of_a_pause_is_left_out_and_later_words_keep_their_times(folder):
+    audio = np.concatenate([sample_audio()[:56_000], np.zeros(32_000, np.float32), sample_audio()[60_000:]])
+    (window,), model = cut_windows([audio], 30), asr.load(folder)._model
+    kept = frames_to_keep(window, count := -(-(len(window.samples) // 160) // 8), 0.08)
+    left_out = np.setdiff1d(np.arange(count), kept) * 0.08
+    assert {*np.arange(47, 66) * 0.08} <= {*left_out}
+    assert not any(start < time + 0.04 < end for time in left_out for start, end in [(0.2, 3.3), (5.65, 7.6)])
+    with torch.inference_mode():
+        encoded = model.encode([window.between(0, 4), window])
+        peaks = model.search(encoded, [[], []], SearchOptions(1))[1].times.peaks
+    if isinstance(encoded.memory, ShortenedMemory):  # the transducer's
+        assert encoded.memory.frames[1] == len(kept) and max(peaks) > len(kept) * 0.08
+        assert not any(3.8 < each < 5.2 for each in peaks)
+
+
 def test_the_language_is_read_from_the_text():
     for code, text in (("de", "Der Zug kam zu spät an."), ("fr", "Le train est en retard."), ("ru", "Поезд опоздал.")):
         found = text_languages(text, tuple(SCRIPTS))
@@ -136,8 +153,8 @@ def test_the_cuda_path_gives_the_cpus_words_and_seldom_waits(folder):
     def run(device):
         recognizer = asr.Recognizer(ModelSet(loader_for(device, "fp32").load(folder)))
         audios = [(each, 16000) for each in clips()]
-        found = recognizer.transcribe_many(audios, language="de")
-        found += recognizer.transcribe_many(audios, hotwords=["train"], beam_size=2)
+        found = recognizer.transcribe_many(audios, language="de", full_window=True)  # only a CPU shortens pauses
+        found += recognizer.transcribe_many(audios, hotwords=["train"], beam_size=2, full_window=True)
         return [each.text for each in found], words_of(recognizer.align(audios[0], "the train"))[0].word
 
     expected = run("cpu")

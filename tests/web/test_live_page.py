@@ -168,6 +168,7 @@ def test_a_recording_outlives_a_double_click_another_start_and_a_reload(serve, v
     page.get_by_role("button", name="Stop").dblclick(delay=200)
     expect(part(page, "live", "status")).to_have_text("Stopped.")
     press(page, "Play the sample")
+    expect(part(page, "live", "clock")).not_to_have_text("0:03")  # at which the first recording may have stopped
     expect(part(page, "live", "clock")).to_have_text("0:03")
     page.on("dialog", lambda dialog: dialog.accept())
     page.reload()  # in mid-recording
