@@ -124,17 +124,16 @@ def visit(host: str) -> None:
 
 def check_other_dependencies() -> None:
     """Those that only other languages, other models or other kinds of file reach."""
-    from asr.families.parakeet.language import text_languages
-
     from asr.data.corpus import read_corpus
     from asr.speakers.clustering import find_voices
+    from asr.text.identify import text_languages
     from asr.text.languages import chinese_script
     from asr.text.line_breaks import break_points
     from asr.text.respelling import _converter
 
     assert _converter(chinese_script("zh-TW")).convert("头发") == "頭髮"
     assert break_points("今日は良い天気です。", "ja")
-    assert text_languages("Der Zug fuhr sieben Minuten zu spät ab.")["de"] > 0.5
+    assert text_languages("Der Zug fuhr sieben Minuten zu spät ab.", ("de", "en", "fr"))["de"] > 0.5
     assert len(find_voices(np.eye(192)[[0, 0, 1, 1]], np.full(4, 10.0), None)) == 2
 
     cell = '<table:table-cell office:value-type="string" office:string-value="{}"/>'
