@@ -30,7 +30,7 @@ ROLES = {
     "translator": ("small", "large-v3", "large-v2", "medium", "base", "tiny"),
     "light": ("base", "tiny", "small", "medium", "turbo", "large-v3", "large-v2"),  # identifies languages, and streams
 }
-_AUTO_PURPOSE = "The most accurate model for each language. Live captions use base, and rarer languages another 1.6 GB."
+_AUTO_PURPOSE = "Picks the most accurate model for each language. A rarer one adds a download. Live captions use base."
 
 
 def model_names() -> dict[str, str]:

@@ -54,7 +54,7 @@ def borrow(file: str, repositories: Sequence[str], borrower: Path) -> Path:
             return path
     logging.getLogger("asr").info("%s has no %s; downloading that of %s, once", borrower, file, repositories[0])
     try:
-        if file in lenders[0].files() and (downloaded := lenders[0].download(file)):
+        if file in lenders[0].file_names() and (downloaded := lenders[0].download(file)):
             return downloaded
         raise AsrError("the hub lacks it too")
     except AsrError as error:
@@ -87,9 +87,9 @@ def _cached(repository: Repository) -> Path | None:
 
 
 def _download(name: str, repository: Repository) -> Path:
-    _check_layout(name, files := repository.files())
+    _check_layout(name, files := repository.file_names())
     weights = [MODEL_FILE] if MODEL_FILE in files else [INDEX_FILE, *fnmatch.filter(files, _SHARDS)]
-    size = sum(files.get(file, 0) for file in weights)
+    size = sum(repository.size(file) for file in weights if file in files)
     stated = "" if size < 1e6 else f" ({size / 1e6:.0f} MB)" if size < 1e9 else f" ({size / 1e9:.1f} GB)"
     logging.getLogger("asr").info("downloading %s%s, once", repository.id, stated)
     family = family_for(repository.download(_CONFIG_FILE), name)

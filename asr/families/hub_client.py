@@ -44,12 +44,18 @@ class Repository:
                 with suppress(OSError), FileLock(locks / f"{path.name.partition('.')[0]}.lock", timeout=0):
                     path.unlink()
 
-    def files(self) -> dict[str, int]:
-        """With their bytes. Ask this first: without a network it fails at once, where a download would keep trying."""
+    def file_names(self) -> list[str]:
+        """Ask this first: without a network it fails at once, where a download would try again and again."""
         from huggingface_hub import model_info
 
-        card = self._ask(lambda: model_info(self.id, revision="main", timeout=_TIMEOUT_SECONDS, files_metadata=True))
-        return {each.rfilename: each.size or 0 for each in card.siblings or ()}
+        card = self._ask(lambda: model_info(self.id, revision="main", timeout=_TIMEOUT_SECONDS))
+        return [each.rfilename for each in card.siblings or ()]
+
+    def size(self, file: str) -> int:
+        """In bytes. From the file's own headers, since a mirror's list of files may have no sizes."""
+        from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+        return self._ask(lambda: get_hf_file_metadata(hf_hub_url(self.id, file), timeout=_TIMEOUT_SECONDS).size or 0)
 
     def download(self, file: str) -> Path | None:
         """None if the repository lacks it, which the cache then notes.
