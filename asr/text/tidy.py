@@ -9,13 +9,11 @@ from asr.text.numbers import Numbers
 from asr.transcript import Word
 
 
-def tidied(words: Sequence[Word], language: str | None) -> list[Word]:
-    """Never empty, unless `words` is. Words that do not change are the same objects."""
-    return tidied_after([], words, language)
+def tidied(words: Sequence[Word], language: str | None, before: Sequence[Word] = ()) -> list[Word]:
+    """Words that do not change are the same objects.
 
-
-def tidied_after(before: Sequence[Word], words: Sequence[Word], language: str | None) -> list[Word]:
-    """For a stream, which has shown the tidied words `before` and cannot change them. The result may be empty."""
+    `before` are the tidied words that a stream has shown, and cannot change. Only after those can no word be left.
+    """
     shown = before[-CONTEXT_WORDS:]
     result = [*shown, *words]
     if language in DISFLUENCY_WORDS:

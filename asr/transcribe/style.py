@@ -11,7 +11,7 @@ from asr.text.normalise import fold
 from asr.text.punctuation import ends_sentence
 from asr.text.replacements import Replacements
 from asr.text.respelling import Respeller
-from asr.text.tidy import tidied_after, unsettled
+from asr.text.tidy import tidied, unsettled
 from asr.transcribe.options import Options
 from asr.transcribe.words import sentences, with_words
 from asr.transcript import Segment, Word
@@ -50,7 +50,7 @@ class Style:
         verbatim = self._replacements.words(spelled, before)
         if not self._tidies:
             return verbatim
-        tidy = tidied_after(before, spelled, "en" if self._translates else language)
+        tidy = tidied(spelled, "en" if self._translates else language, before)
         return verbatim if tidy == spelled else _remembering(self._replacements.words(tidy, before), verbatim)
 
     def settled(self, words: Sequence[Word], language: str | None, before: Sequence[Word]) -> int:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from asr.text.tidy import tidied, tidied_after, unsettled
+from asr.text.tidy import tidied, unsettled
 from tests.text.spoken import spans, text_of, timed
 
 CHANGED = {
@@ -163,9 +163,9 @@ def streamed(words, language):
     for word in words:
         waiting.append(word)
         ready = len(waiting) - unsettled(waiting, language, shown)
-        shown += tidied_after(shown, waiting[:ready], language)
+        shown += tidied(waiting[:ready], language, shown)
         del waiting[:ready]
-    return shown + tidied_after(shown, waiting, language)
+    return shown + tidied(waiting, language, shown)
 
 
 @pytest.mark.parametrize(("language", "said", "written"), CHANGES)

@@ -104,10 +104,10 @@ def test_an_upload_is_played_corrected_in_place_and_kept(serve, visit, tiny, tmp
 def test_the_text_is_tidy_unless_verbatim_is_chosen_and_training_data_is_always_verbatim(
     serve, visit, tmp_path, monkeypatch
 ):
-    def without_on_board(_, words, __):
+    def without_on_board(words, *_):
         return [each for each in words if each.word not in (" on", " board")]
 
-    monkeypatch.setattr("asr.transcribe.style.tidied_after", without_on_board)
+    monkeypatch.setattr("asr.transcribe.style.tidied", without_on_board)
     page = visit(serve().url)
     transcribed(page, encoded("tidy.wav", sample_audio()))
     expect(paragraphs(page)).to_contain_text(["Nobody seemed"])
