@@ -6,6 +6,7 @@ Shapes: B clips, K beams, U tokens, H heads, Q queries, S keys, T encoder frames
 from torch import Tensor, nn
 from torch.nn import functional
 
+from asr.model.chunks import WHOLE_CLIP, Context
 from asr.model.state import DecoderState, KeyValueCache, LayerState
 
 
@@ -55,13 +56,9 @@ class SelfAttention(nn.Module):
         self.kernel = AttentionKernel()
         self.output = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, bias: Tensor | None, cache: KeyValueCache | None = None) -> Tensor:
+    def forward(self, x: Tensor, bias: Tensor | None, context: Context | KeyValueCache = WHOLE_CLIP) -> Tensor:
         queries, keys, values = split_heads(self.query_key_value(x), 3, self.heads)
-        if cache is None:
-            context = self.kernel(queries, keys, values, bias)
-        else:
-            context = cache.attend(self.kernel, queries, keys, values, bias)
-        return self.output(merge_heads(context))
+        return self.output(merge_heads(context.attend(self.kernel, queries, keys, values, bias)))
 
 
 class CrossAttention(nn.Module):

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asr.model.attention import CrossAttention, SelfAttention
+from asr.model.chunks import WHOLE_CLIP, Context
 from asr.model.config import ModelConfig
 from asr.model.state import DecoderState, LayerState
 
@@ -74,15 +75,13 @@ class Convolution(nn.Module):
         super().__init__()
         width, kernel = config.width, config.encoder.convolution
         self.gate = nn.Linear(width, 2 * width)
-        # Two-dimensional, because [B, L, D] is then a channels-last image and needs no transposing copy.
-        self.depthwise = nn.Conv2d(width, width, (1, kernel), padding=(0, kernel // 2), groups=width)
+        self.depthwise = nn.Conv2d(width, width, (1, kernel), groups=width)
         self.norm = nn.LayerNorm(width) if config.encoder.convolution_norm == "layer" else NoNorm()
         self.output = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor | None, context: Context) -> Tensor:
         x = functional.glu(self.gate(x))
-        x = x if mask is None else x * mask[..., None]
-        x = self.depthwise(x[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
+        x = context.convolve(self.depthwise, x if mask is None else x * mask[..., None])
         return self.output(functional.silu(self.norm(x)))
 
 
@@ -98,10 +97,11 @@ class EncoderBlock(nn.Module):
         self.feed_forward = FeedForward(config, config.encoder.feed_forward)
         self.around_feed_forward = Residual(config, norm)
 
-    def forward(self, x: Tensor, bias: Tensor | None, mask: Tensor) -> Tensor:
-        x = self.around_attention.after(x, self.attention(self.around_attention.before(x, mask), bias), mask)
+    def forward(self, x: Tensor, bias: Tensor | None, mask: Tensor, context: Context = WHOLE_CLIP) -> Tensor:
+        x = self.around_attention.after(x, self.attention(self.around_attention.before(x, mask), bias, context), mask)
         if self.convolution is not None:
-            x = self.around_convolution.after(x, self.convolution(self.around_convolution.before(x, mask), mask), mask)
+            update = self.convolution(self.around_convolution.before(x, mask), mask, context)
+            x = self.around_convolution.after(x, update, mask)
         return self.around_feed_forward.after(x, self.feed_forward(self.around_feed_forward.before(x, mask)), mask)
 
 

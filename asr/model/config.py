@@ -3,11 +3,18 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from pydantic import BeforeValidator
+
 from asr.errors import UsageError
-from asr.schema import Count, Integer, Natural, Probability, Weight, by_kind, must_be
+from asr.schema import Count, Integer, Natural, Number, Probability, Weight, by_kind, must_be
 
 Odd = Annotated[Integer, must_be(lambda value: value > 0 and value % 2, "odd, so that the kernel has a middle")]
 Mels = Annotated[Integer, must_be(lambda value: 1 <= value <= 128, "from 1 to 128")]
+ChunkSeconds = Annotated[
+    tuple[Annotated[Number, must_be(lambda value: 0 <= value <= 10, "from 0 to 10")], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, int | float) else value),
+    must_be(bool, "a list of at least one length"),
+]
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,8 @@ class EncoderConfig:
     norm: Literal["layer", "power"] = "layer"
     block: Literal["transformer", "conformer"] = "transformer"  # the second has relative positions and half steps
     convolution_norm: Literal["layer", "none"] = "layer"  # none where a batch norm is folded into the weights
+    chunk_seconds: ChunkSeconds = (0.0,)  # each batch draws one; 0 is the whole clip. A stream uses the shortest.
+    left_seconds: Annotated[Number, must_be(lambda value: 0 <= value <= 120, "from 0 to 120")] = 5.12  # before a chunk
 
 
 @dataclass(frozen=True)
@@ -140,3 +149,17 @@ class ModelConfig:
             raise UsageError("model.frontend.model must name the model whose encoder is to be used")
         if self.encoder.convolution and self.encoder.convolution % 2 == 0:
             raise UsageError("model.encoder.convolution must be odd, so that the kernel has a middle")
+        if any(self.encoder.chunk_seconds) and is_on_pretrained:
+            raise UsageError("a pretrained frontend hears the whole clip, so it takes no model.encoder.chunk_seconds")
+        if any(self.encoder.chunk_seconds) and self.frontend and self.frontend.positions.kind != "none":
+            raise UsageError(
+                'model.encoder.chunk_seconds needs model.frontend.positions "none", since a stream is longer than '
+                "any clip"
+            )
+
+    @property
+    def can_stream(self) -> bool:
+        """On its caches. Any other model captions by decoding its last seconds again and again."""
+        attention, layers = self.decoder.attention, set(range(self.decoder.layers))
+        is_monotonic = isinstance(attention, Monotonic) and layers <= set(attention.layers or layers)
+        return any(self.encoder.chunk_seconds) and is_monotonic and self.ctc

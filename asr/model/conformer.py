@@ -1,6 +1,6 @@
 """The Conformer's block (Gulati et al., 2020), with Transformer-XL's relative positions (Dai et al., 2019).
 
-Shapes: B clips, T frames, D channels, H heads, d channels in a head.
+Shapes: B clips, T frames, Q queries (the last of those frames), D channels, H heads, d channels in a head.
 """
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from asr.model.attention import AttentionKernel, merge_heads, split_heads
 from asr.model.blocks import Convolution, FeedForward, MakeNorm, Residual
+from asr.model.chunks import WHOLE_CLIP, Context
 from asr.model.config import ModelConfig
 from asr.model.positions import SinusoidalPositions
 
@@ -53,12 +54,12 @@ class RelativeAttentionKernel(nn.Module):
         relative: Tensor,
         bias: Tensor | None,
     ) -> Tensor:
-        """Q + u, Q + v, the keys and the values are [B, H, T, d], and the `relative` keys [H, 2T - 1, d]."""
-        frames = keys.shape[2]
-        scores = (by_position * keys.shape[3] ** -0.5) @ relative.mT  # [B, H, T, 2T - 1]
-        # Query i finds key j in column T - 1 - i + j. Rows that are read one shorter begin just there.
-        if frames > 1:
-            scores = scores.flatten(2)[..., frames - 1 : -1].unflatten(2, (frames, -1))[..., :frames]
+        """Q + u and Q + v are [B, H, Q, d], the keys and values [B, H, T, d], the `relative` keys [H, 2T - 1, d]."""
+        count, frames = by_position.shape[2], keys.shape[2]
+        scores = (by_position * keys.shape[3] ** -0.5) @ relative[:, : frames + count - 1].mT  # [B, H, Q, T + Q - 1]
+        # Query i finds key j in column Q - 1 - i + j. Rows that are read one shorter begin just there.
+        if count > 1:
+            scores = scores.flatten(2)[..., count - 1 : -1].unflatten(2, (count, -1))[..., :frames]
         return self.kernel(by_content, keys, values, scores if bias is None else scores + bias)
 
 
@@ -71,11 +72,13 @@ class RelativeSelfAttention(nn.Module):
         self.content_bias, self.position_bias = (nn.Parameter(torch.zeros(heads, width // heads)) for _ in range(2))
         self.kernel = RelativeAttentionKernel()
 
-    def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, bias: Tensor | None, context: Context = WHOLE_CLIP) -> Tensor:
         queries, keys, values = (split_heads(part(x), 1, self.heads)[0] for part in (self.query, self.key, self.value))
+        return self.output(merge_heads(context.attend(self._attend, queries, keys, values, bias)))
+
+    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
         by_content, by_position = queries + self.content_bias[:, None], queries + self.position_bias[:, None]
-        context = self.kernel(by_content, by_position, keys, values, self.relative_keys(x.shape[1]), bias)
-        return self.output(merge_heads(context))
+        return self.kernel(by_content, by_position, keys, values, self.relative_keys(keys.shape[2]), bias)
 
 
 class ConformerBlock(nn.Module):
@@ -90,10 +93,11 @@ class ConformerBlock(nn.Module):
         self.around_attention, self.around_convolution = Residual(config, norm), Residual(config, norm)
         self.norm = norm(config.width)
 
-    def forward(self, x: Tensor, bias: Tensor | None, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, bias: Tensor | None, mask: Tensor, context: Context = WHOLE_CLIP) -> Tensor:
         if_padded = None if bias is None else mask
         x = self.around_first_half.after(x, self.first_half(self.around_first_half.before(x, mask)).mul_(0.5))
-        x = self.around_attention.after(x, self.attention(self.around_attention.before(x, mask), bias))
-        x = self.around_convolution.after(x, self.convolution(self.around_convolution.before(x, mask), if_padded))
+        x = self.around_attention.after(x, self.attention(self.around_attention.before(x, mask), bias, context))
+        update = self.convolution(self.around_convolution.before(x, mask), if_padded, context)
+        x = self.around_convolution.after(x, update)
         x = self.around_second_half.after(x, self.second_half(self.around_second_half.before(x, mask)).mul_(0.5))
         return self.norm(x, mask)

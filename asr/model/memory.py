@@ -28,6 +28,11 @@ class Memory:
         """Attention [N, T] over these `clips` [N], on the frames of `mask`. They differ only if the encoder pools."""
         return weights
 
+    @staticmethod
+    def unpadded(output: Tensor, *views: Tensor) -> "Memory":
+        frames = torch.full(output.shape[:1], output.shape[1], device=output.device)
+        return Memory(output, output.new_zeros(output.shape[:2]), frames, views, is_padded=False)
+
     @classmethod
     def join(cls, parts: Sequence["Memory"]) -> "Memory":
         return Memory(
