@@ -95,7 +95,7 @@ def times_from_attention(attention: Tensor, frame_seconds: float, lead: float) -
     return TokenTimes(seconds(starts), seconds(peaks))
 
 
-def times_from_ctc(marks: Sequence[int], is_sound: Sequence[bool], frame_seconds: float) -> TokenTimes:
+def times_from_ctc(marks: Sequence[float], is_sound: Sequence[bool], frame_seconds: float) -> TokenTimes:
     """From each token's first frame. A bare space spikes anywhere in a pause, so it takes the next sound's time."""
     peaks = [(mark + 0.5) * frame_seconds for mark in marks]
     sounds = [peak for peak, counts in zip(peaks, is_sound, strict=True) if counts] or [0.0]

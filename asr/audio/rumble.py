@@ -1,6 +1,7 @@
 """Takes away loud noise below the voice, as from wind, an engine or a bumped table, which deafens the VAD."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -27,9 +28,18 @@ class RumbleFilter:
         if self._powers[0] <= _MAX_LOW_SHARE * self._powers[1] or not len(block):
             self._state = None
             return block
-        from scipy.signal import butter, sosfilt, sosfilt_zi  # slow to import, and seldom needed
+        from scipy.signal import sosfilt  # slow to import, and seldom needed
 
-        sections = butter(_ORDER, _CUTOFF_HERTZ, "highpass", fs=SAMPLE_RATE, output="sos")
-        state = sosfilt_zi(sections) * block[0] if self._state is None else self._state
+        sections, at_rest = _design()
+        state = at_rest * block[0] if self._state is None else self._state
         filtered, self._state = sosfilt(sections, block, zi=state)
         return filtered.astype(np.float32)
+
+
+@cache
+def _design() -> tuple[np.ndarray, np.ndarray]:
+    """The filter's sections, and their state under a constant input of 1."""
+    from scipy.signal import butter, sosfilt_zi
+
+    sections = butter(_ORDER, _CUTOFF_HERTZ, "highpass", fs=SAMPLE_RATE, output="sos")
+    return sections, sosfilt_zi(sections)

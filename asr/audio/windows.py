@@ -49,6 +49,14 @@ class Window:
         return len(self.samples) / SAMPLE_RATE
 
     @property
+    def end(self) -> float:
+        return self.start + self.seconds
+
+    @property
+    def first_sample(self) -> int:
+        return round(self.start * SAMPLE_RATE)
+
+    @property
     def no_speech(self) -> float:
         """The VAD's probability that even the likeliest frame is not speech."""
         return 1.0 - float(self.speech.max(initial=0.0))

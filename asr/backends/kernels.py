@@ -3,6 +3,7 @@
 Each takes and returns fp32, so that residuals and norms keep their precision.
 """
 
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -67,6 +68,14 @@ def gpu_kernels(precision: str) -> Kernels:
     dtype = DTYPES["fp16" if precision == "auto" else precision]
     attention = partial(CastAttention, dtype)
     return Kernels(partial(CastLinear, dtype=dtype), attention, attention, attention, dtype == torch.float32)
+
+
+@torch.inference_mode()
+def seconds_for_each_weight(kernels: Kernels, device: torch.device, rows: int) -> float:
+    """Of a large linear layer, on so many rows. It is the best of a few tries, since other work may come and go."""
+    weight, x = torch.ones(4096, 1024), torch.ones(rows, 1024, device=device)
+    layer = kernels.linear(weight, None).to(device)
+    return min(timeit.repeat(lambda: layer(x).cpu(), number=1, repeat=12)) / weight.numel()
 
 
 class _SplitEmbedding(nn.Module):

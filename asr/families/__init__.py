@@ -23,14 +23,16 @@ FAMILIES: list[Family] = [import_module(f"{__name__}.{folder}").FAMILY for folde
 
 AUTO = "auto"
 _MULTILINGUAL = "turbo", "large-v3", "large-v2", "medium", "small", "base", "tiny"
+_LIGHT = "base", "tiny", "small", "medium", "turbo", "large-v3", "large-v2"
 # What `auto` uses for each role. The first is downloaded; if it cannot be, the next one on this machine stands in.
 ROLES = {
     "main": ("parakeet", *_MULTILINGUAL, "medium.en", "small.en", "base.en", "tiny.en"),  # for its own languages
     "fallback": _MULTILINGUAL,  # for the others, and wherever the main model fails
     "translator": ("small", "large-v3", "large-v2", "medium", "base", "tiny"),
-    "light": ("base", "tiny", "small", "medium", "turbo", "large-v3", "large-v2"),  # identifies languages, and streams
+    "light": _LIGHT,  # identifies languages, and captions wherever the next one cannot
+    "live": ("parakeet", *_LIGHT),
 }
-_AUTO_PURPOSE = "Picks the most accurate model for each language. A rarer one adds a download. Live captions use base."
+_AUTO_PURPOSE = "Picks the most accurate model for each language. A rarer one adds a download."
 
 
 def model_names() -> dict[str, str]:

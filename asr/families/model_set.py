@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import Lock
 
 from asr.backends.base import Backend, naming_out_of_memory
+from asr.backends.kernels import seconds_for_each_weight
 from asr.errors import AsrError, CannotLoad
 from asr.families import AUTO, ROLES, load_model, model_cards, model_names
 from asr.families.base.model import SpeechModel
@@ -16,6 +17,10 @@ from asr.families.hub import is_here, locate
 from asr.text.languages import LANGUAGE_NAMES, language_code
 
 logger = logging.getLogger("asr")
+
+# A step of the live model puts so many frames through so many weights. It comes every 0.64 s, and has other work too.
+_LIVE_FRAMES, _LIVE_WEIGHTS, _LIVE_SECONDS = 20, 6e8, 0.3
+TOO_SLOW = f"this processor is too slow for {ROLES['live'][0]} live, so {ROLES['light'][0]} writes the captions"
 
 
 class Loader:
@@ -36,6 +41,14 @@ class Loader:
                 model.name = source if _is_published(source) or not os.path.exists(source) else _folder_name(source)
                 self.loaded[source] = model
             return self.loaded[source]
+
+    @cached_property
+    def keeps_up(self) -> bool:
+        """Whether this device is fast enough for the live model of `auto`. That is known before the download."""
+        seconds = seconds_for_each_weight(self._kernels, self.backend.device, _LIVE_FRAMES) * _LIVE_WEIGHTS
+        if seconds > _LIVE_SECONDS:
+            logger.warning("%s", TOO_SLOW)
+        return seconds <= _LIVE_SECONDS
 
     def models(self, source: str | os.PathLike[str]) -> "ModelSet":
         """A model that is named is loaded now."""
@@ -62,6 +75,10 @@ class ModelSet:
     def main_languages(self) -> Collection[str]:
         """Of `auto`. They are known before the download."""
         return model_cards()[ROLES["main"][0]].languages
+
+    @property
+    def keeps_up(self) -> bool:
+        return not self._loader or self._loader.keeps_up
 
     def for_language(self, language: str | None) -> SpeechModel:
         if self.named:

@@ -57,17 +57,23 @@ class Tail:
     """The last frames of a stream, as [..., S, channels]. New ones are only on trial until they are kept."""
 
     def __init__(self) -> None:
-        self._frames, self._kept = torch.empty(0, 0), 0
+        self._room = torch.empty(0, 0)  # with space to spare, since copying it at each step would take a third of one
+        self._kept = self._end = 0
 
     def extended(self, new: Tensor, limit: int) -> Tensor:
         """Up to `limit` kept frames, and then the `new` ones, which replace any on trial."""
-        first = max(0, self._kept - limit)
-        self._frames = torch.cat([self._frames[..., first : self._kept, :], new], -2) if self._kept else new
-        self._kept -= first
-        return self._frames
+        count = min(self._kept, limit)
+        if self._kept + new.shape[-2] > self._room.shape[-2]:
+            room = new.new_empty(*new.shape[:-2], 2 * limit + new.shape[-2], new.shape[-1])
+            if count:
+                room[..., :count, :] = self._room[..., self._kept - count : self._kept, :]
+            self._room, self._kept = room, count
+        self._end = self._kept + new.shape[-2]
+        self._room[..., self._kept : self._end, :] = new
+        return self._room[..., self._kept - count : self._end, :]
 
     def keep(self, count: int) -> None:
-        self._kept = min(self._kept + count, self._frames.shape[-2])
+        self._kept = min(self._kept + count, self._end)
 
 
 class BlockCache:
@@ -105,9 +111,12 @@ class Streams(Context):
         return torch.cat(found, 2)
 
     def convolve(self, depthwise: nn.Conv2d, x: Tensor) -> Tensor:
-        reach, found = _reach(depthwise), []
+        """As products, since torch's convolution makes a new plan for each length, which takes longer than they do."""
+        reach, taps, found = _reach(depthwise), depthwise.weight.flatten(1).T.contiguous(), []  # taps: [kernel, D]
         for cache, new in zip(self.caches, x.split(self.frames, 1), strict=True):
-            found.append(_depthwise(depthwise, cache.convolution.extended(new, reach), reach)[:, -new.shape[1] :])
+            seen = cache.convolution.extended(new, reach)
+            padded = functional.pad(seen, (0, 0, reach + new.shape[1] - seen.shape[1], reach))
+            found.append((padded.unfold(1, len(taps), 1).mT * taps).sum(2) + depthwise.bias)
         return torch.cat(found, 1)
 
 

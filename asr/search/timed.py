@@ -25,7 +25,7 @@ class TimedHypothesis:
 
     @staticmethod
     def at_frames(
-        tokens: list[int], scores: list[float], frames: Sequence[int], tokenizer: Tokenizer, frame_seconds: float
+        tokens: list[int], scores: list[float], frames: Sequence[float], tokenizer: Tokenizer, frame_seconds: float
     ) -> "TimedHypothesis":
         """For a model that gives each token at a frame, as CTC and transducers do. They stop at no cost."""
         times = times_from_ctc(frames, [bool(tokenizer.piece(token).strip()) for token in tokens], frame_seconds)

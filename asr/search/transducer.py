@@ -8,6 +8,7 @@ Shapes: B clips, K beams, N = B·K hypotheses, T frames, V vocabulary, S steps.
 """
 
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import torch
 from torch import Tensor
 
 from asr.model.memory import Memory
-from asr.model.transducer import FrameHead
+from asr.model.transducer import FrameHead, HeadState
 from asr.search.beam import top
 from asr.search.scorers import Scorer, Step
 from asr.search.timed import NBest
@@ -49,12 +50,18 @@ class TransducerSearch:
             scorer.start(memory)
             scorer.state = tuple(each[self._clips] for each in scorer.state)
 
+    def resume(self, state: HeadState, earlier: Sequence[int]) -> None:
+        """Each clip goes on from its row of the head's `state`. The scorers are told of the `earlier` tokens."""
+        self._state = tuple(each[self._clips] for each in state)
+        for scorer, token in product(self._scorers, earlier):
+            scorer.reorder(self._rows, torch.full_like(self._rows, token))
+
     def run(self, others: int = 0) -> list[FramePath]:
         """Once. The best hypothesis of each clip, with up to so many `others` as its n-best list."""
         history = list[Tensor]()
         while not history or self._is_open().any():
             yield_point()
-            history += [self._step() for _ in range(_STEPS_BETWEEN_WAITS)]
+            history += [self._step() for _ in range(1 if self._rows.is_cpu else _STEPS_BETWEEN_WAITS)]
         stops = self._scored(torch.zeros_like(self._head.step(self._current(), self._state)[0]))[:, self._head.blank]
         totals, places = (self._totals + stops).view(-1, self._size).sort(descending=True, stable=True)
         steps, results = torch.stack(history).cpu().numpy(), []  # [S, 4, N]

@@ -26,7 +26,7 @@ class IncomingAudio:
         self._peak_decay = 0.5 ** (_TICK_SAMPLES / SAMPLE_RATE / _PEAK_HALF_LIFE)
         self._received = Fraction()  # seconds; a sum of floats would drift from the words' times
         self._resampler, self._without_rumble, self._vad = Resampler(), RumbleFilter(), Vad()
-        self._pending, self._peak = np.zeros(0, np.float32), 0.0
+        self._pending, self._odd_byte, self._peak = np.zeros(0, np.float32), b"", 0.0
         self._offset: float | None = None
 
     @property
@@ -35,18 +35,23 @@ class IncomingAudio:
 
     def push(self, samples: Any, rate: int) -> Iterator[Tick]:
         """A chunk that is refused changes nothing."""
+        odd_byte = b""
+        if isinstance(samples, bytes | bytearray | memoryview):  # a socket may part the two bytes of a sample
+            pcm = self._odd_byte + bytes(samples)
+            samples, odd_byte = np.frombuffer(pcm, "<i2", len(pcm) // 2), pcm[len(pcm) & ~1 :]
         block = as_block(samples, rate)
-        self._pending = np.concatenate([self._pending, self._resampler.push(block)])
+        self._pending, self._odd_byte = np.concatenate([self._pending, self._resampler.push(block)]), odd_byte
         self._received += Fraction(len(block.samples), block.rate)
-        return self._ticks(min_samples=_TICK_SAMPLES)
+        return self._ticks(_TICK_SAMPLES)
 
-    def flush(self) -> Iterator[Tick]:
+    def flush(self, is_last: bool) -> Iterator[Tick]:
+        """Unless it `is_last`, less than a VAD frame stays behind, so that later frames keep their times."""
         self._pending = np.concatenate([self._pending, self._resampler.flush()])
-        return self._ticks(min_samples=1)
+        return self._ticks(1 if is_last else FRAME_SAMPLES)
 
-    def _ticks(self, min_samples: int) -> Iterator[Tick]:
-        while len(self._pending) >= min_samples:
-            samples, self._pending = self._pending[:_TICK_SAMPLES], self._pending[_TICK_SAMPLES:]
+    def _ticks(self, unit: int) -> Iterator[Tick]:
+        while size := min(len(self._pending) // unit * unit, _TICK_SAMPLES):
+            samples, self._pending = self._pending[:size], self._pending[size:]
             mean = float(samples.mean())
             previous = self._offset
             self._offset = mean if previous is None else previous + _OFFSET_RATE * (mean - previous)

@@ -14,6 +14,7 @@ from asr.errors import UsageError
 from asr.families.base.model import Encoded, SearchOptions, SpeechModel
 from asr.judge.decoded import Decoded, LanguageGuess
 from asr.judge.verdict import PLAIN, Way
+from asr.search.timed import TimedHypothesis
 from asr.text.languages import LANGUAGE_NAMES
 from asr.text.ngram_files import load_language_model
 from asr.text.trie import Trie
@@ -40,6 +41,7 @@ class Attempt:
     # For a stream:
     context: str = ""  # the text before the window
     prefix: Sequence[int] = ()  # the tokens of its settled part; only what follows them is returned
+    found: TimedHypothesis | None = None  # what the model's live search made of the window, in place of a search here
     can_wait: bool = False  # the next step decodes the same speech anyway, so little is retried now
 
 
@@ -57,6 +59,9 @@ class WindowDecoder:
     def decode(self, attempts: Sequence[Attempt], encode: Encode | None = None) -> list[tuple[Attempt, Decoded]]:
         """As one batch, in order. Each attempt comes back with the languages that were known by then."""
         model, is_asked, windows = self._model, self.language is not None, [each.window for each in attempts]
+        if found := attempts[0].found:  # a stream has one attempt at a time
+            (attempt,) = attempts
+            return [(attempt, Decoded(attempt.window, found, self._tokenizer, self.language, is_language_known=is_asked))]
         encoded = (partial(encode, model) if encode else model.encode)(windows, self._options.full_window)
         with model.backend.pacing():
             guesses = model.detect_language(encoded, find_changes=not (is_asked or self._is_stream))

@@ -82,7 +82,7 @@ def _retries(attempt: Attempt, decoded: Decoded, model: SpeechModel, retry: Retr
         if retry.way is SPLIT:
             yield Attempt(window, attempt.languages, model, splits=attempt.splits + 1)
         else:
-            yield replace(attempt, window=window, way=retry.way, used={*attempt.used, retry.way.name})
+            yield replace(attempt, window=window, way=retry.way, used={*attempt.used, retry.way.name}, found=None)
 
 
 def _gap(window: Window, reason: str) -> Gap:

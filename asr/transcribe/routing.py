@@ -37,9 +37,9 @@ MIN_STRETCH_SECONDS, CLEARLY = 1.0, 0.9  # of doubtful words amid confident ones
 class Router:
     """Serves one request."""
 
-    def __init__(self, models: ModelSet, options: Options, is_stream: bool = False) -> None:
-        """Refuses what cannot be done, and loads the model that is needed first."""
-        self._models, self._is_stream = models, is_stream
+    def __init__(self, models: ModelSet, options: Options, is_stream: bool = False, is_live: bool = False) -> None:
+        """Refuses what cannot be done, and loads the model that is needed first. What `is_live` must keep up."""
+        self._models, self._is_stream, self._is_live = models, is_stream, is_live
         self.language, self._possible = asked_languages(options, models.check_language)
         self._is_helped = models.is_published or self.language is not None
         self._options, self._decoders = options, dict[SpeechModel, WindowDecoder]()
@@ -66,6 +66,12 @@ class Router:
         model = self._models.main if is_known else self._models.needed("fallback")
         return Attempt(window, languages, model, heard)
 
+    def model_after(self, language: str | None) -> SpeechModel:
+        """For a stream whose last words were in that language."""
+        scripts = self.opening.tokenizer.scripts
+        is_lacking = scripts and language and language not in scripts
+        return (self._helper("light") if is_lacking else None) or self.opening
+
     def decode(self, attempts: Sequence[Attempt], encode: Encode | None = None) -> list[tuple[Attempt, Decoded]]:
         """The plain attempts go as one batch for each model. The others are rare, and go alone."""
         batches: dict[object, list[Attempt]] = {}
@@ -91,9 +97,13 @@ class Router:
         """For `auto`: the model that the request needs, whatever the audio."""
         if options.task == "translate":
             return self._models.needed("translator")
+        needs_whisper = (options.initial_prompt or "").strip() or options.temperature
         if self._is_stream:
-            return self._models.helper("light") or self._models.main
-        if (options.initial_prompt or "").strip() or options.temperature:
+            wanted = {self.language} if self.language else self._possible
+            is_lacking = needs_whisper or (wanted and not wanted & {*self._models.main_languages})
+            role = "light" if is_lacking or (self._is_live and not self._models.keeps_up) else "live"
+            return self._models.helper(role) or self._models.main
+        if needs_whisper:
             return self._models.needed("fallback")
         is_settled = self.language or not self._models.helper("light")
         return self._models.for_language(self.language) if is_settled else None

@@ -22,7 +22,8 @@ from asr.errors import AsrError, OverLimit, UsageError
 from asr.output.paragraphs import ParagraphBreaks
 from asr.serve.answers import for_page, page_words
 from asr.serve.limits import Limits
-from asr.streaming.stream import MAX_STEP, Stream
+from asr.streaming.decoder import MAX_STEP
+from asr.streaming.stream import Stream
 from asr.web.service import Service, text_field
 
 _BEHIND_THRESHOLD = 2.0  # seconds of undecoded audio, several of the stream's steps, before the page is told

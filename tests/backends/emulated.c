@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ARGUMENTS = 12, MAX_THREADS = 64 };
+enum { ARGUMENTS = 13, MAX_THREADS = 64 };
 typedef int64_t N;
-typedef N Kernel(N, N, N, N, N, N, N, N, N, N, N, N);
+typedef N Kernel(N, N, N, N, N, N, N, N, N, N, N, N, N);
 typedef struct { void (*work)(N, N, void *); void *context; N index; } Thread;
 
 Kernel packed_bytes, pack, linear, feed_forward, attend, cross_attend, self_attend;
@@ -52,7 +52,7 @@ int main(void) {
         }
 #define OR(kernel) !strcmp(name, #kernel) ? kernel :
         Kernel *kernel = OR(packed_bytes) OR(pack) OR(linear) OR(feed_forward) OR(attend) OR(cross_attend) OR(self_attend) NULL;
-        N result = kernel(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
+        N result = kernel(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12]);
         fwrite(&result, sizeof result, 1, stdout);
         for (N i = 0; i < count; i++) fwrite(buffers[i], 1, sizes[i], stdout), free(buffers[i]);
     }

@@ -19,7 +19,7 @@ class Int16Attention(CastAttention):
     def forward(
         self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, is_causal: bool = False
     ) -> Tensor:
-        if is_causal or not _is_covered([queries, keys, values], bias):
+        if is_causal or not _is_covered(keys, bias):
             return super().forward(queries, keys, values, bias, is_causal)
         return _attend([queries[0], keys[0], values[0]], bias)
 
@@ -34,7 +34,7 @@ class Int16RelativeAttention(RelativeAttentionKernel):
         relative: Tensor,
         bias: Tensor | None,
     ) -> Tensor:
-        if not _is_covered([by_content, keys, values, by_position], bias):
+        if not _is_covered(keys, bias):
             return super().forward(by_content, by_position, keys, values, relative, bias)
         return _attend([by_content[0], keys[0], values[0], by_position[0], relative], bias)
 
@@ -78,18 +78,17 @@ class AncestorAttention(CastAttention):
         return context.transpose(1, 2)
 
 
-def _is_covered(inputs: list[Tensor], bias: Tensor | None) -> bool:
-    """One clip that attends to itself, with at most a bias for each key."""
-    clips, _, frames, channels = shape = inputs[0].shape
-    is_alike = all(each.shape == shape for each in inputs) and (bias is None or bias.shape == (1, 1, 1, frames))
-    return is_alike and clips == 1 and channels % _CHANNEL_BLOCK == 0
+def _is_covered(keys: Tensor, bias: Tensor | None) -> bool:
+    """One clip, with at most a bias for each key."""
+    clips, _, frames, channels = keys.shape
+    return clips == 1 and channels % _CHANNEL_BLOCK == 0 and (bias is None or bias.shape == (1, 1, 1, frames))
 
 
 def _attend(inputs: list[Tensor], bias: Tensor | None) -> Tensor:
     inputs = [each.float() if each.stride(2) == 1 else each.float().contiguous() for each in inputs]
     strides, absent = torch.tensor([each.stride()[:2] for each in inputs]), [None] * (5 - len(inputs))
-    heads, frames, channels = inputs[0].shape
-    output = inputs[0].new_empty(1, frames, heads, channels)
+    (heads, count, channels), frames = inputs[0].shape, inputs[1].shape[1]
+    output = inputs[0].new_empty(1, count, heads, channels)
     bias = None if bias is None else bias.float().contiguous()
-    call("attend", *inputs, *absent, strides, bias, output, heads, frames, channels, torch.get_num_threads())
+    call("attend", *inputs, *absent, strides, bias, output, heads, count, frames, channels, torch.get_num_threads())
     return output.transpose(1, 2)

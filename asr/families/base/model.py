@@ -17,6 +17,7 @@ from asr.backends.base import Backend
 from asr.backends.kernels import Kernels
 from asr.data.batch import on_device
 from asr.errors import CannotExport
+from asr.families.base.live import LiveSearch
 from asr.judge.decoded import LanguageGuess
 from asr.judge.verdict import Check
 from asr.model.conformer import tabulate_relative_keys
@@ -132,6 +133,10 @@ class SpeechModel(ABC):
     @abstractmethod
     def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> TimedHypothesis:
         """The hypothesis that has just these tokens, for a single window."""
+
+    def live_search(self, options: SearchOptions) -> LiveSearch | None:
+        """For one stream. Without it, each step decodes the stream's last seconds again."""
+        return None
 
     def biasing_scorers(self, options: SearchOptions) -> list[Scorer]:
         scorers = list[Scorer]()

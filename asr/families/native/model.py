@@ -12,9 +12,10 @@ from asr.errors import AsrError, CannotExport, UsageError, cause
 from asr.families import family_of_type
 from asr.families.base.encoder_decoder import EncoderDecoderModel
 from asr.families.base.family import MODEL_FILE
-from asr.families.base.model import Capabilities
+from asr.families.base.model import Capabilities, SearchOptions
 from asr.families.base.weights import assemble
 from asr.families.native.features import NormalisedFilterbank
+from asr.families.native.live import MonotonicLive
 from asr.families.native.tokenizer import PieceTokenizer
 from asr.judge.repeats import repeated_word
 from asr.model.config import ModelConfig, PretrainedFrontend
@@ -106,6 +107,9 @@ class NativeModel(EncoderDecoderModel):
     def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
         encoder = self.module.encoder
         return encoder.run_layers(encoder.stem(*self.module.filterbank(samples, lengths), len(samples) > 1))
+
+    def live_search(self, options: SearchOptions) -> MonotonicLive | None:
+        return MonotonicLive(self, options) if self.module.config.can_stream else None
 
     def save(self, out: Path) -> None:
         """One file that holds the weights, the config, the vocabulary and the decoding defaults."""

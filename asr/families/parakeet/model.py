@@ -20,6 +20,7 @@ from asr.families.base.weights import assemble, read_weights, weight_files
 from asr.families.parakeet.checkpoint import Parakeet, key_map, our_weights
 from asr.families.parakeet.checks import CHECKS
 from asr.families.parakeet.export import save_checkpoint
+from asr.families.parakeet.live import ParakeetLive
 from asr.families.parakeet.pauses import ShortenedMemory, frames_to_keep
 from asr.families.parakeet.tokenizer import ParakeetTokenizer
 from asr.files import read_json
@@ -74,6 +75,9 @@ class ParakeetModel(SpeechModel):
     def search(self, encoded: Encoded, prompts: Sequence[list[int]], options: SearchOptions) -> list[TimedHypothesis]:
         search = TransducerSearch(self.module.head, encoded.memory, options.beam_size, self.biasing_scorers(options))
         return [self._timed(path, encoded.memory, clip) for clip, path in enumerate(search.run(options.n_best))]
+
+    def live_search(self, options: SearchOptions) -> ParakeetLive:
+        return ParakeetLive(self, options)
 
     def force_align(self, encoded: Encoded, prompt: list[int], tokens: list[int]) -> TimedHypothesis:
         head, memory, count = self.module.head, encoded.memory, int(encoded.memory.frames[0])

@@ -1,6 +1,7 @@
 /* softmax((QKᵀ + Q'Rᵀ)/√d + bias)V for one clip, with both products in int16: within 0.2% of fp32, and twice its speed on x86.
  *
- * Shapes: H heads, T frames, d channels in a head, a multiple of 64. Each 32-bit lane holds two values, `LANES` apart.
+ * Shapes: H heads, T frames, Q queries (the last of those frames), d channels in a head, a multiple of 64.
+ * Each 32-bit lane holds two values, `LANES` apart.
  */
 #include <math.h>
 #include <string.h>
@@ -163,14 +164,15 @@ typedef struct {
     Heads queries, keys, values, by_position, relative;
     const float *bias;
     float *scratch, *output;
-    Size heads, frames, d, shares;
+    Size heads, count, frames, d, shares;
     Size part, per_thread; /* floats of scratch: for packed keys or values, and in all */
 } Attention;
 
 /* A job is a share of a head's tiles. The thread packs that head, which then stays in its cache. */
 static void attend_shares(const void *task, Size thread, Size first_job, Size end) {
     const Attention a = *(const Attention *)task;
-    Size frames = a.frames, d = a.d, padded = CEIL(frames, BLOCK) * BLOCK, tiles = CEIL(frames, ROWS), width = 2 * padded;
+    Size count = a.count, frames = a.frames, d = a.d;
+    Size padded = CEIL(frames, BLOCK) * BLOCK, tiles = CEIL(count, ROWS), width = 2 * padded;
     float *scores = memset(a.scratch + thread * a.per_thread, 0, a.per_thread * sizeof(float));
     float *positions = scores + ROWS * width, *parts = scores + 3 * ROWS * width;
     Left *weights = (Left *)(positions + ROWS * width);
@@ -180,15 +182,15 @@ static void attend_shares(const void *task, Size thread, Size first_job, Size en
         Size head = job / a.shares, share = job % a.shares;
         pack_keys(a.keys, head, frames, d, keys);
         pack_values(a.values, head, frames, d, values);
-        if (a.by_position.data) pack_keys(a.relative, head, 2 * frames - 1, d, relative);
+        if (a.by_position.data) pack_keys(a.relative, head, frames + count - 1, d, relative);
         for (Size tile = tiles * share / a.shares; tile < tiles * (share + 1) / a.shares; tile++) {
-            Size first = tile * ROWS, rows = SMALLER(ROWS, frames - first);
-            score(a.queries, head, first, frames, d, keys, 0, frames, scores, width);
-            if (a.by_position.data) /* query i finds key j in column T - 1 - i + j */
-                score(a.by_position, head, first, frames, d, relative, frames - first - rows, 2 * frames - 1 - first, positions, width);
+            Size first = tile * ROWS, rows = SMALLER(ROWS, count - first);
+            score(a.queries, head, first, count, d, keys, 0, frames, scores, width);
+            if (a.by_position.data) /* query i finds key j in column Q - 1 - i + j */
+                score(a.by_position, head, first, count, d, relative, count - first - rows, frames + count - 1 - first, positions, width);
             float sums[ROWS];
             for (int row = 0; row < rows; row++) {
-                const float *shifted = a.by_position.data ? positions + row * width + frames - 1 - first - row : NULL;
+                const float *shifted = a.by_position.data ? positions + row * width + count - 1 - first - row : NULL;
                 sums[row] = weigh(scores + row * width, shifted, a.bias, padded, weights, row);
             }
             for (Size channel = 0; channel < d; channel += COLUMNS) {
@@ -202,9 +204,10 @@ static void attend_shares(const void *task, Size thread, Size first_job, Size en
 }
 
 /* Q, K and V, and then Q' and the 2T - 1 relative keys R, or NULLs. `strides` has each one's, for heads and for frames.
- * `key_bias` is [T] or NULL. The output is [T, H, d]. Returns -1 if memory runs out. */
+ * `key_bias` is [T] or NULL. The output is [Q, H, d]. Returns -1 if memory runs out. */
 Size attend(const float *queries, const float *keys, const float *values, const float *by_position, const float *relative,
-            const int64_t strides[][2], const float *key_bias, float *output, Size heads, Size frames, Size d, Size threads) {
+            const int64_t strides[][2], const float *key_bias, float *output, Size heads, Size count, Size frames, Size d,
+            Size threads) {
     Size padded = CEIL(frames, BLOCK) * BLOCK, part = padded * d / 2 + padded + d;
     /* Its keys, its values and its relative keys, which are twice as many; its scores, twice, and weights. */
     Size per_thread = (by_position ? 4 : 2) * part + 3 * ROWS * 2 * padded, shares = CEIL(threads, heads);
@@ -214,7 +217,7 @@ Size attend(const float *queries, const float *keys, const float *values, const 
     for (Size key = 0; key < padded; key++) bias[key] = key >= frames ? -INFINITY : key_bias ? key_bias[key] : 0;
 #define HEADS(data, index) (data ? (Heads){data, strides[index][0], strides[index][1]} : (Heads){})
     Attention attention = {HEADS(queries, 0), HEADS(keys, 1), HEADS(values, 2), HEADS(by_position, 3), HEADS(relative, 4),
-                           bias, bias + padded, output, heads, frames, d, shares, part, per_thread};
+                           bias, bias + padded, output, heads, count, frames, d, shares, part, per_thread};
     share_out(attend_shares, &attention, heads * shares, 1, threads);
     free(scratch);
     return 0;
