@@ -10,8 +10,8 @@ from typing import Any
 from asr.cli.console import say
 from asr.cli.shared import add_decoding_flags, add_style_flags, decoding_options, whole_number
 from asr.errors import UsageError
-from asr.families import AUTO, model_cards
-from asr.families.hub import locate
+from asr.families import AUTO, ROLES, model_cards
+from asr.families.hub import is_here, locate
 from asr.serve.limits import Limits
 from asr.serve.listener import checked_tls, is_loopback, listen_on, page_address
 from asr.text.languages import chinese_script
@@ -61,7 +61,9 @@ def run(flags: argparse.Namespace) -> int:
         registry = ModelRegistry(flags.model or _DEFAULT_MODELS, loader.models)
         for label in registry.labels if flags.model else registry.labels[:1]:
             if not (models := registry.get(label)).named:
-                models.helper("light")  # so that live captions start at once
+                models.helper("light")  # these two, so that live captions start at once
+                if is_here(ROLES["live"][0]) and models.keeps_up:
+                    models.helper("live")
         if options.language and not chinese_script(options.language):
             options = replace(options, language=registry.get(None).check_language(options.language))
         limits = Limits(upload_megabytes=flags.max_upload_mb, streams=flags.max_streams)

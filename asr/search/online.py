@@ -108,7 +108,12 @@ class OnlineSearch:
             best = nlargest(self._size, ranks.values())
             floor = max(best[0] - MARGIN, best[-1] if len(best) == self._size else -math.inf)
             # A prefix's score bounds those of all that begin with it, but for their bonuses.
-            options = [each for node in fresh for each in self._options(node, floor) if each[1].children.get(each[2]) not in ranks]
+            options = [
+                each
+                for node in fresh
+                for each in self._options(node, floor)
+                if each[1].children.get(each[2]) not in ranks
+            ]
             fresh = [self._child(*each[1:]) for each in nlargest(self._size, options, lambda each: each[0])]
         self._prune(nlargest(1 if is_last else self._size, ranks, ranks.__getitem__), ranks)
 
@@ -140,7 +145,11 @@ class OnlineSearch:
         scores = self._model.decoder.logits(hidden).log_softmax(-1)
         have_stopped = (stops < self.frames).flatten(1).all(1)  # at the end, the last frame is a stop too
         # The bonus is the score that a token is expected to have. Without it, a doubtful decoder would drop words.
-        gains = (1 - self._weight) * (scores - BONUS * (scores.exp() * scores).sum(-1, keepdim=True)) * have_stopped[:, None]
+        gains = (
+            (1 - self._weight)
+            * (scores - BONUS * (scores.exp() * scores).sum(-1, keepdim=True))
+            * have_stopped[:, None]
+        )
         gains[:, list(self._tokenizer.suppressed)] = -torch.inf
         rows = torch.arange(len(nodes), device=hidden.device)
         for place, scorer in enumerate(self._scorers):
@@ -153,7 +162,10 @@ class OnlineSearch:
 
     def _step(self, nodes: Sequence[Node]) -> tuple[Tensor, Tensor, Tensor]:
         """The hidden states [N, D], the next stops [N, L, H], and the ancestry [N, S]."""
-        (entries, frames), last = (self._layers[0].self_attention.length, self._layers[0].keys.shape[2]), torch.stack([it.stops for it in nodes])
+        (entries, frames), last = (
+            (self._layers[0].self_attention.length, self._layers[0].keys.shape[2]),
+            torch.stack([it.stops for it in nodes]),
+        )
         for place, layer in enumerate(self._layers):
             layer.recurrent = (1.0 - functional.one_hot(last[None, :, place], frames)) * LOG_ZERO
         seen = [functional.pad(it.ancestry, (0, entries - len(it.ancestry)), value=-torch.inf) for it in nodes]
@@ -192,7 +204,9 @@ class OnlineSearch:
         stops = following.stops.clamp(ctc.spike - self._lead, min(ctc.spike + self._lag, self.frames - 1))
         score = float(np.logaddexp(following.scores[token], self._scores[ctc.spike, token]) - math.log(2))
         total = parent.total + float(following.gains[token])
-        parent.children[token] = Node(parent, token, parent.length + 1, ctc, total, score, stops, following.ancestry, biases)
+        parent.children[token] = Node(
+            parent, token, parent.length + 1, ctc, total, score, stops, following.ancestry, biases
+        )
         return parent.children[token]
 
     def _prune(self, beam: list[Node], ranks: dict[Node, float]) -> None:

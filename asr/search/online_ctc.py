@@ -21,7 +21,10 @@ class CtcPrefix:
         """To all the log-probabilities [T, V] so far. Without its `parent`, the last token is taken to have begun."""
         if parent:
             self._ready = (parent._in_blank if parent._token == self._token else parent._spelled)[:-1]
-        ready, own = np.pad(self._ready, (0, len(scores) - len(self._ready)), constant_values=-np.inf), scores[:, self._token]
+        ready, own = (
+            np.pad(self._ready, (0, len(scores) - len(self._ready)), constant_values=-np.inf),
+            scores[:, self._token],
+        )
         if self._token == self._blank:
             self._in_blank = self._spelled = np.append(0.0, own.cumsum())
             return

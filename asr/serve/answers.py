@@ -1,6 +1,6 @@
 """A transcript in the shapes that the page and OpenAI's clients expect."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from math import ceil, log
 from string import ascii_uppercase
 from typing import Any, NamedTuple
@@ -88,13 +88,13 @@ class OpenAiAnswer(NamedTuple):
         return {"languages": [{"code": code} for code in codes]} | self._logprobs(transcript.segments)
 
     def _logprobs(self, segments: Sequence[Segment]) -> dict[str, Any]:
-        """A word stands for a token, since words are what we score."""
-        rows = [
-            {"token": word.word, "bytes": [*word.word.encode()], "logprob": log(max(word.probability, 1e-4))}
-            for segment in (segments if self.with_logprobs else ())
-            for word in segment.words
-        ]
-        return {"logprobs": rows} if self.with_logprobs else {}
+        words = (word for segment in segments for word in segment.words)
+        return {"logprobs": word_logprobs(words)} if self.with_logprobs else {}
+
+
+def word_logprobs(words: Iterable[Word]) -> list[dict[str, Any]]:
+    """A word stands for a token, since words are what we score."""
+    return [{"token": it.word, "bytes": [*it.word.encode()], "logprob": log(max(it.probability, 1e-4))} for it in words]
 
 
 def _diarized(segment: Segment) -> dict[str, Any]:

@@ -11,5 +11,7 @@ class Limits:
     hours: float = 12  # of one recording or one stream
     backlog_seconds: float = 600  # of a stream's audio that is not yet decoded
     idle_seconds: float = 60  # for which a stream or an upload may send nothing
-    text_bytes: int = 8 << 20  # in one field or message
+    session_idle_seconds: float = 900  # the same for OpenAI's realtime protocol, whose clients may push to talk
+    text_bytes: int = 8 << 20  # in one field
+    message_bytes: int = 21 << 20  # on a WebSocket; OpenAI allows 15 MiB of audio, which goes as Base64
     transcript_bytes: int = 32 << 20  # in the field that holds one; an hour takes under 1 MB

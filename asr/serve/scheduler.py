@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 import traceback
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -20,6 +20,7 @@ from asr.errors import AsrError, CannotLoad
 from asr.families.model_set import ModelSet
 from asr.serve.registry import hidden_cause
 from asr.serve.upload import Upload
+from asr.streaming.stream import ServedStream, Update, share_batch
 from asr.transcribe.options import Options
 from asr.transcribe.schedule import Progress, Schedule
 from asr.transcript import Segment, Transcript
@@ -77,6 +78,7 @@ class Scheduler:
     def __init__(self) -> None:
         self._threads = [ThreadPoolExecutor(1) for _ in (_LIVE, _SHORT, _LONG)]
         self._waiting: dict[int, list[Task]] = {_SHORT: [], _LONG: []}
+        self._chunks = deque[tuple[ServedStream, Any, int, Future[Update]]]()
         self._working, self._changed, self._is_closed = Counter[int](), threading.Condition(), False
 
     def live(self, step: Callable[[], T]) -> Future[T]:
@@ -85,6 +87,12 @@ class Scheduler:
                 return step()
 
         return self._threads[_LIVE].submit(run)
+
+    def feed(self, stream: ServedStream, samples: Any, rate: int) -> Future[Update]:
+        """The chunks that come while the live thread is busy are fed together, and their steps share a batch."""
+        self._chunks.append((stream, samples, rate, update := Future[Update]()))
+        self.live(self._feed_waiting)
+        return update
 
     def submit(self, task: Task) -> None:
         priority = _SHORT if task.is_brief or task.upload.is_short else _LONG
@@ -97,6 +105,20 @@ class Scheduler:
         self._is_closed = True
         for thread in self._threads:
             thread.shutdown(cancel_futures=True)
+
+    def _feed_waiting(self) -> None:
+        chunks = [self._chunks.popleft() for _ in range(len(self._chunks))]
+        updates = {stream: update for stream, _, _, update in chunks if update.set_running_or_notify_cancel()}
+        for stream, samples, rate, update in chunks:
+            if stream in updates:
+                with _failing(update):
+                    stream.take(samples, rate)
+        updates = {stream: update for stream, update in updates.items() if not update.done()}
+        with suppress(Exception):  # each stream then encodes alone, so only the one at fault fails
+            share_batch(updates)
+        for stream, update in updates.items():
+            with _failing(update):
+                update.set_result(stream.advance())
 
     def _run_next(self, priority: int) -> None:
         if not self._waiting[priority]:  # an earlier batch took it
@@ -166,6 +188,14 @@ class Scheduler:
             with self._changed:
                 self._working[priority] -= 1
                 self._changed.notify_all()
+
+
+@contextmanager
+def _failing(result: Future) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # raised again by whoever waits for it
+        result.set_exception(error)
 
 
 def _settle(task: Task, result: Any) -> None:

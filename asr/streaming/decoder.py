@@ -69,7 +69,7 @@ class StreamDecoder:
         self._in_buffer: list[_Heard] = []  # the last of those words
         self._tentative: list[_Heard] = []  # what the last step decoded after them
         self._languages, self.language = LanguageTracker(), router.language
-        self.last_speech, self._last_step, self._settled = -IDLE, 0.0, 0.0  # on the audio's clock
+        self._last_speech, self._last_step, self._settled = -IDLE, 0.0, 0.0  # on the audio's clock
         self.backlog = 0.0  # seconds of decoding that are owed
 
     @property
@@ -79,11 +79,11 @@ class StreamDecoder:
     @property
     def is_settled(self) -> bool:
         """Whether all the speech so far has its words."""
-        return self.last_speech <= self._settled
+        return self._last_speech <= self._settled
 
     @property
     def is_due(self) -> bool:
-        waited, pause = self.now - self._last_step, self.now - self.last_speech
+        waited, pause = self.now - self._last_step, self.now - self._last_speech
         if self.is_settled or not (self._is_online or waited >= min(self.backlog, MAX_STEP)):
             return False
         is_new_pause = pause - waited < ENDING_PAUSE <= pause and (self._is_online or self.backlog < MAX_BACKLOG)
@@ -94,14 +94,18 @@ class StreamDecoder:
         for samples, speech in ticks:
             self._buffer = self._buffer.extended(samples, speech)
             if speech.max() >= SPEECH_THRESHOLD:
-                self.last_speech = self.now
+                self._last_speech = self.now
             is_full = self._buffer.seconds >= self._full
             if self.is_settled:
                 self._last_step = self.now
-                if self.now - self.last_speech > IDLE or is_full:
+                if self.now - self._last_speech > IDLE or is_full:
                     self._drop_before(self.now - LEAD_IN)
             elif is_full or (self.is_due if self._is_online else self.now - self._last_step >= MAX_STEP):
                 self.step()
+
+    def step_if_due(self) -> None:
+        if self.is_due:
+            self.step()
 
     def flush(self) -> None:
         if not self.is_settled:
@@ -109,7 +113,7 @@ class StreamDecoder:
         self.captions.add([], [], self.language, is_final=True)
 
     def step(self, is_final: bool = False) -> None:
-        pause, self._last_step, is_full = self.now - self.last_speech, self.now, self._buffer.seconds >= self._full
+        pause, self._last_step, is_full = self.now - self._last_speech, self.now, self._buffer.seconds >= self._full
         has_paused = pause >= ENDING_PAUSE
         is_final = is_final or pause >= (ENDING_PAUSE if self._is_online else FINAL_PAUSE)
         can_wait = not (is_final or is_full) and self._buffer.seconds < MAX_FAILING_BUFFER
@@ -135,7 +139,10 @@ class StreamDecoder:
     def _use(self, model: SpeechModel) -> None:
         with torch.inference_mode():
             self.model, self.live = model, model.live_search(self._router.decoder(model).search)
-        self._is_online, self._continues_prefix = bool(self.live and self.live.is_online), model.capabilities.continues_prefix
+        self._is_online, self._continues_prefix = (
+            bool(self.live and self.live.is_online),
+            model.capabilities.continues_prefix,
+        )
         self._full = FULL_BUFFER if self.live else min(FULL_BUFFER, model.max_seconds) - 4 * FRAME_SECONDS
 
     @property
@@ -211,17 +218,15 @@ class StreamDecoder:
 
 
 @torch.inference_mode()
-def step_together(decoders: Iterable[StreamDecoder]) -> None:
-    """Those that have a live search on one model share its encoder's pass."""
+def encode_together(decoders: Iterable[StreamDecoder]) -> None:
+    """Those that are due, and have a live search on one model, share its encoder's pass. Each must step next."""
     batches = defaultdict[SpeechModel, list[tuple[LiveSearch, Window]]](list)
-    for decoder in (due := [each for each in decoders if each.is_due]):
-        if decoder.live:
+    for decoder in decoders:
+        if decoder.live and decoder.is_due:
             batches[decoder.model].append((decoder.live, decoder._buffer))
     for model, batch in batches.items():
         with model.backend.pacing():
             batch[0][0].encode_together(batch)
-    for decoder in due:
-        decoder.step()
 
 
 def _words(heard: Sequence[_Heard]) -> list[Word]:

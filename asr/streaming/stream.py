@@ -1,7 +1,7 @@
 """A live stream, as its user sees it: audio goes in, and updates come out."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +9,13 @@ from asr.audio import SAMPLE_RATE
 from asr.errors import UsageError
 from asr.families.base.live import Stops
 from asr.families.model_set import ModelSet
-from asr.streaming.decoder import MAX_BACKLOG, STEP, StreamDecoder, step_together
+from asr.streaming.decoder import MAX_BACKLOG, STEP, StreamDecoder, encode_together
 from asr.streaming.incoming import IncomingAudio
 from asr.transcribe.options import Options
 from asr.transcribe.retry import joined_gaps
 from asr.transcribe.routing import Router
 from asr.transcribe.words import plain_segment, sentences
-from asr.transcript import Transcript, Word
+from asr.transcript import Gap, Transcript, Word
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,6 @@ class Stream:
     """Made by `Recognizer.stream`. One thread at a time may use it."""
 
     def __init__(self, models: ModelSet, options: Options, realtime: bool, is_live: bool = False) -> None:
-        """Without `realtime`, one that `is_live` has an owner who feeds it larger chunks when it falls behind."""
         self._decoder = StreamDecoder(Router(models, options, is_stream=True, is_live=realtime or is_live))
         self._realtime, self._incoming = realtime, IncomingAudio()
         self._reported = self._ended = 0  # words: that updates have held, and that ended utterances have
@@ -44,21 +43,11 @@ class Stream:
         segments = [plain_segment(number, part, self._decoder.model) for number, part in parts]
         return Transcript(segments, self._decoder.language, self._incoming.seconds, list(map(str, gaps)), gaps=gaps)
 
-    @property
-    def stops(self) -> Stops | None:
-        """For the page, if the model has monotonic attention and streams with it."""
-        return self._decoder.live.stops() if self._decoder.live else None
-
-    @property
-    def last_speech(self) -> float:
-        """When speech was last heard, in seconds of audio. It is negative before any."""
-        return self._decoder.last_speech
-
     def feed(self, samples: Any, rate: int = SAMPLE_RATE) -> Update:
         """Take the next chunk, of any size and rate, and decode if enough is new. Bytes are 16-bit mono PCM."""
         began, before, decoder = time.monotonic(), self._incoming.seconds, self._decoder
         self._take(samples, rate)
-        step_together([decoder])
+        decoder.step_if_due()
         if self._realtime:  # a caller that had to wait for this chunk has caught up
             waited = began - self._last_return
             self._last_return = time.monotonic()
@@ -94,9 +83,37 @@ class Stream:
         return Update(words, decoder.captions.tentative, decoder.backlog > MAX_BACKLOG + STEP, ends_utterance)
 
 
-def feed_together(chunks: Sequence[tuple[Stream, Any, int]]) -> list[Update]:
-    """As `feed` on each stream with its samples and rate, but those that take a step share a batch."""
-    for stream, samples, rate in chunks:
-        stream._take(samples, rate)
-    step_together(stream._decoder for stream, _, _ in chunks)
-    return [stream._update() for stream, _, _ in chunks]
+class ServedStream(Stream):
+    """A server's. It feeds whatever has arrived, so the steps grow by themselves when the machine is behind."""
+
+    def __init__(self, models: ModelSet, options: Options) -> None:
+        super().__init__(models, options, realtime=False, is_live=True)
+
+    @property
+    def seconds(self) -> float:
+        return self._incoming.seconds
+
+    @property
+    def language(self) -> str | None:
+        return self._decoder.language
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return self._decoder.gaps
+
+    @property
+    def stops(self) -> Stops | None:
+        """If the model streams with monotonic attention."""
+        return self._decoder.live.stops() if self._decoder.live else None
+
+    def take(self, samples: Any, rate: int) -> None:
+        """The first half of `feed`. Before the second, the streams that have taken audio can `share_batch`."""
+        self._take(samples, rate)
+
+    def advance(self) -> Update:
+        self._decoder.step_if_due()
+        return self._update()
+
+
+def share_batch(streams: Iterable[ServedStream]) -> None:
+    encode_together(stream._decoder for stream in streams)

@@ -61,7 +61,9 @@ class WindowDecoder:
         model, is_asked, windows = self._model, self.language is not None, [each.window for each in attempts]
         if found := attempts[0].found:  # a stream has one attempt at a time
             (attempt,) = attempts
-            return [(attempt, Decoded(attempt.window, found, self._tokenizer, self.language, is_language_known=is_asked))]
+            return [
+                (attempt, Decoded(attempt.window, found, self._tokenizer, self.language, is_language_known=is_asked))
+            ]
         encoded = (partial(encode, model) if encode else model.encode)(windows, self._options.full_window)
         with model.backend.pacing():
             guesses = model.detect_language(encoded, find_changes=not (is_asked or self._is_stream))

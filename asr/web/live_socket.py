@@ -2,6 +2,7 @@
 
 The page sends its settings as JSON, then chunks, then any text to stop. A chunk is its number in 32 bits and then
 16-bit mono samples, all little-endian. The server sends updates, and last the transcript with its count of samples.
+A model that streams with monotonic attention also gives a trace for each chunk: its spectrogram, and the latest stops.
 
 A page that names its stream in the settings also gets a heartbeat, with the samples that were received and taken.
 After a break it opens a new socket under that name, which ends the old one, and sends what has no words yet.
@@ -11,7 +12,6 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,13 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from asr.audio.recording import MAX_RATE, MIN_RATE
 from asr.errors import AsrError, OverLimit, UsageError
+from asr.families.model_set import TOO_SLOW
 from asr.output.paragraphs import ParagraphBreaks
 from asr.serve.answers import for_page, page_words
 from asr.serve.limits import Limits
+from asr.serve.picture import LivePicture
 from asr.streaming.decoder import MAX_STEP
-from asr.streaming.stream import Stream
+from asr.streaming.stream import ServedStream
 from asr.web.service import Service, text_field
 
 _BEHIND_THRESHOLD = 2.0  # seconds of undecoded audio, several of the stream's steps, before the page is told
@@ -128,8 +130,9 @@ async def _serve(service: Service, socket: WebSocket, settings: dict[str, Any]) 
     helpers = [asyncio.create_task(each()) for each in (buffer.fill, *[buffer.beat] * bool(settings.get("name")))]
     try:
         model = await service.model(text_field(settings, "model"))
-        stream = await asyncio.to_thread(Stream, model, service.page_options(settings), realtime=False)
-        await socket.send_json({"words": [], "tentative": "", "is_behind": False})
+        stream = await asyncio.to_thread(ServedStream, model, service.page_options(settings))
+        notice = "" if model.named or model.keeps_up else TOO_SLOW
+        await socket.send_json({"words": [], "tentative": "", "is_behind": False, "notice": notice})
         await _decode(service, socket, buffer, stream)
     finally:
         for each in helpers:
@@ -138,15 +141,20 @@ async def _serve(service: Service, socket: WebSocket, settings: dict[str, Any]) 
     return {"result": result, "samples": buffer.samples, "error": buffer.error}
 
 
-async def _decode(service: Service, socket: WebSocket, buffer: _AudioBuffer, stream: Stream) -> None:
+async def _decode(service: Service, socket: WebSocket, buffer: _AudioBuffer, stream: ServedStream) -> None:
     shown, is_last, breaks = ("", False), False, ParagraphBreaks()
+    picture = LivePicture(buffer.rate)
     while not is_last:
         samples = await buffer.take()
         if buffer.is_disconnected:
             raise WebSocketDisconnect
         is_last = not len(samples)
-        step = stream.finish if is_last else partial(stream.feed, samples, buffer.rate)
-        update = await asyncio.wrap_future(service.scheduler.live(step))
+        step = (
+            service.scheduler.live(stream.finish) if is_last else service.scheduler.feed(stream, samples, buffer.rate)
+        )
+        update = await asyncio.wrap_future(step)
+        if not buffer.is_disconnected and (stops := stream.stops):
+            await socket.send_json({"trace": await asyncio.to_thread(picture.extended, samples, stops)})
         is_behind = max(buffer.backlog_seconds, len(samples) / buffer.rate) > _BEHIND_THRESHOLD
         if not buffer.is_disconnected and (update.words or shown != (update.tentative, is_behind)):
             text = {"words": page_words(update.words, breaks), "tentative": update.tentative}

@@ -21,6 +21,7 @@ from asr.web.file_routes import file_routes
 from asr.web.live_socket import caption
 from asr.web.openai_routes import openai_routes
 from asr.web.page import STATIC, mount_page
+from asr.web.realtime_socket import realtime
 from asr.web.refusals import refuse
 from asr.web.service import Service
 
@@ -40,6 +41,7 @@ def build_server(
         WebSocketRoute("/lockstep/live", partial(caption, service)),
         Route("/lockstep/sample.flac", lambda _: FileResponse(SAMPLE_FILE, media_type="audio/flac")),
         Mount("/lockstep", StaticFiles(directory=STATIC)),
+        WebSocketRoute("/v1/realtime", partial(realtime, service)),
         Mount("/v1", Router(openai_routes(service), redirect_slashes=False)),
     ]
     handlers = dict.fromkeys((AsrError, HTTPException, Exception), refuse)
@@ -50,7 +52,7 @@ def build_server(
         uvicorn.Config(
             AccessMiddleware(app, service, password, is_loopback(listener.getsockname()[0])),
             log_level="warning",
-            ws_max_size=service.limits.text_bytes,
+            ws_max_size=service.limits.message_bytes,
             ws_per_message_deflate=False,
             ssl_certfile=certificate,
             ssl_keyfile=key,

@@ -62,4 +62,6 @@ class LiveSearch(ABC):
         tokens = [*self._fixed, *open_tokens]
         frames = [max(0.0, token.time - buffer.start) / self._frame_seconds for token in tokens]
         ids, scores = [token.id for token in tokens], [token.score for token in tokens]
-        return Reading(TimedHypothesis.at_frames(ids, scores, frames, self._tokenizer, self._frame_seconds), fixed_until)
+        return Reading(
+            TimedHypothesis.at_frames(ids, scores, frames, self._tokenizer, self._frame_seconds), fixed_until
+        )

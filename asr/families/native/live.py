@@ -1,4 +1,4 @@
-"""A model with a chunked encoder and monotonic attention, on a stream: each frame is encoded once, and searched once."""
+"""A model with a chunked encoder and monotonic attention, on a stream. Each frame is encoded just once."""
 
 import math
 from collections.abc import Iterable
@@ -78,7 +78,9 @@ class MonotonicLive(LiveSearch):
         margin, device = _MARGIN_HOPS * HOP_SAMPLES, self._model.backend.device
         end = len(samples) if frames is None else first + frames * self._frame_samples + _OVERHANG
         part = torch.from_numpy(np.pad(samples[max(0, first - margin) : end], (max(0, margin - first), 0)))
-        features: Tensor = self._model.module.filterbank(on_device(part[None], device), on_device([len(part)], device))[0]
+        features: Tensor = self._model.module.filterbank(on_device(part[None], device), on_device([len(part)], device))[
+            0
+        ]
         features = features[0, :, _MARGIN_HOPS:][:, : (frames or self._chunk) * self._encoder.stem.stride]
         (memory,) = self._encoder.step([features], [self._cache])
         self._cache.keep(self._chunk)

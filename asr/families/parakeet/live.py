@@ -1,7 +1,7 @@
 """Parakeet on the encoder's caches, although it was trained on whole clips.
 
 Each step encodes and searches only the frames after a cut. The cut then moves up to a word that has had enough audio
-after it. Fixed chunks would lose or double words, since each pass puts a token's evidence at a slightly different frame.
+after it. Fixed chunks lose or double words, since each pass puts a token's evidence at a slightly different frame.
 """
 
 import math
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from asr.align.pauses import skipped_speech
+from asr.align.words import group_words
 from asr.audio import SAMPLE_RATE
 from asr.audio.filterbank import HOP_SAMPLES
 from asr.audio.recording import normalise_level
@@ -34,9 +35,9 @@ LOOK_AHEAD = 0.72  # that a frame has had after it when it joins the caches
 FIRST_CUT = 3.0  # of audio are heard first, since features are normalised by the statistics of the audio so far
 HISTORY = 12.0  # before the cut, for those statistics
 WORD_REACH = 0.4  # after a word's last token, where its sound has surely ended
+MAX_DRIFT = 0.5  # by which a token can come early
 AFRESH_EVERY = 2.0  # at most, since the whole buffer costs several steps
 PRIMING_TOKENS = 24  # before the cut, for a language model or a hotword of several words
-CUT_BEFORE = 1
 
 
 class ParakeetLive(LiveSearch):
@@ -65,18 +66,23 @@ class ParakeetLive(LiveSearch):
             self._last_afresh, tokens = buffer.end, self._search(buffer)
         count, cut = (len(tokens), buffer.end) if is_final else self._next_cut(buffer, tokens)
         self._move_cut(buffer, tokens[:count], cut)
-        self._next_word = self._words(tokens[count:])[:1]
+        self._open, self._last_buffer = tokens[count:], buffer
         return self._reading(buffer, tokens[count:], math.inf if is_final else self._cut / SAMPLE_RATE)
 
     def _forget(self, cut: int) -> None:
         """The `cut` counts the stream's samples."""
         blank = on_device([self._head.blank], self._model.backend.device)
         self._cache, self._state = self._model.module.encoder.start(LEFT_FRAMES), self._head.start(blank)
-        self._cut, self._before, self._fixed, self._next_word = cut, np.zeros(0, np.float32), [], list[str]()
+        self._cut, self._before, self._fixed = cut, np.zeros(0, np.float32), []
+        self._open, self._last_buffer = list[Token](), Window.empty()  # the last step's, and its tokens after the cut
 
     def _features(self, buffer: Window) -> Tensor:
         """[mels, F], after the cut. Audio that the stream has dropped was a pause, and is left out."""
-        self._cut, device = max(self._cut, buffer.first_sample), self._model.backend.device
+        if buffer.first_sample > self._cut:
+            gone, last = [token for token in self._open if token.time < buffer.start], self._last_buffer
+            self._move_cut(last, gone, min(buffer.start, last.end))
+            self._cut, self._open = buffer.first_sample, self._open[len(gone) :]
+        device = self._model.backend.device
         samples = normalise_level(np.concatenate([self._before, buffer.samples[self._cut - buffer.first_sample :]]))
         samples = np.pad(samples, (0, max(0, len(self._before) + HOP_SAMPLES - len(samples))))
         inputs = on_device(torch.from_numpy(samples)[None], device), on_device([len(samples)], device)
@@ -86,27 +92,31 @@ class ParakeetLive(LiveSearch):
         if self._encoded is None:
             self.encode_together([(self, buffer)])
         memory, self._encoded = Memory.unpadded(cast(Tensor, self._encoded)), None
-        search = TransducerSearch(self._head, memory, self._options.beam_size, self._model.biasing_scorers(self._options))
+        search = TransducerSearch(
+            self._head, memory, self._options.beam_size, self._model.biasing_scorers(self._options)
+        )
         search.resume(self._state, [token.id for token in self._fixed[-PRIMING_TOKENS:]])
         (path,), cut = search.run(), self._cut / SAMPLE_RATE
         times = (cut + frame * self._frame_seconds for frame in path.frames)
         return self._without_repeat(list(map(Token, path.tokens, path.scores, times)))
 
     def _without_repeat(self, tokens: list[Token]) -> list[Token]:
-        """The first frames after a cut often give the end of the word before it again, or all of that word."""
-        if not self._fixed:
+        """Near the end of its audio it gives tokens early. So what lies after a cut may be some fixed words again."""
+        said, words = self._words(self._fixed), self._words([*self._fixed, *tokens])
+        if not said:
             return tokens
-        last = self._fixed[self._word_starts(self._fixed)[-1] :] if self._words(self._fixed) else self._fixed
-        starts = [*(place - len(last) for place in self._word_starts([*last, *tokens])[1:]), len(tokens)]
-        words, said = self._words(tokens[starts[0] :]), self._words(last)
-        is_at_cut = bool(words) and tokens[starts[0]].time - self._cut / SAMPLE_RATE < 2.5 * self._frame_seconds
-        # A word that is really said twice was already heard twice by the pass that made the cut.
-        is_repeat = is_at_cut and words[:1] == said and (self._next_word != said or words[1:2] == said)
-        return tokens[starts[is_repeat] :]
+        count, starts = len(self._fixed), self._word_starts([*self._fixed, *tokens])
+        starts, words = [*(first - count for first in starts[len(said) :]), len(tokens)], words[len(said) :]
+        latest = self._cut / SAMPLE_RATE + MAX_DRIFT
+        for size in range(len(words), 0, -1):
+            # What is really said twice was heard twice by the pass that made the cut.
+            is_extra = self._words(self._open)[:size] != words[:size] or words[size : 2 * size] == words[:size]
+            if words[:size] == said[-size:] and tokens[starts[size - 1]].time < latest and is_extra:
+                return tokens[starts[size] :]
+        return tokens[starts[0] :]  # the end of the last fixed word comes too late
 
     def _words(self, tokens: Sequence[Token]) -> list[str]:
-        text = b"".join(self._tokenizer.piece(token.id) for token in tokens).decode(errors="ignore")
-        return [fold(word) for word in text.split()]
+        return [fold(word.text) for word in group_words([self._tokenizer.piece(token.id) for token in tokens])]
 
     def _has_skipped(self, buffer: Window, tokens: Sequence[Token]) -> bool:
         """Its caches can lead it to take speech for silence, and then it goes on doing so."""
@@ -120,11 +130,13 @@ class ParakeetLive(LiveSearch):
         if len(self._before) / SAMPLE_RATE + buffer.end - cut < FIRST_CUT:
             return 0, cut
         quiet_from = (tokens[-1].time + WORD_REACH if tokens else cut) - buffer.start
-        if quiet_from < latest - buffer.start and not buffer.speech_seconds(quiet_from, latest - buffer.start, SPEECH_THRESHOLD):
+        if quiet_from < latest - buffer.start and not buffer.speech_seconds(
+            quiet_from, latest - buffer.start, SPEECH_THRESHOLD
+        ):
             return len(tokens), latest
         starts = [first for first in self._word_starts(tokens) if tokens[first].time <= latest]
         starts = [first for first in starts if not first or tokens[first].time > tokens[first - 1].time]
-        return (starts[-1], tokens[starts[-1]].time - CUT_BEFORE * self._frame_seconds) if starts else (0, cut)
+        return (starts[-1], tokens[starts[-1]].time - self._frame_seconds) if starts else (0, cut)
 
     def _move_cut(self, buffer: Window, tokens: Sequence[Token], cut: float) -> None:
         frames = max(0, (round(cut * SAMPLE_RATE) - self._cut) // self._frame_samples)

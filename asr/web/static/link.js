@@ -11,6 +11,8 @@ const UNSETTLED_SECONDS = 40; // before what is being decoded; words for anythin
 /**
  * @typedef {object} Listener
  * @property {(words: Word[], tentative: string, isBehind: boolean) => void} onWords
+ * @property {(trace: Trace) => void} onTrace
+ * @property {(notice: string) => void} onNotice
  * @property {(isLost: boolean) => void} onLink
  * @property {(end: {error?: string, language?: string, warnings?: string[]}) => void} onOver
  */
@@ -93,8 +95,14 @@ export class Link {
   /** @param {any} message */
   #receive(message) {
     const stream = this.#stream;
-    if (message.words) {
-      const shifted = (/** @type {number} */ time) => Math.round(1000 * (time + stream.origin / this.rate)) / 1000;
+    const shifted = (/** @type {number} */ time) => Math.round(1000 * (time + stream.origin / this.rate)) / 1000;
+    if (message.notice) this.listener.onNotice(message.notice);
+    if (message.trace) {
+      const /** @type {Trace} */ trace = message.trace;
+      const [start, end, scanned] = [trace.start, trace.end, trace.scanned].map(shifted);
+      const /** @type {Trace["stops"]} */ stops = trace.stops.map(([piece, time]) => [piece, shifted(time)]);
+      this.listener.onTrace({ ...trace, start, end, scanned, stops });
+    } else if (message.words) {
       const words = message.words.map((/** @type {Word} */ word) => ({
         ...word,
         start: shifted(word.start),

@@ -8,6 +8,7 @@ import { Link } from "./link.js";
 import { record } from "./recorder.js";
 import { sampleFile } from "./server.js";
 import { pendingDownload } from "./settings.js";
+import { TracePicture } from "./trace.js";
 import { textOf } from "./words.js";
 
 const BEHIND = "Listening. The machine is behind, so words come in larger steps. No audio is lost.";
@@ -21,10 +22,13 @@ let shown;
 /** @type {{state: "starting" | "listening" | "stopping" | "finishing", stop(): void, abandon(): void} | undefined} */
 let session;
 let follows = true;
+/** @type {TracePicture} */
+let picture;
 
 /** @param {HTMLElement} root */
 export async function mount(root) {
   ui = partsOf(root);
+  picture = new TracePicture(ui.trace, /** @type {HTMLCanvasElement} */ (ui.canvas));
   // The second click of a double click on Stop would start again.
   ui.toggle.onclick = ({ detail }) => void (detail > 1 || (session?.state === "listening" ? session.stop() : start()));
   ui.sample.onclick = () => start(sampleFile);
@@ -69,9 +73,10 @@ async function start(source) {
   }
   const { job } = recorder;
   [shown, follows, own.state] = [job, true, "listening"];
-  const download = job.settings.model === "auto" ? undefined : pendingDownload(job.settings.model); // that is for files
-  status = download?.concat(". The recording has begun.") ?? status;
+  status = pendingDownload(job.settings.model)?.concat(". The recording has begun.") ?? status;
   show(status);
+  picture.clear();
+  say(ui.notice, "");
   notify();
   link = new Link(job.settings, recorder.rate, {
     onWords(words, tentative, isBehind) {
@@ -80,6 +85,8 @@ async function start(source) {
       grow(job, [{ language: null, words }]);
       scrollToEnd();
     },
+    onTrace: (trace) => picture.add(trace),
+    onNotice: (notice) => say(ui.notice, notice.replace(/^t(.*)/, "T$1.")),
     onLink(isLost) {
       if (own.state === "listening") show(isLost ? LOST : status, isLost);
       else if (own.state === "finishing" && isLost) abandon("The server cannot be reached");

@@ -85,7 +85,7 @@ function placeLabels(node, words, x) {
 }
 
 /** @param {Levels} levels @param {(level: number) => number[]} colour */
-function image({ width, height, pixels }, colour) {
+export function image({ width, height, pixels }, colour) {
   const data = new ImageData(width, height);
   const colours = Array.from({ length: 256 }, (_, level) => colour(level));
   [...atob(pixels)].forEach((byte, place) => data.data.set(colours[byte.charCodeAt(0)], 4 * place));
@@ -95,7 +95,7 @@ function image({ width, height, pixels }, colour) {
 }
 
 /** Dimmed, so that the path stands out. @param {number} level */
-function shade(level) {
+export function shade(level) {
   const place = (level / 256) * (SHADES.length - 1);
   const [low, high] = SHADES.slice(Math.floor(place));
   return [...low.map((value, channel) => 0.85 * (value + (high[channel] - value) * (place % 1))), 255];

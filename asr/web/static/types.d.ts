@@ -85,6 +85,15 @@ interface Picture {
   path: number[];
 }
 
+// One chunk of a live stream, and where monotonic attention has stopped lately.
+interface Trace {
+  start: number;
+  end: number;
+  spectrogram?: Levels;
+  stops: [piece: string, time: number][];
+  scanned: number; // how far it has looked for the next stop
+}
+
 // A panel's elements, by their data-part.
 type Parts<Inputs extends string = never, Selects extends string = never> = Record<string, HTMLElement> &
   Record<Inputs, HTMLInputElement> &
