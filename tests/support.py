@@ -38,6 +38,7 @@ from asr.transcribe.options import Options
 
 Timed = tuple[str, float, float]  # a word, its start and its end
 SAMPLE = Path(asr.__file__).with_name("sample.flac")
+STREAMING_MODEL = Path(__file__).with_name("promises") / "streaming-1"  # its recipe is beside it
 SAMPLE_TEXT = (
     "The morning train left the station seven minutes late. "
     "Nobody on board seemed to mind, because the sun was rising over the river."

@@ -6,6 +6,7 @@ Shapes: B clips, T frames, S cached frames, D channels, H heads, d channels in a
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -116,8 +117,8 @@ class Streams(Context):
         for cache, new in zip(self.caches, x.split(self.frames, 1), strict=True):
             seen = cache.convolution.extended(new, reach)
             padded = functional.pad(seen, (0, 0, reach + new.shape[1] - seen.shape[1], reach))
-            found.append((padded.unfold(1, len(taps), 1).mT * taps).sum(2) + depthwise.bias)
-        return torch.cat(found, 1)
+            found.append((padded.unfold(1, len(taps), 1).mT * taps).sum(2))
+        return torch.cat(found, 1) + cast(Tensor, depthwise.bias)
 
 
 def _reach(depthwise: nn.Conv2d) -> int:

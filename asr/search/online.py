@@ -100,7 +100,7 @@ class OnlineSearch:
         """Takes the next frames. If they are the last, a scan may run out, which lets the stop token come."""
         self._append(memory, is_last)
         for node in {each: None for hypothesis in self._beam for each in hypothesis.lineage()}:  # parents first
-            node.ctc.extend(self._scores, node.parent and node.parent.ctc)
+            node.ctc.extend(self._scores, node.parent.ctc if node.parent else None)
         ranks, fresh = dict[Node, float](), self._beam
         while fresh:
             self._scan([node for node in fresh if not node.following])

@@ -14,21 +14,20 @@ class CtcPrefix:
 
     def __init__(self, token: int, blank: int) -> None:
         self._token, self._blank = token, blank
-        self._ready = np.zeros(int(token == blank))  # [T]: that the frames before each spell all but the last token
+        self._ready = np.zeros(0)  # [T]: that the frames before each spell all but the last token
+        # [T + 1]: that the first t frames spell the hypothesis, and end in a blank or in any way.
+        self._in_blank = self._spelled = np.zeros(1)
         self.spike = 0  # where that token most likely begins
 
     def extend(self, scores: Scores, parent: Self | None) -> None:
         """To all the log-probabilities [T, V] so far. Without its `parent`, the last token is taken to have begun."""
-        if parent:
-            self._ready = (parent._in_blank if parent._token == self._token else parent._spelled)[:-1]
-        ready, own = (
-            np.pad(self._ready, (0, len(scores) - len(self._ready)), constant_values=-np.inf),
-            scores[:, self._token],
-        )
+        own = scores[:, self._token]
         if self._token == self._blank:
             self._in_blank = self._spelled = np.append(0.0, own.cumsum())
             return
-        # [T + 1]: that the first t frames spell the hypothesis, and end in a blank or in any way.
+        if parent:
+            self._ready = (parent._in_blank if parent._token == self._token else parent._spelled)[:-1]
+        ready = np.pad(self._ready, (0, len(own) - len(self._ready)), constant_values=-np.inf)
         in_token = _absorb(ready, own)
         self._in_blank = _absorb(in_token[:-1], scores[:, self._blank])
         self._spelled, self.spike = np.logaddexp(self._in_blank, in_token), int(np.argmax(ready + own))

@@ -27,7 +27,7 @@ from asr.streaming.overlap import count_repeated, is_omitted
 from asr.streaming.policy import count_safe
 from asr.transcribe.decode import Attempt
 from asr.transcribe.language import LanguageTracker
-from asr.transcribe.retry import decode_until_trusted
+from asr.transcribe.retry import Outcome, decode_until_trusted
 from asr.transcribe.routing import Router
 from asr.transcribe.words import timed_words
 from asr.transcript import Gap, Word
@@ -118,31 +118,37 @@ class StreamDecoder:
         is_final = is_final or pause >= (ENDING_PAUSE if self._is_online else FINAL_PAUSE)
         can_wait = not (is_final or is_full) and self._buffer.seconds < MAX_FAILING_BUFFER
         with torch.inference_mode(), self.model.backend.pacing():
-            reading = self.live and self.live.read(self._buffer, is_final)
-        parts = self._decode(reading, can_wait)
+            reading = self.live.read(self._buffer, is_final) if self.live else None
+        outcome = self._decode(reading, can_wait)
+        parts = sorted((decoded for _, decoded in outcome.accepted), key=lambda each: each.window.start)
         if not parts and can_wait:
             return
         heard = self._with_omitted([each for it in parts for each in self._new_words(it)]) if parts else self._tentative
         safe = self._count_safe(heard, reading.fixed_until if reading else -math.inf, has_paused)
         count = len(heard) if is_final or (is_full and not safe) else safe
-        self._in_buffer += heard[:count]
-        self._last_words = [*self._last_words, *_words(heard[:count])][-len(self._in_buffer) - CONTEXT_WORDS :]
-        self._tentative, self.language = heard[count:], heard[count - 1].language if count else self.language
+        # A later step may still find words for a gap, unless one after it is committed.
+        self.gaps += [it for it in outcome.gaps if not can_wait or (count and it.end <= heard[count - 1].word.end)]
+        self._commit(heard[:count])
+        self._tentative = heard[count:]
         self._settled = self.now if is_final or (has_paused and not self._tentative) else self._settled
         language = self.language or (heard[0].language if heard else None)
         self.captions.add(_words(heard[:count]), _words(self._tentative), language, self.is_settled)
         self._trim(has_words=bool(heard))
-        if (model := self._router.model_after(self.language)) is not self.model:
-            self._drop_before(self._last_words[-1].end)  # the tokens of the words before that are another model's
-            self._use(model)
+
+    def _commit(self, heard: list[_Heard]) -> None:
+        if heard and heard[-1].language != self.language:  # text in another language is no prefix, and no prompt
+            self._drop_before(self._last_words[-1].end if self._last_words else 0.0)
+            self._last_words, self._in_buffer, self.language = [], [], heard[-1].language
+            if (model := self._router.model_after(self.language)) is not self.model:
+                self._use(model)
+        self._in_buffer += heard
+        self._last_words = [*self._last_words, *_words(heard)][-len(self._in_buffer) - CONTEXT_WORDS :]
 
     def _use(self, model: SpeechModel) -> None:
         with torch.inference_mode():
             self.model, self.live = model, model.live_search(self._router.decoder(model).search)
-        self._is_online, self._continues_prefix = (
-            bool(self.live and self.live.is_online),
-            model.capabilities.continues_prefix,
-        )
+        self._is_online = bool(self.live and self.live.is_online)
+        self._continues_prefix = model.capabilities.continues_prefix
         self._full = FULL_BUFFER if self.live else min(FULL_BUFFER, model.max_seconds) - 4 * FRAME_SECONDS
 
     @property
@@ -157,20 +163,19 @@ class StreamDecoder:
             return 0
         return max(fixed, count_safe(_words(heard), _words(self._tentative), self.now, has_paused))
 
-    def _decode(self, reading: Reading | None, can_wait: bool) -> list[Decoded]:
-        """Whatever in the buffer can be trusted, in order. The checks see only the speech that is not committed yet."""
+    def _decode(self, reading: Reading | None, can_wait: bool) -> Outcome:
+        """The checks see only the speech that is not committed yet, unless a `reading` has the committed words too."""
         buffer, last = self._buffer, self._last_words
         done = max(0.0, last[-1].end - buffer.start) if last else 0.0
-        speech = buffer.speech * (np.arange(len(buffer.speech)) * FRAME_SECONDS >= done - FRAME_SECONDS)
+        is_open = np.arange(len(buffer.speech)) * FRAME_SECONDS >= done - FRAME_SECONDS
+        speech = buffer.speech if reading else buffer.speech * is_open
         window = Window(buffer.start, normalise_level(buffer.samples), speech, settled=done)
         earlier = last[-len(self._in_buffer) - CONTEXT_WORDS : -len(self._in_buffer) or None]
         context = "".join(word.word for word in earlier) or FIRST_CONTEXT
         attempt = Attempt(window, self._languages, self.model, context=context, prefix=self._prefix, can_wait=can_wait)
         # A listener cannot wait for a split.
         attempt = replace(attempt, used=[SPLIT.name], found=reading.hypothesis if reading else None)
-        (outcome,) = decode_until_trusted([attempt], self._router)
-        self.gaps += [] if can_wait else outcome.gaps
-        return sorted((decoded for _, decoded in outcome.accepted), key=lambda each: each.window.start)
+        return decode_until_trusted([attempt], self._router)[0]
 
     def _new_words(self, decoded: Decoded) -> list[_Heard]:
         """Those after the committed ones."""

@@ -10,6 +10,7 @@ from asr.audio.windows import Window
 from asr.families.base.model import SpeechModel
 from asr.judge.checks import CHECKS, doubt
 from asr.judge.decoded import Decoded
+from asr.judge.language import is_foreign
 from asr.judge.verdict import OTHER_MODEL, SPLIT, Accept, GiveUp, Retry, Verdict, judge
 from asr.transcribe.decode import Attempt, Encode
 from asr.transcribe.routing import Router
@@ -44,7 +45,7 @@ def decode_until_trusted(attempts: Sequence[Attempt], router: Router, encode: En
             match _verdict(attempt, decoded, router):
                 case Accept(kept):
                     outcome.accept(model, kept)
-                case Retry(way=way) if attempt.can_wait and not (way is OTHER_MODEL and decoded.words):
+                case Retry(way=way) if attempt.can_wait and not (way is OTHER_MODEL and (decoded.words or is_foreign(decoded))):
                     outcome.accept(model, decoded if decoded.words else None)
                 case Retry(kept=rest) as retry:
                     outcome.accept(model, rest)
@@ -57,12 +58,12 @@ def decode_until_trusted(attempts: Sequence[Attempt], router: Router, encode: En
 
 def joined_gaps(gaps: Iterable[Gap]) -> list[Gap]:
     joined = list[Gap]()
-    for gap in sorted(gaps, key=lambda each: each.start):
+    for gap in sorted(gaps, key=lambda each: (each.reason, each.start)):
         if joined and gap.reason == joined[-1].reason and gap.start - joined[-1].end < LONG_PAUSE:
             joined[-1] = replace(joined[-1], end=max(gap.end, joined[-1].end))
         else:
             joined.append(gap)
-    return joined
+    return sorted(joined, key=lambda each: each.start)
 
 
 def _verdict(attempt: Attempt, decoded: Decoded, router: Router) -> Verdict:
@@ -82,7 +83,10 @@ def _retries(attempt: Attempt, decoded: Decoded, model: SpeechModel, retry: Retr
         if retry.way is SPLIT:
             yield Attempt(window, attempt.languages, model, splits=attempt.splits + 1)
         else:
-            yield replace(attempt, window=window, way=retry.way, used={*attempt.used, retry.way.name}, found=None)
+            used = {*attempt.used, retry.way.name}
+            # A model that is prompted with text in another language may just write that text again.
+            context = "" if retry.way is OTHER_MODEL and is_foreign(decoded) else attempt.context
+            yield replace(attempt, window=window, way=retry.way, used=used, context=context, found=None)
 
 
 def _gap(window: Window, reason: str) -> Gap:

@@ -120,10 +120,10 @@ async def _handle(turns: RealtimeTurns, event: dict[str, Any]) -> None:
 def _parsed(text: str) -> dict[str, Any]:
     """With its audio as bytes. What is wrong with it is said when its turn comes."""
     event = None
-    with suppress(ValueError, TypeError, RecursionError):
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
         event = json.loads(text)
         if isinstance(event, dict) and event.get("type") == _APPEND:
-            event["audio"] = bytearray(b64decode(event.get("audio", None), validate=True))
+            event["audio"] = bytearray(b64decode(event["audio"], validate=True))
     return event if isinstance(event, dict) else {}
 
 

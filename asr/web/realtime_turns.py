@@ -104,7 +104,7 @@ class RealtimeTurns:
 
     async def _take(self, ticks: Iterable[Tick]) -> None:
         detection = self.session.audio.input.turn_detection
-        rule = detection and Rule(detection.threshold, detection.prefix_padding_ms / 1000, detection.silence)
+        rule = Rule(detection.threshold, detection.prefix_padding_ms / 1000, detection.silence) if detection else None
         for piece in await asyncio.to_thread(list, self._turns.pieces(ticks, rule)):
             await self._transcribe(piece, is_detected=bool(rule))
 

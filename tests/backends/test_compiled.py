@@ -98,8 +98,9 @@ def test_a_row_of_zeros_gives_the_bias_and_nan_stays_in_its_row(kernels):
 
 
 def test_attention_is_close_to_torchs(kernels):
-    for frames, channels in ((1, 64), (37, 128), (130, 64)):
-        queries, by_position, keys, values = torch.randn(4, 1, frames, 3, channels).transpose(2, 3)
+    for count, frames, channels in ((1, 1, 64), (37, 37, 128), (130, 130, 64), (1, 70, 64), (21, 117, 128)):
+        queries, by_position = torch.randn(2, 1, count, 3, channels).transpose(2, 3)
+        keys, values = torch.randn(2, 1, frames, 3, channels).transpose(2, 3)
         relative, bias = torch.randn(3, 2 * frames - 1, channels), torch.randn(1, 1, 1, frames)
         expected = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
         assert error(Int16Attention()(queries, keys, values, bias), expected) < 0.005

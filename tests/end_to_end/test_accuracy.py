@@ -8,6 +8,7 @@ from asr.backends.cpu.autotune import choose_kernels
 from asr.data.corpus import read_corpus
 from asr.text.error_rates import Errors, count_errors
 from asr.text.normalise import normalise_english
+from tests.support import SAMPLE_TEXT, sample_audio
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("default_path")]
 
@@ -63,3 +64,19 @@ def test_with_no_options_hard_clips_come_out_right(real_data):
     for text, transcript in zip(expected.values(), transcripts, strict=True):
         assert text in transcript.text.lower() and not transcript.warnings
     assert [each.language for each in transcripts] == ["en"] * 4 + ["de"]
+
+
+def test_the_default_stream_is_right_from_its_first_word_and_close_to_the_file(hard_speech):
+    def streamed(samples):
+        stream = recognizer.stream(realtime=False)
+        for first in range(0, len(samples), 1600):
+            stream.feed(samples[first : first + 1600])
+        stream.finish()
+        return stream.transcript
+
+    recognizer = asr.load(device="cpu")
+    sample = streamed(sample_audio())
+    assert sample.text == SAMPLE_TEXT and sample.segments[0].model == "parakeet"
+    pairs = ((text, streamed(samples).text) for samples, text in hard_speech[::8])
+    total = sum((count_errors(*map(normalise_english, pair)) for pair in pairs), Errors())
+    assert total.words > 150 and total.wer < 0.07

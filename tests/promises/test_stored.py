@@ -3,6 +3,7 @@
 run-1 is what `asr train` left after 60 steps of its recipe.toml, on the corpus of `toy_run`.
 conformer-1 is the model of 200 steps of that recipe, with Conformer blocks and the depthwise frontend.
 on-encoder-1 is the model of 200 steps of that recipe, on the frozen encoder of run-1.
+streaming-1 is the model of its recipe.toml, which tests/streaming/test_monotonic.py runs.
 """
 
 import json

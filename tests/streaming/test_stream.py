@@ -1,8 +1,10 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
+import miniaudio
 import numpy as np
 import pytest
 import soundfile
@@ -57,7 +59,7 @@ def test_chunks_may_have_any_size_and_rate(tiny, size, rate):
 def test_silence_is_never_decoded_or_kept_and_finish_gives_the_last_word(tiny, steps):
     stream = tiny.stream(language="en", realtime=False)
     assert not any(update.words or update.tentative for update in fed(stream, np.zeros(16000 * 60), 8000))
-    assert not steps and stream._buffer.seconds < 1
+    assert not steps and stream._decoder._buffer.seconds < 1
     fed(stream, sample_audio()[:54000], 8000)
     last = stream.finish().words[-1]
     assert "late" in last.word and last.end == pytest.approx(63.4, abs=0.2) and not stream.finish().words
@@ -80,6 +82,57 @@ def test_a_refused_chunk_leaves_the_stream_usable(tiny):
     stream.feed(sample_audio()[:21000])
     stream.finish()
     assert word_errors("the morning train", stream.transcript.text) <= 1
+
+
+def test_an_utterance_ends_once_at_its_pause_and_pcm_may_be_cut_anywhere(tiny):
+    silence, audio = np.zeros(32_000), sample_audio()
+    pcm = (np.concatenate([audio[:57_000], silence, audio[57_000:], silence]) * 2**15).astype("<i2").tobytes()
+    stream, text, utterances = tiny.stream(language="en", realtime=False), "", []
+    for update in [*fed(stream, pcm, 3201), stream.finish()]:
+        text += "".join(word.word for word in update.words)
+        if update.ends_utterance:
+            assert not update.tentative
+            utterances.append(text)
+    assert len(utterances) == 2 and "late" in utterances[0].split()[-1] and word_errors(SAMPLE_TEXT, utterances[1]) <= 2
+    assert stream.transcript.duration == len(pcm) / 32_000
+
+
+def test_flush_commits_now_and_the_stream_goes_on(tiny):
+    stream, audio = tiny.stream(language="en", realtime=False), soxr.resample(sample_audio(), 16000, 44100)
+    assert not stream.flush().ends_utterance
+    fed(stream, audio[:96_000], 4410, 44100)
+    flushed = stream.flush()
+    assert "station" in flushed.words[-1].word and flushed.ends_utterance and not flushed.tentative
+    assert stream.flush() == streaming.Update([], "", False, False)
+    fed(stream, audio[96_000:], 4410, 44100)
+    assert stream.finish().ends_utterance and word_errors(SAMPLE_TEXT, stream.transcript.text) <= 2
+    assert words_of(stream.transcript)[-1].end == pytest.approx(8.3, abs=0.1)
+    assert_well_timed(stream.transcript)
+
+
+def test_with_no_argument_it_listens_to_the_microphone_until_that_stops(command, monkeypatch):
+    class Device(nullcontext):
+        def __init__(self, kind, channels, rate, *_, backends):
+            super().__init__()
+            assert (kind.name, channels) == ("FLOAT32", 1) and miniaudio.Backend.NULL not in backends
+            self.samples = soxr.resample(sample_audio()[:57_000], 16000, rate)
+
+        def start(self, receiver):
+            for block in np.array_split(self.samples, 70):
+                receiver.send(bytearray(block.tobytes()))
+
+    def missing(*_, **__):
+        raise miniaudio.MiniaudioError("failed to init device")
+
+    monkeypatch.setattr("asr.audio.microphone._DEAD_SECONDS", 0.01)
+    monkeypatch.setattr(miniaudio, "CaptureDevice", Device)
+    status, printed, lines = command("live", "--model", "tiny", "--language", "en")
+    assert (
+        "seven minutes late" in printed.replace("7", "seven") and status == 1 and "microphone has stopped" in lines[-1]
+    )
+    monkeypatch.setattr(miniaudio, "CaptureDevice", missing)
+    status, printed, (line,) = command("live", "--model", "tiny")
+    assert (status, printed) == (1, "") and "no microphone" in line
 
 
 def test_a_file_is_printed_as_text_and_never_counts_as_behind(command):
@@ -137,6 +190,6 @@ def test_the_buffer_is_long_only_while_decoding_keeps_up(steps, monkeypatch, bac
             return super().search(encoded, prompts, options)
 
     stream = asr.Recognizer(ModelSet(Continuing(None))).stream(realtime=False)
-    stream._backlog = backlog  # without `realtime` it stays as it is
+    stream._decoder.backlog = backlog  # without `realtime` it stays as it is
     fed(stream, np.tile(AUDIO, 2), 1600)
     assert least < max(steps) < most

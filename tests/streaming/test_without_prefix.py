@@ -128,3 +128,11 @@ def test_text_that_a_check_would_retry_is_still_committed_live():
     model.checks, stream = {"doubtful": doubtful}, Recognizer(ModelSet(model)).stream(realtime=False)
     live = [word for first in range(0, len(AUDIO), 1600) for word in stream.feed(AUDIO[first : first + 1600]).words]
     assert len(live) > 25 and len(live + stream.finish().words) == len(WORDS)
+
+
+def test_speech_that_never_gets_words_is_reported_although_later_words_come():
+    stream = Recognizer(ModelSet(Scripted(lambda _, heard: [it for it in heard if not 8 < it[0] < 18]))).stream()
+    for first in range(0, len(AUDIO), 1600):
+        stream.feed(AUDIO[first : first + 1600])
+    (gap,) = stream.transcript.gaps
+    assert (gap.start, gap.end, gap.reason) == (pytest.approx(3, abs=0.4), pytest.approx(5.4, abs=0.4), "no words")

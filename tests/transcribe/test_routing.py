@@ -201,13 +201,35 @@ def test_what_no_other_model_can_mend_is_reported_with_its_times(machine, tmp_pa
     assert saved["segments"][0]["model"] == "parakeet"
 
 
-def test_a_stream_uses_the_light_model_or_is_helped_by_it(machine):
-    for model in ("auto", "parakeet"):
-        stream = Recognizer(machine.models(model)).stream(language="en", realtime=False)
-        stream.feed(speech("cyrillic")[:56_000])
-        stream.finish()
-        assert stream.transcript.text == ENGLISH
-        assert machine.here == {"base", model} - {"auto"}
+@pytest.mark.parametrize(
+    ("kind", "options", "keeps_up", "model", "text"),
+    [
+        ("english", {}, True, "parakeet", ENGLISH),
+        ("english", {}, False, "base", ENGLISH),
+        ("english", {"realtime": False}, False, "parakeet", ENGLISH),
+        ("english", {"initial_prompt": "Hello."}, True, "base", ENGLISH),
+        ("cyrillic", {"language": "en"}, True, "parakeet", ENGLISH),
+        ("swahili", {"language": "sw"}, True, "base", SWAHILI),
+        ("swahili", {}, True, "base", SWAHILI),
+    ],
+)
+def test_a_stream_has_the_main_model_if_it_can_and_else_the_light_one(machine, kind, options, keeps_up, model, text):
+    machine.keeps_up = keeps_up
+    stream = Recognizer(machine.models("auto")).stream(**options)
+    stream.feed(speech(kind)[:56_000])
+    stream.finish()
+    assert (stream.transcript.text, stream.transcript.segments[0].model) == (text, model)
+    assert machine.here == {"base", model} or (kind, options) == ("swahili", {})
+
+
+@pytest.mark.parametrize(("seconds", "keeps_up"), [(0.1, True), (0.5, False)])
+def test_a_slow_processor_is_named_once(monkeypatch, seconds, keeps_up):
+    loader = model_set.Loader(CpuBackend(), "fp32")
+    assert 0 < model_set.seconds_for_each_weight(loader._kernels, loader.backend.device, 2) < 1e-6
+    monkeypatch.setattr(model_set, "seconds_for_each_weight", lambda *_: seconds / 6e8)
+    lines = []
+    monkeypatch.setattr(model_set.logger, "warning", lambda _, line: lines.append(line))
+    assert loader.keeps_up == loader.keeps_up == keeps_up and lines == [model_set.TOO_SLOW] * (not keeps_up)
 
 
 def test_the_most_doubtful_words_are_found_amid_confident_ones():

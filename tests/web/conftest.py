@@ -22,11 +22,11 @@ from tests.support import sample_audio
 
 @pytest.fixture
 def serve(tiny):
-    """Starts the app in this process, on a free loopback port, with tiny under the name `tiny`."""
+    """Starts the app in this process, on a free loopback port, with one model under the name `tiny`."""
 
-    def start(password=None, tls=None, speaker_model=None, **limits):
+    def start(password=None, tls=None, speaker_model=None, model=tiny, **limits):
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        registry = ModelRegistry(["tiny"], lambda _: tiny._models)
+        registry = ModelRegistry(["tiny"], lambda _: model._models)
         service = Service(registry, Options(), Limits(**limits), speaker_model=speaker_model)
         server = build_server(service, listener, password, tls)
         thread = threading.Thread(target=server.run, args=[[listener]])

@@ -4,16 +4,19 @@ import socket
 import threading
 from collections import defaultdict
 from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
 from playwright.sync_api import expect
 
+import asr
 from asr.errors import AsrError
-from asr.streaming.stream import Stream
+from asr.families.model_set import ModelSet
+from asr.streaming.stream import ServedStream
 from asr.transcribe.decode import WindowDecoder
-from tests.support import SAMPLE_TEXT, sample_audio, word_errors
+from tests.support import SAMPLE_TEXT, STREAMING_MODEL, sample_audio, word_errors
 from tests.web.pages import downloaded, job, open_tab, paragraphs, part, press, slowed, timed_words
 
 pytestmark = pytest.mark.slow
@@ -28,8 +31,8 @@ def stop(page):
 @pytest.fixture
 def streams(monkeypatch):
     """Each of the server's streams, with the chunks that it was fed and their rates."""
-    fed, feed = defaultdict(list), Stream.feed
-    monkeypatch.setattr(Stream, "feed", lambda stream, *chunk: fed[stream].append(chunk) or feed(stream, *chunk))
+    fed, feed = defaultdict(list), ServedStream.take
+    monkeypatch.setattr(ServedStream, "take", lambda stream, *chunk: fed[stream].append(chunk) or feed(stream, *chunk))
     return fed
 
 
@@ -55,6 +58,37 @@ def test_words_appear_while_speaking_and_never_change(serve, visit, streams, tin
     assert downloaded(page, "TXT").decode().split() == text.split() and downloaded(page, "VTT").startswith(b"WEBVTT")
 
 
+def test_the_attentions_stop_is_drawn_moving_along_the_spectrogram(serve, visit):
+    def line():
+        return canvas.evaluate("""(canvas) => {
+            const { data } = canvas.getContext("2d").getImageData(0, canvas.height - 2, canvas.width, 1);
+            return [data.findIndex((red, at) => at % 4 == 0 && red == 94 && data[at + 1] == 234) / 4, new Set(data).size];
+        }""")
+
+    page = visit(serve(model=asr.load(STREAMING_MODEL, device="cpu")).url)
+    canvas, places = part(page, "live", "canvas"), []
+    expect(canvas).to_be_hidden()
+    press(page, "Play the sample")
+    for word in ("morning", "minutes"):
+        expect(part(page, "live", "committed")).to_contain_text(word)
+        page.wait_for_timeout(200)
+        places.append(line())
+    (first, _), (later, shades) = places
+    assert 50 < first < later - 100 and shades > 50
+
+
+def test_the_page_says_when_a_lighter_model_captions(serve, visit, tiny, monkeypatch):
+    monkeypatch.setattr(ModelSet, "helper", lambda *_: tiny._model)
+    loader = SimpleNamespace(backend=tiny._model.backend, keeps_up=False, loaded={})
+    page = visit(serve(model=asr.Recognizer(ModelSet(None, loader))).url)
+    press(page, "Start")
+    expect(part(page, "live", "notice")).to_have_text(
+        "This processor is too slow for parakeet live, so base writes the captions."
+    )
+    expect(part(page, "live", "committed")).to_contain_text("station")
+    expect(part(page, "live", "canvas")).to_be_hidden()
+
+
 def test_every_sample_reaches_a_slow_server(serve, visit, streams, tiny, monkeypatch):
     slowed(monkeypatch, WindowDecoder, "decode", 2.5)
     page = visit(serve().url)
@@ -68,7 +102,7 @@ def test_every_sample_reaches_a_slow_server(serve, visit, streams, tiny, monkeyp
 
 def test_stop_keeps_the_last_word(serve, visit, monkeypatch):
     for name in ("ENDING_PAUSE", "FINAL_PAUSE"):  # so only stopping can commit it
-        monkeypatch.setattr(f"asr.streaming.stream.{name}", 1000)
+        monkeypatch.setattr(f"asr.streaming.decoder.{name}", 1000)
     page = visit(serve().url, sample_audio()[:55000])
     press(page, "Start")
     expect(part(page, "live", "clock")).to_have_text(re.compile(r"0:0[4-9]"))

@@ -94,8 +94,8 @@ class MonotonicLive(LiveSearch):
         self._encoded.append(memory)
         if search.frames * self._frame_seconds < self._model.max_seconds - 1:
             return
-        whole, spikes = self._whole_words(), [node.ctc.spike for node in search.agreed]
-        cut = (spikes[whole - 1] + spikes[whole] + 1) // 2 if whole else 0
+        whole = self._whole_words()
+        cut = search.agreed[whole].ctc.spike if whole else 0
         if cut < search.frames // 2:  # no word has ended for a long time
             whole, cut = len(search.agreed + search.disputed), search.frames
         self._fix((search.agreed + search.disputed)[:whole])

@@ -12,6 +12,7 @@ from itertools import groupby
 from asr.align.words import WordTokens
 from asr.audio.windows import CLEAR_SPEECH, SPEECH_THRESHOLD
 from asr.judge.decoded import Decoded
+from asr.judge.language import is_foreign
 from asr.judge.verdict import Accept, Check, Retry, Verdict, Way
 from asr.text.normalise import fold
 
@@ -25,7 +26,7 @@ INVENTED = 0.3  # and the geometric mean of that over all of them; a faint word 
 
 def taken_for_silence(decoded: Decoded) -> Iterator[Verdict]:
     window = decoded.window
-    if decoded.words or window.speech_seconds(threshold=CLEAR_SPEECH) < MIN_WORD_SPEECH:
+    if decoded.words or is_foreign(decoded) or window.speech_seconds(threshold=CLEAR_SPEECH) < MIN_WORD_SPEECH:
         return
     if (trimmed := window.trimmed(TRIM_MARGIN)).seconds < window.seconds:
         yield Retry([trimmed], Way("trimmed"))
