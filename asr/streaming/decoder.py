@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from asr.judge.decoded import Decoded
 from asr.judge.verdict import SPLIT
 from asr.streaming.captions import Captions
 from asr.streaming.incoming import Tick
-from asr.streaming.overlap import count_repeated, is_omitted
+from asr.streaming.overlap import count_repeated
 from asr.streaming.policy import count_safe
 from asr.transcribe.decode import Attempt
 from asr.transcribe.language import LanguageTracker
@@ -123,7 +123,7 @@ class StreamDecoder:
         parts = sorted((decoded for _, decoded in outcome.accepted), key=lambda each: each.window.start)
         if not parts and can_wait:
             return
-        heard = self._with_omitted([each for it in parts for each in self._new_words(it)]) if parts else self._tentative
+        heard = [each for it in parts for each in self._new_words(it)] if parts else self._tentative
         safe = self._count_safe(heard, reading.fixed_until if reading else -math.inf, has_paused)
         count = len(heard) if is_final or (is_full and not safe) else safe
         # A later step may still find words for a gap, unless one after it is committed.
@@ -190,17 +190,6 @@ class StreamDecoder:
         peaks = [decoded.window.start + peak for peak in decoded.hypothesis.times.peaks]
         pairs = zip(words, groups, strict=True)
         return [_Heard(word, tokens[it.first : it.end], decoded.language, peaks[it.first]) for word, it in pairs]
-
-    def _with_omitted(self, heard: list[_Heard]) -> list[_Heard]:
-        """Decoding afresh drops a phrase far more often than it invents one, so the last step's words stay."""
-        if self._continues_prefix or self._is_online:
-            return heard
-        omitted = [each for each in self._tentative if is_omitted(each.word, _words(heard))]
-        merged = sorted([*heard, *omitted], key=lambda each: each.word.start)
-        return [
-            each._replace(word=replace(each.word, end=min(each.word.end, following.word.start)))
-            for each, following in pairwise(merged)
-        ] + merged[-1:]
 
     def _trim(self, has_words: bool) -> None:
         is_ample = self._continues_prefix and self.backlog <= MAX_BACKLOG and self._full / 2 > AMPLE_BUFFER[0]

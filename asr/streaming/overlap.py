@@ -11,8 +11,6 @@ from asr.transcript import Word
 # spelling decides, and the square of a shift in time, in these units, counts as so many wrong letters.
 _DRIFT = 0.5
 _MATCH_REWARD = 0.5  # for a letter that agrees, where a wrong one costs 1
-_SAME_PLACE = 0.1  # seconds from an earlier word's middle; a word this near is a new reading of it
-_HEARD = 0.5  # probability; a word below it that the next hypothesis leaves out was probably invented
 
 
 def count_repeated(committed: Sequence[Word], decoded: Sequence[Word]) -> int:
@@ -25,15 +23,6 @@ def count_repeated(committed: Sequence[Word], decoded: Sequence[Word]) -> int:
     late, early = [0.0, *(word.end - end for word in decoded)], [*(end - word.start for word in decoded), 0.0]
     shifts = np.maximum(late, early).clip(min=0) / _DRIFT
     return int(np.argmin(costs[np.cumsum([0, *map(len, spellings)])] + shifts**2))
-
-
-def is_omitted(word: Word, decoded: Sequence[Word]) -> bool:
-    """Whether `decoded` has neither this word of the hypothesis before, nor another in its place."""
-    middle = (word.start + word.end) / 2
-    distances = ((max(other.start - middle, middle - other.end), other) for other in decoded)
-    return word.probability >= _HEARD and all(
-        distance > (_DRIFT if _letters(other) == _letters(word) else _SAME_PLACE) for distance, other in distances
-    )
 
 
 def _letters(word: Word) -> str:

@@ -45,7 +45,9 @@ def decode_until_trusted(attempts: Sequence[Attempt], router: Router, encode: En
             match _verdict(attempt, decoded, router):
                 case Accept(kept):
                     outcome.accept(model, kept)
-                case Retry(way=way) if attempt.can_wait and not (way is OTHER_MODEL and (decoded.words or is_foreign(decoded))):
+                case Retry(way=way) if attempt.can_wait and not (
+                    way is OTHER_MODEL and (decoded.words or is_foreign(decoded))
+                ):
                     outcome.accept(model, decoded if decoded.words else None)
                 case Retry(kept=rest) as retry:
                     outcome.accept(model, rest)

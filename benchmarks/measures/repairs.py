@@ -19,9 +19,8 @@ from asr.text.error_rates import bootstrap_interval
 from asr.text.normalise import fold, normalise_english
 from benchmarks.bench import Bench, Row
 from benchmarks.hard_speech import hard_speech
-from benchmarks.measures.live import streamed
 from benchmarks.scoring import errors
-from benchmarks.speech import Speech, joined
+from benchmarks.speech import Speech
 
 
 class Other(NamedTuple):
@@ -50,12 +49,6 @@ OTHERS = {
     "second pass of the VAD": Other(
         ["base", "parakeet"], ["repeated word", "no speech"], partial(patch, "asr.audio.vad._SECOND_PASS_FRAMES", -1)
     ),
-    "live: waits after a failed step": Other(
-        ["parakeet"], ["live"], partial(patch, "asr.streaming.stream.MAX_FAILING_BUFFER", 0)
-    ),
-    "live: keeps omitted words": Other(
-        ["parakeet"], ["live"], partial(patch, "asr.streaming.stream.is_omitted", lambda *_: False)
-    ),
 }
 
 
@@ -64,30 +57,23 @@ def measure(
 ) -> Iterator[Row]:
     kinds = hard_speech(bench.data, count)
     clips = [(kind, clip) for kind, group in kinds.items() for clip in group]
-    live = [
-        ("live", each)
-        for each in (*kinds["noise and echo"][:2], joined(kinds["learners"][:12]), joined(kinds["broken off"][:12]))
-    ]
     for model in models:
         recognizer = bench.load(model, remembers=True)
-        default = [(kind, clip, *_heard(recognizer, kind, clip)) for kind, clip in clips]
+        default = [(kind, clip, *_heard(recognizer, clip)) for kind, clip in clips]
         for name in filter(lambda each: each in only or not only, [*recognizer._model.checks, *CHECKS]):
             chosen = [(kind, clip, on) for kind, clip, on, acted in default if name in acted]
-            results = [(kind, clip, on, _heard(recognizer, kind, clip, name)[0]) for kind, clip, on in chosen]
+            results = [(kind, clip, on, _heard(recognizer, clip, name)[0]) for kind, clip, on in chosen]
             yield from [_row(model, name, results)] if results or only else []
         for name, other in OTHERS.items():
             if model in other.models and (name in only or not only):
                 chosen = [(kind, clip, on) for kind, clip, on, _ in default if kind in other.kinds]
-                chosen += [
-                    (kind, clip, _heard(recognizer, kind, clip)[0]) for kind, clip in live if kind in other.kinds
-                ]
                 with other.off():
                     yield _row(
-                        model, name, [(kind, clip, on, _heard(recognizer, kind, clip)[0]) for kind, clip, on in chosen]
+                        model, name, [(kind, clip, on, _heard(recognizer, clip)[0]) for kind, clip, on in chosen]
                     )
 
 
-def _heard(recognizer: Recognizer, kind: str, clip: Speech, without: str = "") -> tuple[str, set[str]]:
+def _heard(recognizer: Recognizer, clip: Speech, without: str = "") -> tuple[str, set[str]]:
     """The text, and the names of the checks that acted on it."""
     acted = set[str]()
 
@@ -99,8 +85,6 @@ def _heard(recognizer: Recognizer, kind: str, clip: Speech, without: str = "") -
         return judge(decoded, checks, used)
 
     with patch("asr.transcribe.retry.judge", watched):
-        if kind == "live":
-            return "".join(word for word, _ in streamed(recognizer, clip)), acted
         return recognizer.transcribe(clip.samples, SAMPLE_RATE, language=clip.language, verbatim=True).text, acted
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from asr.streaming.overlap import count_repeated, is_omitted
+from asr.streaming.overlap import count_repeated
 from asr.transcript import Word
 
 
@@ -30,9 +30,3 @@ def test_the_committed_words_are_found_though_their_times_and_spellings_move(tex
 def test_a_word_that_is_really_said_again_is_new():
     assert count_repeated(spoken("no no"), spoken("no no no no")) == 2
     assert count_repeated([], spoken("no no")) == 0
-
-
-def test_a_word_is_omitted_only_if_it_was_likely_and_nothing_has_its_place():
-    (word,), (doubtful,) = spoken("compass", 1.0), spoken("compass", 1.0, probability=0.2)
-    assert is_omitted(word, spoken("what did I pick", 1.5)) and not is_omitted(doubtful, spoken("what", 1.5))
-    assert not is_omitted(word, spoken("campus what", 1.1)) and not is_omitted(word, spoken("Compass. What", 1.5))

@@ -1,4 +1,4 @@
-"""Streams of a scripted model that takes no prefix, and fails as Parakeet does on audio that is cut in mid-speech."""
+"""Streams of a scripted model that takes no prefix, and fails as a transducer does on audio that is cut in mid-speech."""
 
 from zlib import crc32
 
@@ -66,7 +66,6 @@ FAULTS = {
     "times that wander": lambda step, heard: [(word, frame + 2 * (-1) ** step) for word, frame in heard],
     "empty steps": lambda step, heard: [] if step in (5, 8, 9, 10, 11) else heard,
     "an empty start": lambda step, heard: [] if step <= 11 else heard,
-    "a lost beginning": lambda step, heard: heard[-2:] if step in (6, 10) else heard,
 }
 
 
