@@ -1,5 +1,6 @@
 """The system's default microphone."""
 
+import os
 import queue
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -34,11 +35,23 @@ def microphone() -> Iterator[Iterator[Block]]:
 
     next(receiver := receive())
     try:
-        device = miniaudio.CaptureDevice(
-            miniaudio.SampleFormat.FLOAT32, 1, _RATE, _BLOCK_MILLISECONDS, backends=_SYSTEMS
-        )
+        with _quietly():
+            device = miniaudio.CaptureDevice(
+                miniaudio.SampleFormat.FLOAT32, 1, _RATE, _BLOCK_MILLISECONDS, backends=_SYSTEMS
+            )
         device.start(receiver)
     except miniaudio.MiniaudioError as error:
         raise AsrError("no microphone can be opened; connect one, or name a file, or - for standard input") from error
     with device:
         yield blocks()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """ALSA writes many lines to standard error for each device that it tries."""
+    with open(os.devnull, "wb") as nowhere, os.fdopen(os.dup(2), "wb") as kept:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(kept.fileno(), 2)

@@ -16,7 +16,7 @@ _LOOP_MINUTES = 2
 
 
 def measure(bench: Bench, models: Sequence[str] = ("parakeet",), minutes: int = 60) -> Iterator[Row]:
-    """A model may be a recipe that `streaming` has trained. The same speech is looped, so its rounds can be compared."""
+    """A model may be a recipe that `streaming` has trained. The speech is looped, so that its rounds are alike."""
     samples = recording(bench.data, "dev-other", _LOOP_MINUTES).samples[: 60 * _LOOP_MINUTES * SAMPLE_RATE]
     for model in models:
         run = next(bench.work.glob(f"runs/*/{model}"), Path(model))

@@ -1,4 +1,4 @@
-"""The streaming recipes: each clip as a stream, beside the same model on whole clips. Runs in `--work` are used again."""
+"""The streaming recipes: each clip as a stream, and whole. A run that is in `--work` is used again."""
 
 from collections.abc import Iterator, Sequence
 

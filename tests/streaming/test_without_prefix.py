@@ -1,4 +1,4 @@
-"""Streams of a scripted model that takes no prefix, and fails as a transducer does on audio that is cut in mid-speech."""
+"""Streams of a scripted model that takes no prefix, and fails as a transducer does on speech that is cut off."""
 
 from zlib import crc32
 

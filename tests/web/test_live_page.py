@@ -62,7 +62,8 @@ def test_the_attentions_stop_is_drawn_moving_along_the_spectrogram(serve, visit)
     def line():
         return canvas.evaluate("""(canvas) => {
             const { data } = canvas.getContext("2d").getImageData(0, canvas.height - 2, canvas.width, 1);
-            return [data.findIndex((red, at) => at % 4 == 0 && red == 94 && data[at + 1] == 234) / 4, new Set(data).size];
+            const place = data.findIndex((red, at) => at % 4 == 0 && red == 94 && data[at + 1] == 234);
+            return [place / 4, new Set(data).size];
         }""")
 
     page = visit(serve(model=asr.load(STREAMING_MODEL, device="cpu")).url)
