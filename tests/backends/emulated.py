@@ -11,7 +11,7 @@ from asr.backends.cpu import compiler
 
 QEMU = "qemu-aarch64-static"
 COMPILERS = {"gcc": ["aarch64-linux-gnu-gcc"], "clang": ["clang", "--target=aarch64-linux-gnu"]}
-_ARGUMENTS = 12
+_ARGUMENTS = 13  # as in emulated.c
 
 
 @contextmanager
