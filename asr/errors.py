@@ -31,6 +31,13 @@ class OutOfMemory(AsrError):
     """The device cannot hold this much work at once."""
 
 
+class Overflow(AsrError):
+    """The model's scores are NaN, from which a search would make nonsense."""
+
+    def __init__(self, message: str = "the model's scores are not numbers; try --precision fp32") -> None:
+        super().__init__(message)
+
+
 class CannotLoad(AsrError):
     """A model that was needed in the course of the work could not be downloaded or read."""
 

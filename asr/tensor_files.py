@@ -31,9 +31,9 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
         scratch.chmod(path.parent.stat().st_mode & 0o666)  # the library leaves it readable by its owner alone
 
 
-def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    with _opened(path, kind) as (file, header):
-        if kind == "model":  # a checkpoint's moments may well be zero
+def load_tensors(path: Path, *kinds: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    with _opened(path, *kinds) as (file, header):
+        if header["kind"] == "model":  # a checkpoint's moments may well be zero
             refuse_zeroed(path)
         return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
 
@@ -56,12 +56,12 @@ def load_header(path: Path, kind: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _opened(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
+def _opened(path: Path, *kinds: str) -> Iterator[tuple[Any, dict[str, Any]]]:
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get("lockstep", "{}"))
-            if header.get("kind") != kind:
-                raise AsrError(f"{path}: not a Lockstep {kind}")
+            if (kind := header.get("kind")) not in kinds:
+                raise AsrError(f"{path}: not a Lockstep {kinds[0]}")
             if header["version"] > _VERSIONS[kind]:
                 raise AsrError(f"{path}: format version {header['version']} needs a newer Lockstep")
             yield file, header

@@ -19,7 +19,7 @@ from asr.audio import SAMPLE_RATE, Samples
 from asr.audio.recording import Recording
 from asr.data.corpus import read_corpus
 from asr.data.utterance import Utterance
-from asr.families.native.model import build_transformer
+from asr.families.native.build import build_network
 from asr.families.whisper.features import WhisperFilterbank
 from asr.families.whisper.subsampling import WhisperSubsampling
 from asr.model.config import ModelConfig
@@ -74,6 +74,7 @@ batch_seconds = 4
 peak_rate = 5e-3
 warm_up = 0.1
 validations = 3
+decoded_clips = 0
 [decode]
 beam_size = 3
 """
@@ -121,7 +122,7 @@ def toy_model(encoder=None, decoder=None, window_frames=None, **settings):
     table = {"vocabulary": 12, "width": 16, "frontend": {"channels": 4}} | stacks | settings
     config = parse(ModelConfig, table)
     if window_frames is None:
-        return build_transformer(config).eval()
+        return build_network(config).eval()
     subsampling = WhisperSubsampling(80, window_frames, config.width)
     return Transformer(config, WhisperFilterbank(80, 2 * window_frames), subsampling).eval()
 

@@ -1,6 +1,10 @@
-"""Forced alignment for the token-and-duration transducer. Shapes: T frames, U tokens, C channels, D durations."""
+"""Forced alignment for the token-and-duration transducer.
+
+Shapes: B clips, T frames, U tokens, C channels, D durations, V vocabulary.
+"""
 
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -11,30 +15,33 @@ from torch.utils.checkpoint import checkpoint
 from asr.model.transducer import Transducer
 
 _MIN_SCORE = -1e3  # nats in one step; finite, because scores are taken as differences of their running sums
+_JOINT_NUMBERS = 1 << 22, 1 << 28  # at once: what a CPU's cache holds, and what keeps a GPU busy
 
 
 def step_scores(head: Transducer, frames: Tensor, tokens: Tensor) -> Tensor:
-    """[T, U + 1, 2 + D]: at each projected frame [T, C] and after so many tokens, the log-probabilities of the next
-    token, of the blank, and of each duration.
+    """[B, T, U + 1, 2 + D]: at each projected frame [B, T, C] and after so many of the `tokens` [B, U], the
+    log-probabilities of the next token, of the blank, and of each duration.
     """
 
-    def row(prediction: Tensor, token: Tensor) -> Tensor:
-        scores, durations = head.joint(frames, prediction)
-        return torch.cat([scores[:, torch.cat([token, blank])], durations.log_softmax(-1)], 1).float()
+    def columns(predictions: Tensor, wanted: Tensor) -> Tensor:
+        scores, durations = head.joint(frames[:, :, None], predictions[:, None])
+        chosen = scores.gather(3, wanted[:, None].expand(-1, frames.shape[1], -1, -1))
+        return torch.cat([chosen, durations.log_softmax(-1)], 3)
 
-    blank = tokens.new_full((1,), head.blank)
-    state, rows = head.start(blank), []
-    # A row at a time, and again for the backward pass, since all would take T·U·V numbers.
-    compute = partial(checkpoint, row, use_reentrant=False) if torch.is_grad_enabled() else row
-    for token in torch.cat([tokens, blank])[:, None]:
-        rows.append(compute(state[0], token))
-        state = head.predict(state, token)
-    return torch.stack(rows, 1)
+    blanks = tokens.new_full((len(tokens), 1), head.blank)
+    states = accumulate(tokens.unbind(1), head.predict, initial=head.start(blanks[:, 0]))
+    predictions, following = torch.stack([state[0] for state in states], 1), torch.cat([tokens, blanks], 1)
+    wanted = torch.stack([following, blanks.expand_as(following)], 2)
+    # A few tokens at a time, and again for the backward pass, since all would take B·T·U·V numbers.
+    size = max(1, _JOINT_NUMBERS[not frames.is_cpu] // (frames.shape[0] * frames.shape[1] * head.config.vocabulary))
+    compute = partial(checkpoint, columns, use_reentrant=False) if torch.is_grad_enabled() else columns
+    return torch.cat(list(map(compute, predictions.split(size, 1), wanted.split(size, 1))), 2)
 
 
 def transducer_forced_align(head: Transducer, frames: Tensor, tokens: Tensor) -> list[tuple[float, int]]:
     """Each token's score and frame on the best path through the projected `frames` [T, C]."""
-    by_frame = step_scores(head, frames, tokens).nan_to_num(_MIN_SCORE).clamp(min=_MIN_SCORE).cpu().double().numpy()
+    (scores,) = step_scores(head, frames[None], tokens[None])
+    by_frame = scores.nan_to_num(_MIN_SCORE).clamp(min=_MIN_SCORE).cpu().double().numpy()
     path = best_path(by_frame[..., 0], by_frame[..., 1], by_frame[..., 2:], head.config.durations)
     return [(float(by_frame[frame, place, 0]), frame) for place, (frame, _) in enumerate(path)]
 

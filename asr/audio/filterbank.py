@@ -11,16 +11,24 @@ from asr.audio import SAMPLE_RATE
 HOP_SAMPLES = 160
 FFT_SAMPLES = 400
 FRAME_RATE = SAMPLE_RATE // HOP_SAMPLES
+# Slaney's scale, which is linear up to 1 kHz (mel 15) and logarithmic above.
+_MEL_STEP = math.log(6.4) / 27
+TOP_MEL = 15 + math.log(SAMPLE_RATE / 2 / 1000) / _MEL_STEP
 
 Length = TypeVar("Length", int, Tensor)
 
 
+def to_hertz(mels: Tensor) -> Tensor:
+    return torch.where(mels < 15, mels * 1000 / 15, 1000 * torch.exp(_MEL_STEP * (mels - 15)))
+
+
+def to_mels(hertz: Tensor) -> Tensor:
+    return torch.where(hertz < 1000, hertz * 15 / 1000, 15 + (hertz / 1000).log() / _MEL_STEP)
+
+
 def mel_filters(bins: int, fft_samples: int = FFT_SAMPLES) -> Tensor:
-    """Triangles of equal area on Slaney's scale, which is linear up to 1 kHz (mel 15) and logarithmic above."""
-    step = math.log(6.4) / 27
-    top = 15 + math.log(SAMPLE_RATE / 2 / 1000) / step
-    mels = torch.linspace(0, top, bins + 2, dtype=torch.float64)
-    corners = torch.where(mels < 15, mels * 1000 / 15, 1000 * torch.exp(step * (mels - 15)))[:, None]
+    """Triangles of equal area."""
+    corners = to_hertz(torch.linspace(0, TOP_MEL, bins + 2, dtype=torch.float64))[:, None]
     low, peak, high = corners[:-2], corners[1:-1], corners[2:]
     hertz = torch.linspace(0, SAMPLE_RATE / 2, fft_samples // 2 + 1, dtype=torch.float64)
     triangles = torch.minimum((hertz - low) / (peak - low), (high - hertz) / (high - peak)).clamp(min=0)

@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -22,12 +23,21 @@ MIN_RATE, MAX_RATE = 1_000, 768_000
 
 Audio = Any  # a path, a binary file object, or (samples, rate)
 
-_MIN_PEAK = 0.1  # of full scale; quieter audio is raised to this, a level that models have met
-_MAX_GAIN = 1000.0  # amplitude ratio (60 dB), so that near-silence is not raised without limit
+MIN_PEAK = 0.1  # of full scale; quieter audio is raised to this, a level that models have met
+MAX_GAIN = 1000.0  # amplitude ratio (60 dB), so that near-silence is not raised without limit
 # Of the loudest channel's energy. The first channel above it is the reference for polarity, so that equal
 # channels don't swap roles between blocks.
 _MIN_REFERENCE_ENERGY = 0.5
 _INVERSION_CORRELATION = -0.5  # with the reference; a channel below it would cancel that in the downmix
+
+
+class Packed(ABC):
+    """An audio file that lies inside another file."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def content(self) -> bytes: ...
 
 
 class Recording:
@@ -58,7 +68,7 @@ class Recording:
         if isinstance(audio, str | os.PathLike):
             self._audio: Any = Path(audio)
             self.name = name or os.fspath(audio)
-        elif hasattr(audio, "read") and not isinstance(audio, io.TextIOBase):
+        elif isinstance(audio, Packed) or (hasattr(audio, "read") and not isinstance(audio, io.TextIOBase)):
             self._audio = audio
             self.name = name or str(getattr(audio, "name", "file object"))
         elif isinstance(audio, tuple) and len(audio) == 2:
@@ -102,7 +112,7 @@ class Recording:
             return self._seconds
         if isinstance(self._audio, Block):
             return len(self._audio.samples) / self._audio.rate
-        if not isinstance(self._audio, Path) or _is_pipe(self._audio):
+        if not isinstance(self._audio, Path | Packed) or _is_pipe(self.path or ""):
             return None
         with self._naming_errors(), self._seekable() as file:
             seconds = declared_seconds(file, self._track)
@@ -129,6 +139,7 @@ class Recording:
     def _seekable(self) -> Iterator[IO[bytes]]:
         with ExitStack() as stack:
             file = stack.enter_context(self._audio.open("rb")) if isinstance(self._audio, Path) else self._audio
+            file = io.BytesIO(file.content()) if isinstance(file, Packed) else file
             if not (self._was_opened or (hasattr(file, "seekable") and file.seekable() and file.tell() == 0)):
                 # An MP4's index may lie at its end, and some work reads twice, so a pipe is spooled to disk.
                 self._audio = tempfile.TemporaryFile()  # noqa: SIM115
@@ -158,10 +169,10 @@ def normalise_level(samples: Samples) -> Samples:
 
 
 def level_gain(peak: float) -> np.float32:
-    return np.float32(min(min(max(peak, _MIN_PEAK), 1.0) / max(peak, 1e-9), _MAX_GAIN))
+    return np.float32(min(min(max(peak, MIN_PEAK), 1.0) / max(peak, 1e-9), MAX_GAIN))
 
 
-def _is_pipe(path: Path) -> bool:
+def _is_pipe(path: str) -> bool:
     return os.path.exists(path) and not os.path.isfile(path)
 
 

@@ -35,7 +35,7 @@ class BatchLimits:
 class Backend(ABC):
     encoder_batch: int  # windows that the encoder takes at once
     reader_threads: int  # that read recordings and run the VAD ahead of the model; 0 to take turns with it
-    trains_in_buckets = False  # whether each new shape costs a plan, so that padding to a few shapes pays
+    pads_to_buckets = False  # whether each new shape costs a plan, so that padding to a few shapes pays
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -51,6 +51,10 @@ class Backend(ABC):
     @abstractmethod
     def training_precision(self) -> str:
         """What "auto" means in training."""
+
+    def wide_precision(self) -> str:
+        """What "auto" means in inference, for a model whose activations may be too large for fp16."""
+        return "auto"
 
     def prepare_inference(self, module: nn.Module, kernels: Kernels, sources: Sequence[Path] = ()) -> None:
         """`sources` are the files that hold just the module's weights, if what is made of those may be kept."""
@@ -91,9 +95,20 @@ class Backend(ABC):
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA's caching allocator has an exception of its own."""
-    signs = "can't allocate memory", "out of memory", "CUBLAS_STATUS_ALLOC_FAILED"
+    """Only CUDA's caching allocator has an exception of its own. cuFFT and cuDNN hide the cause of their failure."""
+    signs = (
+        "can't allocate memory",
+        "out of memory",
+        "_ALLOC_FAILED",
+        "CUFFT_INTERNAL_ERROR",
+        "unable to find an engine",
+    )
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
+def release_memory() -> None:
+    """Before another try. cuFFT and cuDNN allocate for themselves, and cannot use what torch keeps cached."""
+    torch.cuda.empty_cache()
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def run(flags: argparse.Namespace) -> int:
         raise AsrError(f"{flags.folder}: too little matches its text to train on; see {report}")
     show(f"{summary(recordings)}: {len(splits['train'])} to train on, {len(splits['dev'])} held out\n")
     show(f"hear what was left out: {report}\n")
-    show(f"next: asr train finetune/base --data {quoted(flags.out)} --out runs/mine\n")
+    show(f"next: asr train finetune/parakeet --data {quoted(flags.out)} --out runs/mine\n")
     return int(bool(failures))
 
 

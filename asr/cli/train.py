@@ -15,13 +15,13 @@ from asr.transcribe.options import PRECISIONS
 
 def register(commands: Any) -> None:
     parser = commands.add_parser("train", help="train a model from a recipe; the same command resumes")
-    parser.add_argument("recipe", metavar="RECIPE", help="a TOML file, or a name such as an4/transformer")
+    parser.add_argument("recipe", metavar="RECIPE", help="a name such as an4/transformer, a TOML file, or a run")
     parser.add_argument("--data", type=Path, required=True, metavar="DIR", help="holds the recipe's splits")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="new or empty, or this run's own")
     parser.add_argument("--max-steps", type=whole_number(1, 10**9), metavar="N", help="the run's length")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a key of the recipe")
     parser.add_argument("--model", metavar="NAME|DIR", help="the model to fine-tune, or whose encoder to use")
-    parser.add_argument("--language", metavar="L", help="for fine-tuning: the corpus's (default: detected)")
+    parser.add_argument("--language", metavar="L", help="for fine-tuning: the corpus's, as in de or de,es")
     add_machine_flags(parser, [name for name in PRECISIONS if name != "int8"])
     parser.set_defaults(run=run)
 

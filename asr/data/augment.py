@@ -1,4 +1,4 @@
-"""Speed perturbation, gain, tempo and SpecAugment, all on the device that holds the batch."""
+"""Speed perturbation, echo, noise, gain, tempo, warping and SpecAugment, all on the device that holds the batch."""
 
 import math
 from dataclasses import replace
@@ -9,9 +9,14 @@ from torch import Tensor, nn
 from asr.audio.filterbank import FRAME_RATE
 from asr.data.augment_config import AugmentConfig
 from asr.data.batch import Batch, on_device
+from asr.data.noise import Noise
 from asr.data.resampler import Resampler
+from asr.data.reverb import Reverb
+from asr.data.warp import warped
 from asr.model.memory import length_mask
 
+# Applied in this order, each to the share of the examples that the key of its name gives.
+_EFFECTS = {"reverb": Reverb, "noise": Noise}
 _MAX_FRACTION = 0.2  # of the batch's frames, for one mask (SpecAugment's p), so that short clips survive
 
 
@@ -21,6 +26,7 @@ class Augmenter(nn.Module):
         self.config = config
         # To play audio faster is to take it for a higher rate, and resample from there.
         self.resamplers = nn.ModuleList(Resampler(round(100 * speed), 100) for speed in config.speeds)
+        self.effects = nn.ModuleDict({key: effect(config) for key, effect in _EFFECTS.items() if getattr(config, key)})
 
     def waveforms(self, batch: Batch) -> Batch:
         device = batch.samples.device
@@ -34,7 +40,12 @@ class Augmenter(nn.Module):
                     perturbed = resample(batch.samples[index])[:, : samples.shape[1]]
                 samples[index, : perturbed.shape[1]] = perturbed
         decibels = self.config.gain_db * (2 * torch.rand(len(counts), 1, device=device) - 1)
-        samples *= 10 ** (decibels / 20) * length_mask(on_device(counts, device), samples.shape[1])
+        mask = length_mask(on_device(counts, device), samples.shape[1])
+        samples *= 10 ** (decibels / 20) * mask
+        for key, effect in self.effects.items():
+            if rows := (torch.rand(len(counts)) < getattr(self.config, key)).nonzero()[:, 0].tolist():
+                index = on_device(rows, device)
+                samples[index] = effect(samples[index], mask[index])
         return replace(batch, samples=samples, sample_counts=counts, speeds=[1.0] * len(counts))
 
     def features(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
@@ -44,6 +55,8 @@ class Augmenter(nn.Module):
             size = math.ceil(count / (1 + (config.tempo - 1) * float(torch.rand(()))))
             features = nn.functional.interpolate(features, size, mode="linear", align_corners=True)
             frames, count = (frames * size // count).clamp(min=1), size
+        if config.warp > 1:
+            features = warped(features, config.warp ** (2 * torch.rand(len(features), device=features.device) - 1))
         time_masks = math.ceil(config.time_masks_per_second * count / FRAME_RATE)
         max_frames = min(config.time_mask_frames, int(count * _MAX_FRACTION))
         in_bins = _random_spans(features, features.shape[1], config.frequency_masks, config.frequency_mask_bins)

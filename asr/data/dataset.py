@@ -1,13 +1,14 @@
 """Tokenized clips, and their collation into padded batches."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.nn.utils.rnn import pad_sequence
 
+from asr.audio.recording import Packed
 from asr.data.batch import Batch
 from asr.data.clips import Clip
 from asr.data.feature_cache import FeatureCache
@@ -22,16 +23,19 @@ class AsrDataset:
     clips: Sequence[Clip]
     tokens: Sequence[Sequence[int]]
     tokenizer: Tokenizer
-    prefix: Sequence[int] = ()  # between the start token and each example's text
+    prefixes: Sequence[tuple[int, ...]] = ()  # if given, each clip's tokens between the start token and its text
     features: FeatureCache | None = None  # whose frames then take the place of the samples
     least_seconds: float = 0.0  # to which the model pads every clip
 
     def label_count(self, examples: Sequence[Example]) -> int:
         return sum(len(self._transcript(example)) + 1 for example in examples)
 
-    def batch(self, examples: Sequence[Example]) -> Batch:
+    def batch(self, examples: Sequence[Example], fetched: Mapping[int, Packed] = {}) -> Batch:
+        """`fetched` has the audio files of some clips, which are then not read from their shards."""
         start, stop = self.tokenizer.start, self.tokenizer.stop
-        audio = [np.concatenate([self._read(clip, example.speed) for clip in example.clips]) for example in examples]
+        audio = [
+            np.concatenate([self._read(clip, it.speed, fetched.get(clip)) for clip in it.clips]) for it in examples
+        ]
         counts = [len(each) for each in audio]
         if self.features:  # one sample short, where a centred filterbank would begin another frame
             counts = [frames * self.features.frame_samples - 1 for frames in counts]
@@ -48,8 +52,12 @@ class AsrDataset:
             speeds=[example.speed for example in examples],
         )
 
-    def _read(self, clip: int, speed: float) -> NDArray[np.floating]:
-        return self.features.read(self.clips[clip], speed) if self.features else self.clips[clip].samples()
+    def _read(self, index: int, speed: float, file: Packed | None) -> NDArray[np.floating]:
+        clip = self.clips[index]
+        if self.features:
+            return self.features.read(clip, speed)
+        return (replace(clip, utterance=replace(clip.utterance, packed=file)) if file else clip).samples()
 
     def _transcript(self, example: Example) -> list[int]:
-        return [*self.prefix, *(token for clip in example.clips for token in self.tokens[clip])]
+        prefix = self.prefixes[example.clips[0]] if self.prefixes else ()
+        return [*prefix, *(token for clip in example.clips for token in self.tokens[clip])]

@@ -27,8 +27,8 @@ class FeatureCache:
         """A recording that is changed gets another."""
         each = clip.utterance
         identity = _VERSION, self.encoder, file_identity(each.audio), each.start, each.is_excerpt and each.seconds
-        channel = [each.channel] if each.channel else []
-        return self.folder / f"{hashlib.sha256(repr((*identity, speed, *channel)).encode()).hexdigest()[:32]}.npy"
+        part = list(filter(None, (each.channel, each.packed)))
+        return self.folder / f"{hashlib.sha256(repr((*identity, speed, *part)).encode()).hexdigest()[:32]}.npy"
 
     def read(self, clip: Clip, speed: float) -> NDArray[np.float16]:
         """[frames, channels]."""

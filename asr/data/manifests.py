@@ -83,6 +83,7 @@ def _supervisions(cut: dict[str, Any]) -> list[Row]:
             name = cut["id"] if len(cut["supervisions"]) == 1 else each["id"]
             row = {"id": name, "path": source["source"], "text": each.get("text"), "speaker": each.get("speaker")}
             row |= {"start": max(0, cut["start"] + each["start"]), "duration": each["duration"]}
+            row |= {"language": each.get("language")}
             is_one_of_many = len(source["channels"]) > 1 and not others
             rows.append(row | {"channel": f"ch{source['channels'].index(channel) + 1}" if is_one_of_many else None})
     except (KeyError, TypeError, ValueError, AttributeError, StopIteration) as error:

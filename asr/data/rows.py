@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from asr.data.columns import Channels, Row, channel_name, excerpt
 from asr.data.utterance import BadRow, Utterance
@@ -23,6 +24,8 @@ AUDIO: tuple[str, ...] = (
 AUDIO += ("file_path", "filepath", "audio_file", "wav_path", "audio_file_path")
 TEXT = ("text", "sentence", "transcription", "transcript", "normalized_text")
 _SPEAKER = ("speaker", "speaker_id", "client_id", "spk_id")
+_LANGUAGE = ("language", "lang", "locale")
+LABELS = frozenset({*TEXT, *_SPEAKER, *_LANGUAGE})
 _SHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|(NULL|NUM|REF|VALUE|SPILL|CALC)!)|Err:\d{3}")
 
 Placed = tuple[str, Row]  # a row, after its place as file:line
@@ -49,14 +52,28 @@ def utterances(rows: Sequence[Placed | str], folders: Sequence[str], faults: lis
             faults.append(f"{each[0]}: {error}")
 
 
-def _utterance(origin: str, row: Row, folders: Sequence[str], channels: Channels) -> Utterance:
-    name, text, speaker = (next((row[key] for key in keys if key in row), None) for keys in (AUDIO, TEXT, _SPEAKER))
-    if not isinstance(name, str) or not name.strip():
-        raise BadRow("names no audio file")
+def labels(row: Row) -> tuple[str, str | None, str | None]:
+    """Its text, its speaker and its language."""
+    text, speaker, language = (_first(row, keys) for keys in (TEXT, _SPEAKER, _LANGUAGE))
     if not isinstance(text, str):
         raise BadRow("has no text")
     if _SHEET_ERROR.fullmatch(text.strip()):
         raise BadRow(f"its text is a spreadsheet's error, {text.strip()}")
+    speaker = None if speaker is None else str(speaker).strip() or None
+    return " ".join(text.split()), speaker, language.strip() or None if isinstance(language, str) else None
+
+
+def _first(row: Row, keys: Sequence[str]) -> Any:
+    for key in keys:
+        if key in row:
+            return row[key]
+    return None
+
+
+def _utterance(origin: str, row: Row, folders: Sequence[str], channels: Channels) -> Utterance:
+    if not isinstance(name := _first(row, AUDIO), str) or not name.strip():
+        raise BadRow("names no audio file")
+    text, speaker, language = labels(row)
     start, seconds = excerpt(row)
     audio = find_audio(name := name.strip(), folders)
     channel = channels.of(channel_name(row), audio)
@@ -64,13 +81,14 @@ def _utterance(origin: str, row: Row, folders: Sequence[str], channels: Channels
     return Utterance(
         id=default_id if row.get("id") in (None, "") else str(row["id"]).strip(),
         audio=audio,
-        text=" ".join(text.split()),
+        text=text,
         origin=origin,
-        speaker=None if speaker is None else str(speaker).strip() or None,
+        speaker=speaker,
         start=start or 0.0,
         seconds=seconds,
         is_excerpt=start is not None,
         channel=channel,
+        language=language,
     )
 
 

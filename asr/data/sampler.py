@@ -1,12 +1,13 @@
 """Which clips make each step's global batch. It follows from the seed alone, so all ranks and resumes agree."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 class Example(NamedTuple):
@@ -24,6 +25,8 @@ class BucketingSampler:
     join: float = 0.0  # the chance that a clip is followed by another
     join_seconds: float = 0.0  # while together they are no longer than this, or if it is 0 than the longest clip
     window_seconds: float = math.inf  # an example that would pass this is played at the highest speed
+    pools: Callable[[int], Iterable[NDArray[np.int_]]] | None = None  # an epoch's clips; by default all, in one pool
+    kinds: Sequence[Hashable] = ()  # of each clip, if only those of one kind may be joined
     # The range of a random factor on each length before sorting, so that a clip meets other neighbours in each epoch.
     length_jitter: tuple[float, float] = (0.97, 1.03)
 
@@ -33,11 +36,17 @@ class BucketingSampler:
         return max(max(self.seconds), self.join_seconds * bool(self.join))
 
     def epoch(self, number: int) -> list[list[Example]]:
-        """Every clip once, in batches of like lengths, in random order."""
+        """Pool after pool, in batches of like lengths, in random order."""
         rng = np.random.default_rng([self.seed, number])
-        groups, max_joined = list[tuple[tuple[int, ...], float]](), self.join_seconds or max(self.seconds)
-        for clip, draw in zip(rng.permutation(len(self.seconds)).tolist(), rng.random(len(self.seconds)), strict=True):
-            if groups and draw < self.join and groups[-1][1] + self.seconds[clip] <= max_joined:
+        pools = self.pools(number) if self.pools else [np.arange(len(self.seconds))]
+        max_joined = self.join_seconds or max(self.seconds)
+        return [batch for pool in pools for batch in self._batches(pool, max_joined, rng)]
+
+    def _batches(self, pool: NDArray[np.int_], max_joined: float, rng: np.random.Generator) -> list[list[Example]]:
+        groups, clips_drawn = list[tuple[tuple[int, ...], float]](), rng.permutation(pool).tolist()
+        for clip, draw in zip(clips_drawn, rng.random(len(pool)), strict=True):
+            fits = groups and draw < self.join and groups[-1][1] + self.seconds[clip] <= max_joined
+            if fits and (not self.kinds or self.kinds[clip] == self.kinds[groups[-1][0][0]]):
                 groups[-1] = (*groups[-1][0], clip), groups[-1][1] + self.seconds[clip]
             else:
                 groups.append(((clip,), self.seconds[clip]))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from asr.errors import AsrError, UsageError, suggestion
 from asr.families import AUTO, ROLES, family_for, family_of, model_names
-from asr.families.base.family import INDEX_FILE, MODEL_FILE
+from asr.families.base.family import CHECKPOINT_FILE, INDEX_FILE, MODEL_FILE, RUN_FILE
 from asr.families.hub_client import Repository
 
 _CONFIG_FILE, _SHARDS = "config.json", "model-*-of-*.safetensors"
@@ -17,15 +17,23 @@ _PICKLES = (".pt", ".pth", ".bin", ".ckpt")
 
 
 def locate(model: str | os.PathLike[str]) -> Path:
-    """A name, a hub id or a folder. The network is used only for a model that is not yet on this machine."""
+    """From a name, a hub id, a folder or a run's checkpoint: the model's folder, or that checkpoint.
+
+    The network is used only for a model that is not yet on this machine.
+    """
     name, path, names = os.fspath(model), Path(model), model_names()
     if os.path.isfile(path) and path.name == MODEL_FILE:
         return path.parent
+    if os.path.isfile(path) and path.suffix == ".safetensors":
+        run_of(path)
+        return path
     # A folder of recordings that happens to be called "small" must not hide the model of that name.
     if os.path.isdir(path) and (name not in names or any(path.glob("*.safetensors"))):
         _check_layout(name, os.listdir(path))
         if not any(os.path.exists(path / file) for file in (_CONFIG_FILE, MODEL_FILE)):
-            unfinished = "; its training has not finished" if os.path.exists(path / "run.json") else ""
+            if os.path.exists(path / CHECKPOINT_FILE):
+                return locate(path / CHECKPOINT_FILE)
+            unfinished = "; its training has saved nothing yet" if os.path.exists(path / RUN_FILE) else ""
             raise UsageError(f"{path}: not a model: it has no {MODEL_FILE}{unfinished}")
         return path
     if os.path.isfile(path) and path.suffix in _PICKLES:
@@ -37,6 +45,13 @@ def locate(model: str | os.PathLike[str]) -> Path:
     source = Repository(repository, f"model {name}")
     source.clear_partial_downloads()
     return _cached(source) or _download(name, source)
+
+
+def run_of(checkpoint: Path) -> Path:
+    for folder in checkpoint.absolute().parents[:2]:
+        if os.path.isfile(folder / RUN_FILE):
+            return folder
+    raise UsageError(f"{checkpoint}: a model's file must be called {MODEL_FILE}, and a checkpoint must be in its run")
 
 
 def is_here(name: str) -> bool:

@@ -12,6 +12,7 @@ from asr.backends.base import Backend, naming_out_of_memory
 from asr.backends.kernels import seconds_for_each_weight
 from asr.errors import AsrError, CannotLoad
 from asr.families import AUTO, ROLES, load_model, model_cards, model_names
+from asr.families.base.family import CHECKPOINT_FILE, MODEL_FILE
 from asr.families.base.model import SpeechModel
 from asr.families.hub import is_here, locate
 from asr.text.languages import LANGUAGE_NAMES, language_code
@@ -28,6 +29,8 @@ class Loader:
 
     def __init__(self, backend: Backend, precision: str) -> None:
         self.backend, self._kernels = backend, backend.kernels(precision)
+        wide = backend.wide_precision() if precision == "auto" else precision
+        self._wide_kernels = self._kernels if wide == precision else backend.kernels(wide)
         self.loaded, self._locks = dict[str, SpeechModel](), defaultdict[str, Lock](Lock)
 
     def load(self, source: str | os.PathLike[str]) -> SpeechModel:
@@ -37,7 +40,7 @@ class Loader:
                 model = load_model(locate(source))
                 too_large = f"{source}: does not fit in the memory of {self.backend.device}; choose a smaller --model"
                 with naming_out_of_memory(too_large):
-                    model.prepare(self.backend, self._kernels)
+                    model.prepare(self.backend, self._kernels if model.fits_fp16 else self._wide_kernels)
                 model.name = source if _is_published(source) or not os.path.exists(source) else _folder_name(source)
                 self.loaded[source] = model
             return self.loaded[source]
@@ -145,4 +148,4 @@ def _is_published(source: str) -> bool:
 def _folder_name(source: str) -> str:
     """Without its path, which a transcript should not give away."""
     path = Path(os.path.abspath(source))
-    return (path.parent if path.is_file() else path).name
+    return path.parent.name if path.name in (MODEL_FILE, CHECKPOINT_FILE) else path.name.removesuffix(".safetensors")

@@ -10,6 +10,14 @@ from asr.schema import Count, Integer, Natural, Number, Probability, Weight, by_
 
 Odd = Annotated[Integer, must_be(lambda value: value > 0 and value % 2, "odd, so that the kernel has a middle")]
 Mels = Annotated[Integer, must_be(lambda value: 1 <= value <= 128, "from 1 to 128")]
+LEARNED_PIECES = "unigram", "bpe", "char"
+Pieces = Annotated[
+    str,
+    must_be(
+        lambda value: value in LEARNED_PIECES or value.endswith(".model"),
+        f"{', '.join(LEARNED_PIECES)}, or the path of a SentencePiece .model file",
+    ),
+]
 ChunkSeconds = Annotated[
     tuple[Annotated[Number, must_be(lambda value: 0 <= value <= 10, "from 0 to 10")], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, int | float) else value),
@@ -111,7 +119,7 @@ class EncoderConfig:
 
 @dataclass(frozen=True)
 class DecoderConfig:
-    layers: Count = 6
+    layers: Natural = 6  # 0 for CTC alone
     heads: Count = 8
     feed_forward: Count = 2048
     positions: Annotated[Sinusoids | LearnedPositions | NoPositions, *by_kind(Sinusoids)] = Sinusoids()
@@ -126,7 +134,7 @@ class DecoderConfig:
 @dataclass(frozen=True)
 class ModelConfig:
     vocabulary: Count = 5000
-    pieces: Literal["unigram", "bpe"] = "unigram"  # how SentencePiece learns them
+    pieces: Pieces = "unigram"  # how SentencePiece learns them, or its file
     width: Count = 512
     activation: Literal["relu", "gelu", "silu"] = "relu"
     residual: Literal["pre-norm", "post-norm"] = "pre-norm"
@@ -147,6 +155,8 @@ class ModelConfig:
             raise UsageError("model.encoder.layers must be at least 1, except on a pretrained frontend without views")
         if isinstance(self.frontend, PretrainedFrontend) and not self.frontend.model:
             raise UsageError("model.frontend.model must name the model whose encoder is to be used")
+        if not (self.decoder.layers or self.ctc):
+            raise UsageError("a model without model.decoder.layers needs model.ctc")
         if self.encoder.convolution and self.encoder.convolution % 2 == 0:
             raise UsageError("model.encoder.convolution must be odd, so that the kernel has a middle")
         if any(self.encoder.chunk_seconds) and is_on_pretrained:

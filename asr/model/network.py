@@ -20,6 +20,10 @@ class Network(nn.Module):
         """If so, each token of a text needs a frame."""
         raise NotImplementedError
 
+    def ctc_scores(self, encoded: Tensor) -> Tensor:
+        """Log-probabilities [B, T, V] in fp32, from the encoder's output."""
+        raise NotImplementedError
+
     def encode(self, samples: Tensor, lengths: Tensor) -> Memory:
         """Zero-padded samples [B, N] at 16 kHz, and their lengths [B]."""
         return self.encoder(*self.filterbank(samples, lengths))
@@ -36,3 +40,6 @@ class FrameNetwork(Network):
     @property
     def has_ctc(self) -> bool:
         return isinstance(self.head, CtcHead)
+
+    def ctc_scores(self, encoded: Tensor) -> Tensor:
+        return self.head.project(encoded)

@@ -97,7 +97,7 @@ class Transducer(FrameHead):
 
     def joint(self, frames: Tensor, predictions: Tensor) -> tuple[Tensor, Tensor]:
         """Log-probabilities of the tokens, and logits of the durations."""
-        logits = self.output(self.activation(frames + predictions))
+        logits = self.output(self.activation(frames + predictions)).float()
         return logits[..., : self.config.vocabulary].log_softmax(-1), logits[..., self.config.vocabulary :]
 
     def step(self, frames: Tensor, state: HeadState) -> tuple[Tensor, Tensor]:
@@ -121,7 +121,7 @@ class CtcHead(FrameHead):
         self.output, self.blank = nn.Linear(encoder_width, vocabulary), blank
 
     def project(self, encoded: Tensor) -> Tensor:
-        return self.output(encoded).log_softmax(-1)
+        return self.output(encoded).float().log_softmax(-1)
 
     def start(self, blanks: Tensor) -> HeadState:
         return (blanks,)

@@ -1,6 +1,6 @@
 """The whole model, and the builder: the one place that chooses its variants."""
 
-from torch import nn
+from torch import Tensor, nn
 
 from asr.audio.filterbank import FRAME_RATE, Filterbank
 from asr.errors import UsageError
@@ -19,10 +19,11 @@ from asr.model.config import (
 )
 from asr.model.decoder import Decoder
 from asr.model.encoder import Encoder
-from asr.model.network import Network
+from asr.model.network import FrameNetwork, Network
 from asr.model.positions import Positions, PositionTable, SinusoidalPositions, ZeroPositions
 from asr.model.pretrained import PretrainedSubsampling
 from asr.model.subsampling import Conv2dSubsampling, DepthwiseSubsampling, Subsampling
+from asr.model.transducer import CtcHead
 from asr.model.variants.cross_view import CrossView
 from asr.model.variants.location import LocationAwareAttention
 from asr.model.variants.monotonic import MonotonicAttention
@@ -45,6 +46,19 @@ class Transformer(Network):
     @property
     def has_ctc(self) -> bool:
         return self.ctc is not None
+
+    def ctc_scores(self, encoded: Tensor) -> Tensor:
+        assert self.ctc is not None
+        return self.ctc(encoded).float().log_softmax(-1)
+
+
+class CtcNetwork(FrameNetwork):
+    """The same without a decoder. Token 0 is the blank."""
+
+    def __init__(self, config: ModelConfig, filterbank: Filterbank, subsampling: Subsampling) -> None:
+        super().__init__()
+        self.config, self.filterbank, self.frame_seconds = config, filterbank, subsampling.stride / FRAME_RATE
+        self.encoder, self.head = _encoder(config, subsampling), CtcHead(config.width, config.vocabulary, 0)
 
 
 def build_subsampling(frontend: Conv2dFrontend | DepthwiseFrontend, width: int) -> Subsampling:

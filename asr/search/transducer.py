@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asr.errors import Overflow
 from asr.model.memory import Memory
 from asr.model.transducer import FrameHead, HeadState
 from asr.search.beam import top
@@ -65,6 +66,8 @@ class TransducerSearch:
         stops = self._scored(torch.zeros_like(self._head.step(self._current(), self._state)[0]))[:, self._head.blank]
         totals, places = (self._totals + stops).view(-1, self._size).sort(descending=True, stable=True)
         steps, results = torch.stack(history).cpu().numpy(), []  # [S, 4, N]
+        if np.isnan(steps[:, 2]).any():
+            raise Overflow
         rows = places + self._rows[:: self._size, None]
         ranks = torch.stack([rows, totals[:, :1] - totals], 2)[:, : 1 + others]  # one copy to the host
         for (best, _), *rest in ranks.tolist():

@@ -29,18 +29,18 @@ class Checkpoints:
         return parts, header
 
     def save_snapshot(self, step: int, weights: Mapping[str, Tensor]) -> None:
-        save_tensors(self._snapshot(step), "snapshot", weights, {"step": step})
+        save_tensors(self.snapshot(step), "snapshot", weights, {"step": step})
 
     def keep_snapshots(self, steps: Sequence[int]) -> None:
-        for path in set(self._snapshots.glob("step-*.safetensors")) - set(map(self._snapshot, steps)):
+        for path in set(self._snapshots.glob("step-*.safetensors")) - set(map(self.snapshot, steps)):
             path.unlink()
 
     def average_snapshots(self, steps: Sequence[int]) -> dict[str, Tensor]:
         sums: dict[str, Tensor] = {}
         for step in steps:
-            for name, tensor in load_tensors(self._snapshot(step), "snapshot")[0].items():
+            for name, tensor in load_tensors(self.snapshot(step), "snapshot")[0].items():
                 sums[name] = sums.get(name, 0) + tensor.double()
         return {name: (total / len(steps)).float() for name, total in sums.items()}
 
-    def _snapshot(self, step: int) -> Path:
+    def snapshot(self, step: int) -> Path:
         return self._snapshots / f"step-{step}.safetensors"

@@ -17,7 +17,12 @@ from asr.train.recipe import Recipe
 from asr.train.run_folder import RunFolder, flattened
 
 Scores = dict[str, tuple[str, Errors]]  # for each utterance, its reference and its errors
-_CURVES = {"cross_entropy": "Dev cross entropy", "ctc": "Dev CTC loss", "accuracy": "Dev token accuracy"}
+_CURVES = {
+    "wer": "Dev WER",
+    "cross_entropy": "Dev cross entropy",
+    "ctc": "Dev CTC loss",
+    "accuracy": "Dev token accuracy",
+}
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ from asr.backends.select import select_backend
 from asr.cluster import Cluster
 from asr.data.buckets import Buckets
 from asr.data.dataset import AsrDataset
+from asr.data.order import ClipOrder
 from asr.data.sampler import BucketingSampler
+from asr.data.sounds import sound_files
 from asr.errors import AsrError
 from asr.evaluate.scoring import evaluate
 from asr.families.model_set import ModelSet
@@ -22,7 +24,9 @@ from asr.files import write_text
 from asr.model.config import PretrainedFrontend
 from asr.model.network import Network
 from asr.recognizer import loader_for
+from asr.train.card import write_card
 from asr.train.objectives.criterion import Criterion
+from asr.train.preview import Preview
 from asr.train.recipe import Recipe
 from asr.train.run_folder import RunFolder
 from asr.train.sources.on_encoder import OnPretrainedEncoder
@@ -68,11 +72,13 @@ def train(recipe: Recipe, data: Path, out: Path, device_name: str = "auto", prec
             "scores": _score(out, prepared, recipe.decode.beam_size, device, cluster),
         }
         cluster.on_rank_zero(lambda: write_text(out / "results.json", json.dumps(results, indent=2) + "\n"))
+        cluster.on_rank_zero(lambda: write_card(out, recipe, prepared.train.clips, prepared.model, results))
         return results
 
 
 def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster, device: str = "cpu") -> Prepared:
     """Everything before the first step. A corpus with faults leaves `folder` as it was."""
+    sound_files([*recipe.augment.noise_folders, *recipe.augment.reverb_folders])  # before the slow work
     cluster.on_rank_zero(lambda: download_missing(recipe.data, data))
     logger.info("checking %s", data)
     faults: list[str] = []
@@ -98,8 +104,10 @@ def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster, dev
     sizes = len(train.clips), sum(clip.seconds for clip in train.clips) / 3600, len(dev.clips), model.config.vocabulary
     logger.info("%d utterances (%.1f h) to train on, %d to validate with, %d pieces", *sizes)
     train, dev = source.adapt(train, dev)
-    cluster.on_rank_zero(lambda: folder.begin(recipe, fingerprint, source.derived, source.shortcuts))
-    return Prepared(splits, source, model, train, dev, _sampler(recipe, train, source))
+    sampler = _sampler(recipe, train, source)
+    more = {"shortcuts": source.shortcuts, "model": source.described(sampler)}
+    cluster.on_rank_zero(lambda: folder.begin(recipe, fingerprint, source.derived, **more))
+    return Prepared(splits, source, model, train, dev, sampler)
 
 
 def fit(
@@ -114,7 +122,8 @@ def fit(
     )
     train_step = build_step(prepared, recipe, backend, steps, precision, cluster)
     validator = Validator(train_step, prepared.dev, cluster)
-    trainer = Trainer(train_step, validator, recipe, folder, cluster)
+    preview = Preview(prepared.dev.clips, config.decoded_clips, prepared.source.languages, backend, cluster)
+    trainer = Trainer(train_step, validator, preview, recipe, folder, cluster)
     trainer.run(prepared.train, prepared.sampler)
     cluster.all_gather(None)  # rank 0 has written its last snapshot
     return trainer, validator
@@ -126,7 +135,7 @@ def build_step(
     """Moves the model to the back end's device, and returns the fastest step that it offers."""
     config, buckets = recipe.train, None
     backend.prepare_training(prepared.model)
-    if backend.trains_in_buckets:
+    if backend.pads_to_buckets:
         buckets = Buckets.for_share(config.batch_seconds / cluster.world_size, config.device_seconds)
     return TrainStep(Criterion(prepared.model, recipe, prepared.train, buckets), config, steps, precision, cluster)
 
@@ -145,13 +154,15 @@ def _sampler(recipe: Recipe, train: AsrDataset, source: ModelSource) -> Bucketin
         augment.join,
         join_seconds,
         source.max_seconds,
+        ClipOrder(train.clips, recipe.data.weights, recipe.train.seed).pools,
+        train.prefixes,
     )
 
 
 def _score(out: Path, prepared: Prepared, beam_size: int, device: torch.device, cluster: Cluster) -> dict[str, Any]:
     """With the saved model, loaded as a user would load it."""
     model, scores = ModelSet(loader_for(str(device)).load(out)), {}
-    options = Options(prepared.source.language, beam_size=beam_size, verbatim=True)
+    options = Options(languages=prepared.source.languages, beam_size=beam_size, verbatim=True)
     for name, utterances in prepared.splits.scored.items():
         evaluation = evaluate(model, utterances, options, cluster)
         for failure in evaluation.failures:

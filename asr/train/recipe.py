@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from asr.data.augment_config import AugmentConfig
 from asr.errors import UsageError
-from asr.model.config import ModelConfig
+from asr.model.config import ModelConfig, PretrainedFrontend
 from asr.schema import Count, Fraction, Integer, Names, Natural, Number, Positive, Probability, Weight, must_be
 from asr.train.objectives.config import Guide, LossConfig
 from asr.transcribe.options import MAX_BEAM_SIZE
@@ -17,6 +17,7 @@ Address = Annotated[str, must_be(lambda url: url.startswith(("http://", "https:/
 @dataclass(frozen=True)
 class DataConfig:
     train: Annotated[Names, must_be(bool, "a list of at least one split")] = ("train",)
+    weights: tuple[Positive, ...] = ()  # each training split's share of an epoch's audio; by default, its size
     dev: Names = ("dev",)
     test: Names = ("test",)
     hold_out: Probability = 0.0  # the share of the training set that becomes the dev set when there is none
@@ -32,7 +33,7 @@ class DataConfig:
 @dataclass(frozen=True)
 class FinetuneConfig:
     model: str = ""  # empty to train from scratch
-    language: str = ""  # empty to detect it
+    language: str = ""  # several are parted by commas; empty to detect them
     weights: Literal["all", "encoder", "lora"] = "all"
     rank: Annotated[Integer, must_be(lambda value: 1 <= value <= 1024, "from 1 to 1024")] = 32
     layers: Natural = 0  # how many of the encoder's layers are trained, from the top; 0 for all, and its frontend
@@ -56,6 +57,7 @@ class TrainConfig:
     weight_decay: Weight = 0.0
     clip: Positive = 5.0
     validations: Count = 40
+    decoded_clips: Natural = 48  # of the dev set, at each validation
     average: Count = 10
     save_every: Count = 500
     workers: Natural = 4
@@ -84,7 +86,8 @@ class Recipe:
 
     def __post_init__(self) -> None:
         """The one place that refuses settings which make no sense together."""
-        model, decoder, loss = self.model, self.model.decoder, self.loss
+        model, decoder, loss, augment = self.model, self.model.decoder, self.loss, self.augment
+        is_cached = isinstance(model.frontend, PretrainedFrontend) and self.data.feature_gigabytes
         guide = loss.guidance if isinstance(loss.guidance, Guide) else Guide(heads=1)
         named_layers = (*guide.layers, *getattr(decoder.attention, "layers", ()))
         is_one_pass = decoder.generation != "autoregressive"
@@ -100,13 +103,25 @@ class Recipe:
                 self.finetune.rank != FinetuneConfig.rank and self.finetune.weights != "lora"
             ),
             "loss.copy is for a model with model.decoder.copy": loss.copy != LossConfig.copy and not decoder.copy,
-            "augment.tempo would leave CTC too few frames": self.augment.tempo > 1 and loss.ctc_weight,
+            "augment.noise_folders needs augment.noise, the share of the examples that get noise": (
+                augment.noise_folders and not augment.noise
+            ),
+            "augment.reverb_folders needs augment.reverb, the share of the examples that get an echo": (
+                augment.reverb_folders and not augment.reverb
+            ),
+            "augment.noise, .reverb and .warp need the audio, so a frozen encoder needs data.feature_gigabytes=0": (
+                is_cached and (augment.noise or augment.reverb or augment.warp > 1)
+            ),
+            "data.weights needs one weight for each split of data.train": (
+                len(self.data.weights) not in (0, len(self.data.train))
+            ),
+            "augment.tempo would leave CTC too few frames": augment.tempo > 1 and loss.ctc_weight,
             "fine-tuning takes no CTC weights, loss.guidance, loss.sampling or loss.error_rate": (
                 is_tuning and (loss.ctc_weight or self.decode.ctc_weight or extras != {"none"})
             ),
             "fine-tuning takes 30 s at most, so data.max_seconds and augment.join_seconds must not be more, and "
             "augment.speeds must hold one of at least 1": is_tuning
-            and (max(self.data.max_seconds, self.augment.join_seconds) > 30 or max(self.augment.speeds) < 1),
+            and (max(self.data.max_seconds, augment.join_seconds) > 30 or max(augment.speeds) < 1),
             "loss.ctc_weight must be above 0 exactly when model.ctc is true": not is_tuning
             and model.ctc != bool(loss.ctc_weight),
             "loss.intermediate_ctc needs model.ctc, and two or more model.encoder.layers": loss.intermediate_ctc
@@ -120,7 +135,7 @@ class Recipe:
             and not model.ctc,
             f"loss.guidance.heads is more than the decoder's {decoder.heads}": guide.heads > decoder.heads,
             f"the decoder's layers are numbered from 0 to {decoder.layers - 1}, and a list of layers goes beyond": (
-                any(layer >= decoder.layers for layer in named_layers)
+                not self.is_ctc_alone and any(layer >= decoder.layers for layer in named_layers)
             ),
             "a non-autoregressive decoder has no previous token, which loss.sampling, loss.error_rate, "
             "model.decoder.copy and location-aware or monotonic attention all need": is_one_pass
@@ -139,3 +154,8 @@ class Recipe:
         for reason, applies in refusals.items():
             if applies:
                 raise UsageError(reason)
+
+    @property
+    def is_ctc_alone(self) -> bool:
+        """The keys for the decoder and its losses then have no effect, so that any recipe can be made so."""
+        return self.loss.ctc_weight == 1 or not self.model.decoder.layers

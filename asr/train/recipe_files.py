@@ -12,7 +12,8 @@ from typing import Any
 import tomli_w
 
 from asr.errors import AsrError, UsageError, suggestion
-from asr.files import read_text
+from asr.families.base.family import RUN_FILE
+from asr.files import read_json, read_text
 from asr.model.config import PretrainedFrontend
 from asr.schema import parse
 from asr.train.recipe import Recipe
@@ -54,11 +55,12 @@ def describe_recipe(path: Path) -> tuple[str, str]:
 def as_toml(name: str) -> str:
     """With every key filled in, so that it stands alone. A copy will be changed, so it claims no result."""
     comments = [line for line in _opening_comments(_find(name, Path())) if not line.startswith(_RESULT)]
-    recipe = load_recipe(name)
-    table = {
-        key: value for key, value in asdict(recipe).items() if key != ("model" if recipe.finetune.model else "finetune")
-    }
-    return "".join(f"# {line}\n" for line in comments) + tomli_w.dumps(table)
+    return "".join(f"# {line}\n" for line in comments) + recipe_toml(load_recipe(name))
+
+
+def recipe_toml(recipe: Recipe) -> str:
+    unused = "model" if recipe.finetune.model else "finetune"
+    return tomli_w.dumps({key: value for key, value in asdict(recipe).items() if key != unused})
 
 
 def _table(name: str, settings: Sequence[str]) -> dict[str, Any]:
@@ -73,6 +75,8 @@ def _find(name: str, beside: Path) -> Path:
     if os.path.isfile(beside / name):
         return beside / name
     shipped = shipped_recipes()
+    if name not in shipped and os.path.isfile(beside / name / RUN_FILE):
+        return beside / name / RUN_FILE
     if name.removesuffix(".toml") not in shipped:
         hint = suggestion(name, shipped) or f" (there are: {', '.join(key for key in shipped if key.count('/') == 1)})"
         raise UsageError(f"{name}: no such file, and no recipe of that name{hint}")
@@ -83,7 +87,7 @@ def _read(path: Path, children: list[Path]) -> dict[str, Any]:
     if path.resolve() in children:
         raise UsageError(f"{path}: extends itself")
     try:
-        table = tomllib.loads(read_text(path))
+        table = read_json(path).get("recipe") if path.name == RUN_FILE else tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from error
     except AsrError as error:

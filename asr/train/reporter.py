@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -12,9 +12,10 @@ from torch.nn import functional
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from asr.evaluate.scoring import Scored
 from asr.files import replacing
 
-_LOG_INTERVAL_SECONDS = 30
+_LOG_INTERVAL_SECONDS, _SHOWN_TEXTS = 30, 3
 
 logger = logging.getLogger(__name__)
 
@@ -60,10 +61,18 @@ class Reporter:
                 left,
             )
 
-    def validation(self, step: int, means: Mapping[str, float], attention: Tensor | None) -> None:
+    def validation(
+        self, step: int, means: Mapping[str, float], attention: Tensor | None, scored: Sequence[Scored]
+    ) -> None:
         """`attention` is [layers, heads, U, T], and is drawn as a grid with a row for each layer."""
         logger.info("step %d/%d, dev: %s", step, self._steps, _format_metrics(means))
         self._add_scalars("dev", means, step)
+        shown = scored[:: -(-len(scored) // _SHOWN_TEXTS) or 1]
+        lines = [line for it in shown for line in (f"    said:  {it.reference}", f"    heard: {it.hypothesis}")]
+        for line in lines:
+            logger.info("%s", line)
+        if self._writer and lines:
+            self._writer.add_text("dev/texts", "\n".join(lines), step)  # indented, so Markdown leaves it as it is
         if self._writer and self._folder and attention is not None:
             panels = attention / attention.amax(dim=(2, 3), keepdim=True).clamp(min=1e-9)
             panels = functional.pad(functional.adaptive_max_pool2d(panels, (120, 200)), (1, 1, 1, 1), value=0.5)
@@ -83,4 +92,7 @@ class Reporter:
 
 
 def _format_metrics(means: Mapping[str, float]) -> str:
-    return ", ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in means.items())
+    return ", ".join(
+        f"WER {value:.1%}" if name == "wer" else f"{name.replace('_', ' ')} {value:.3f}"
+        for name, value in means.items()
+    )

@@ -4,25 +4,27 @@ import hashlib
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
 from asr.audio import SAMPLE_RATE
 from asr.data.clips import Clip, measure
-from asr.data.corpus import find_split, read_corpus
+from asr.data.corpus import find_split, read_corpus, refuse_unreadable
 from asr.data.dataset import AsrDataset
 from asr.data.hold_out import hold_out
 from asr.data.librispeech import fetch_subset
 from asr.data.long_recordings import needs_preparing
+from asr.data.shards import is_shard
 from asr.data.utterance import Utterance, refuse
 from asr.errors import AsrError, UsageError, quoted
+from asr.model.config import LEARNED_PIECES
 from asr.model.network import Network
 from asr.text.tokenizer import Tokenizer
 from asr.train.recipe import DataConfig, Recipe
 
 MAX_TOKENS = 2048
-
+_MIN_CROWDED = 20  # texts that are too long for their audio; so many are the recipe's fault, and not the rows'
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +50,7 @@ def download_missing(config: DataConfig, data: Path) -> None:
 
 
 def read_splits(config: DataConfig, data: Path, faults: list[str]) -> Splits:
-    if not data.exists():
+    if not data.exists() and not is_shard(data):  # which may be a pattern
         raise AsrError(f"{data}: no such file or folder")
     if data.is_dir() and needs_preparing(data, config.max_seconds):
         command = f"asr prepare {quoted(data)} --out corpus"
@@ -59,13 +61,19 @@ def read_splits(config: DataConfig, data: Path, faults: list[str]) -> Splits:
         paths["train"] = data  # the user's own folder or sheet, not divided into splits
     required = config.train if config.hold_out else (*config.train, *config.dev)
     for name in (name for name in required if paths[name] is None):
-        raise UsageError(f"{data}: has no split called {name}; expected a folder, or a .jsonl, .csv or .tsv file")
+        refuse_unreadable(data)
+        kinds = "a folder, or files in .jsonl, .csv, .tsv, .parquet or .tar"
+        raise UsageError(f"{data}: has no split called {name}; expected {kinds}")
 
     def clips(name: str, cache_hours: float) -> list[Clip]:
         path = paths[name]
         return measure(read_corpus(path, faults), cache_hours, faults) if path else []
 
-    train = [clip for name in config.train for clip in clips(name, config.cache_hours / len(config.train))]
+    train = [
+        replace(clip, corpus=corpus) if corpus else clip
+        for corpus, name in enumerate(config.train)
+        for clip in clips(name, config.cache_hours / len(config.train))
+    ]
     for clip in (clip for clip in train if clip.seconds > config.max_seconds):
         limit = f"data.max_seconds ({config.max_seconds:g})"
         faults.append(
@@ -94,7 +102,8 @@ def tokenize(
     faults: list[str],
 ) -> AsrDataset:
     """The clips with their tokens, without those whose text the model cannot emit in the time."""
-    kept, transcripts = [], []
+    kept, transcripts, crowded = [], [], 0
+    is_given = recipe.finetune.model or recipe.model.pieces not in LEARNED_PIECES  # so it may lack a letter
     limit, fastest = token_limit(model, tokenizer), max(1.0, *recipe.augment.speeds)
     for clip in clips:
         tokens = tokenizer.encode(text(clip.utterance.text)) if clip.utterance.text.strip() else []
@@ -102,16 +111,24 @@ def tokenize(
         needed = len(tokens) + sum(a == b for a, b in pairwise(tokens))  # a blank must part two equal tokens
         if len(tokens) > limit:
             faults.append(f"{clip.utterance.origin}: its text has {len(tokens)} tokens, over the limit of {limit}")
-        elif recipe.finetune.model and not all(map(tokenizer.piece, tokens)):
-            lacking = "".join(dict.fromkeys(c for c in text(clip.utterance.text) if not tokenizer.can_write(c)))
+        elif is_given and not all(map(tokenizer.piece, tokens)):
+            lacking = "".join(dict.fromkeys(c for c in text(clip.utterance.text) if not _writes(tokenizer, c)))
             faults.append(f"{clip.utterance.origin}: the model's vocabulary has no {lacking!r}")
         elif needed > frames and model.has_ctc:
             sizes = f"{needed} frames are needed, and its {clip.seconds:.2f} s give {frames}"
             faults.append(f"{clip.utterance.origin}: its text is too long for its audio: {sizes}")
+            crowded += 1
         else:
             kept.append(clip)
             transcripts.append(tokens)
+    if crowded > max(len(clips) / 4, _MIN_CROWDED) and not recipe.finetune.model:
+        advice = "use model.frontend.kind=conv2d, or a vocabulary of longer pieces"
+        raise UsageError(f"{crowded} of {len(clips)} texts have more tokens than CTC has frames; {advice}")
     return AsrDataset(kept, transcripts, tokenizer)
+
+
+def _writes(tokenizer: Tokenizer, character: str) -> bool:
+    return all(map(tokenizer.piece, tokenizer.encode(character)))
 
 
 def token_limit(model: Network, tokenizer: Tokenizer) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from asr.audio import SAMPLE_RATE
-from asr.backends.base import is_out_of_memory
+from asr.backends.base import is_out_of_memory, release_memory
 from asr.backends.kernels import DTYPES
 from asr.cluster import Cluster
 from asr.data.batch import Batch
@@ -48,6 +48,7 @@ class TrainStep:
             while not self._fits(number, passes := self._passes(shard), shard.labels):
                 self._halve(passes)
                 self._gradients.start_again()
+                release_memory()
 
     def update(self, number: int) -> None:
         self.metrics.add({"gradient_norm": LossTerm(self.optimiser.update(number), 1)})

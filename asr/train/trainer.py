@@ -13,8 +13,10 @@ from asr.cluster import Cluster
 from asr.data.dataset import AsrDataset
 from asr.data.sampler import BucketingSampler
 from asr.errors import AsrError, Interrupted, UsageError
+from asr.text.error_rates import Errors
 from asr.train.checkpoints import Checkpoints
 from asr.train.loader import Shard, read_shards
+from asr.train.preview import Preview
 from asr.train.recipe import Recipe
 from asr.train.reporter import Reporter
 from asr.train.run_folder import RunFolder
@@ -34,11 +36,12 @@ class Trainer:
         self,
         train_step: TrainStep,
         validator: Validator,
+        preview: Preview,
         recipe: Recipe,
         folder: RunFolder,
         cluster: Cluster,
     ) -> None:
-        self._train_step, self._validator, self._recipe = train_step, validator, recipe
+        self._train_step, self._validator, self._preview, self._recipe = train_step, validator, preview, recipe
         self._folder, self._cluster, self._model = folder, cluster, train_step.criterion.model
         self._checkpoints, self.step = Checkpoints(folder), 0
         self.history: list[dict[str, float]] = []  # each validation's step and means
@@ -128,11 +131,13 @@ class Trainer:
 
     def _validate(self, reporter: Reporter) -> None:
         means = self._validator.losses()
+        if self._cluster.is_rank_zero:  # `_save` deletes it again, unless it is among the best
+            self._checkpoints.save_snapshot(self.step, self._trainable_weights())
+        if scored := self._preview(self._checkpoints.snapshot(self.step)):
+            means["wer"] = sum((each.errors for each in scored), Errors()).wer
         self.history.append({"step": self.step, **means})
         if self._cluster.is_rank_zero:
-            reporter.validation(self.step, means, self._validator.attention_picture())
-            if self.step in self._best_steps():
-                self._checkpoints.save_snapshot(self.step, self._trainable_weights())
+            reporter.validation(self.step, means, self._validator.attention_picture(), scored)
         self._save(reporter)
 
     def _best_steps(self) -> list[int]:

@@ -47,7 +47,7 @@ class Validator:
     def best_heads(self) -> dict[Head, float]:
         """The heads that best follow the audio, each with the share of its attention that lies on the spoken token."""
         metrics = MetricsTracker()
-        for batch in self._batches():
+        for batch in self._batches() if self._heads else ():
             forward = self._criterion.forward(batch, 1.0, self._heads)
             mask = _target_mask(forward, _DIAGONAL_BAND)
             on_target = forward.decoded.attention[:, 0] * mask[:, :, None]  # [B, U, heads, T]

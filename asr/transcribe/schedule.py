@@ -13,6 +13,7 @@ from math import ceil, inf
 from asr.audio import SAMPLE_RATE
 from asr.audio.recording import Recording
 from asr.audio.windows import Window
+from asr.backends.base import release_memory
 from asr.errors import AsrError, OutOfMemory
 from asr.families.model_set import ModelSet
 from asr.transcribe.decode import Attempt
@@ -187,6 +188,7 @@ class Schedule:
             if len(batch) == 1:
                 batch[0][0].error = AsrError(f"{batch[0][0].recording.name}: {error}")
                 return
+        release_memory()
         half = self._batch_windows = len(batch) // 2
         self._decode(batch[:half])
         self._decode(batch[half:])

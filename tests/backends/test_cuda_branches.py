@@ -58,7 +58,7 @@ def test_a_model_trained_here_gives_the_cpus_words_in_half_precision(tmp_path):
     texts = ["nobody on board", "over the river", "seven minutes late", "was rising"]
     with stand_in_cuda():
         recognizer = asr.load(NATIVE, device="cuda")
-        assert recognizer._model.module.ctc.weight.dtype == torch.float16
+        assert recognizer._model.module.ctc.weight.dtype == torch.bfloat16
         found = recognizer.transcribe_many(tmp_path / "train" / f"{text.replace(' ', '-')}.wav" for text in texts)
     assert [transcript.text for transcript in found] == texts
 

@@ -18,7 +18,7 @@ from asr.data.clips import Clip
 from asr.data.dataset import AsrDataset
 from asr.data.sampler import BucketingSampler, Example, split_evenly
 from asr.data.utterance import Utterance
-from asr.families.native.model import build_transformer
+from asr.families.native.build import build_network
 from asr.families.native.tokenizer import PieceTokenizer
 from asr.train.loader import read_shards
 from asr.train.pipeline import Prepared, build_step
@@ -53,7 +53,7 @@ def count_training() -> tuple[Counts, int, set[tuple]]:
     data, train = synthetic_corpus(tokenizer), recipe.train
     sampler = BucketingSampler([clip.seconds for clip in data.clips], train.batch_seconds, 0, recipe.augment.speeds)
     batches = list(islice(sampler.batches(0), STEPS))
-    model = build_transformer(replace(recipe.model, vocabulary=tokenizer.size))
+    model = build_network(replace(recipe.model, vocabulary=tokenizer.size))
 
     def cost(batch: list[Example]) -> tuple[int, int]:
         """Launches grow with the passes, and then with the tokens that forced alignment goes through."""

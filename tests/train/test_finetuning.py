@@ -20,7 +20,7 @@ from tests.support import SAMPLE, assert_well_timed, sample_audio, settings, toy
 
 # The model is to learn a word that it would never write by itself.
 CLIPS = {"THE MORNING TRAM LEFT THE STATION SEVEN MINUTES LATE": (0, 3.6), "NOBODY ON BOARD SEEMED TO MIND": (3.6, 6)}
-SPLITS = ["data.dev=train", "augment.join=0"]
+SPLITS = ["data.dev=train", "augment.join=0", "train.decoded_clips=0"]
 LOW_RANK = ["finetune.weights=lora", "train.peak_rate=1e-3"]
 
 
@@ -145,12 +145,12 @@ def test_slowing_never_takes_a_clip_past_the_window():
 
 
 @pytest.mark.slow
-def test_a_model_trained_from_scratch_streams_and_is_fine_tuned_but_not_exported(corpus, command, tmp_path):
+def test_a_model_trained_from_scratch_streams_and_is_fine_tuned(corpus, command, tmp_path):
     assert command(*toy_run(tmp_path), "--out", tmp_path / "own", "--max-steps", 150)[0] == 0
     status, printed, _ = command("live", tmp_path / "train/seven-minutes-late.wav", "--model", tmp_path / "own")
     assert (status, printed) == (0, "seven minutes late\n")
     status, _, (line,) = command("export", tmp_path / "own", "--out", tmp_path / "exported")
-    assert status == 1 and "CTC head" in line and not (tmp_path / "exported").exists()
+    assert status == 1 and "--format onnx" in line and not (tmp_path / "exported").exists()
     clip = tmp_path / "more/train/late.wav"
     clip.parent.mkdir(parents=True)
     clip.write_bytes((tmp_path / "train/seven-minutes-late.wav").read_bytes())

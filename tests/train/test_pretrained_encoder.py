@@ -154,21 +154,23 @@ def test_parakeet_is_fine_tuned_from_its_top_and_stays_in_its_layout(toy, comman
 
 @pytest.mark.parametrize("durations", [(0, 1, 2), (1, 3)])
 def test_the_transducers_likelihood_is_the_sum_over_its_paths(durations):
-    scores = torch.randn(4, 3, 2 + len(durations), requires_grad=True)
+    scores, sizes = torch.randn(3, 4, 3, 2 + len(durations), requires_grad=True), [(4, 2), (3, 1), (1, 0)]
 
-    def onward(frame, place):
-        if frame >= 4:
-            return float(place == 2)
+    def onward(clip, frame=0, place=0):
+        (frames, tokens), table = sizes[clip], scores[clip]
+        if frame >= frames:
+            return float(place == tokens)
         steps = product(((0, 1), (1, 0)), enumerate(durations, start=2))
         return sum(
-            (scores[frame, place, kind] + scores[frame, place, column]).exp() * onward(frame + duration, place + taken)
-            for (kind, taken), (column, duration) in steps
-            if place + taken <= 2 and (taken or duration)
+            (table[frame, place, kind] + table[frame, place, column]).exp() * onward(clip, frame + move, place + taken)
+            for (kind, taken), (column, move) in steps
+            if place + taken <= tokens and (taken or move)
         )
 
-    ours, expected = log_likelihood(scores, durations), onward(0, 0).log()
+    ours = log_likelihood(scores, *torch.tensor(sizes).T, durations)
+    expected = torch.stack([onward(clip) for clip in range(3)]).log()
     assert_close(ours, expected)
-    assert_close(*(torch.autograd.grad(each, scores) for each in (ours, expected)))
+    assert_close(*(torch.autograd.grad(each.sum(), scores) for each in (ours, expected)))
 
 
 def test_muon_steps_along_the_gradients_singular_vectors_and_can_skip():

@@ -52,7 +52,7 @@ def finetuning(toy, toy_whisper, tmp_path, monkeypatch):
     """Turns the toy recipe into one that fine-tunes. Scoring is left out: random weights write for a long time."""
     monkeypatch.setattr("asr.train.sources.pretrained.Pretrained._score", lambda self, scores: scores)
     (tmp_path / "data/toy.toml").write_text(
-        f'extends = "finetune/tiny"\n[data]\ndev = ["train"]\n[augment]\njoin = 0\n'
+        f'extends = "finetune/tiny"\n[data]\ndev = ["train"]\n[augment]\njoin = 0\n[train]\ndecoded_clips = 0\n'
         f'[finetune]\nmodel = {json.dumps(str(toy_whisper))}\nlanguage = "en"\nrestyle = false\n'
     )
 

@@ -23,7 +23,7 @@ _READER_THREADS = 4  # one reads and runs the VAD at about 1,400 times real time
 
 
 class CudaBackend(Backend):
-    trains_in_buckets = True
+    pads_to_buckets = True
 
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
@@ -33,7 +33,16 @@ class CudaBackend(Backend):
         torch.backends.cuda.enable_cudnn_sdp(False)
 
     def kernels(self, precision: str) -> Kernels:
+        if precision == "fp32":  # or cuDNN rounds convolutions to 10 bits. This holds for the whole process.
+            torch.backends.cudnn.allow_tf32 = False
         return gpu_kernels(precision)
+
+    def wide_precision(self) -> str:
+        return self.training_precision()
+
+    def prepare_training(self, module: torch.nn.Module) -> None:
+        torch.backends.cudnn.allow_tf32 = False  # under autocast no convolution is in fp32, so it costs nothing there
+        super().prepare_training(module)
 
     def batch_limits(self, window_seconds: float, window_bytes: int) -> BatchLimits:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)

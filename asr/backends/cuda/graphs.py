@@ -12,7 +12,9 @@ from asr.backends.base import is_out_of_memory
 from asr.errors import cause
 
 _WARM_UP_RUNS = 2  # libraries choose kernels and allocate workspaces on first use, which a capture does not permit
-_CAPTURING = threading.Lock()  # torch takes one capture at a time in a process
+# Held for all work on a side stream. Torch hands out 32 streams in rotation, so two threads may have the same one, and
+# a capture would then take in the other's work. It also takes only one capture at a time in a process.
+_SIDE_STREAMS = threading.Lock()
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +48,7 @@ class Graphs:
         return run
 
     def _capture(self, step: Callable[[], None]) -> Any:
-        with self._giving_up_on_failure(), _CAPTURING, self._on_side_stream():
+        with self._giving_up_on_failure(), self._on_side_stream():
             graph = torch.cuda.CUDAGraph()
             pool = self._own.graph.pool() if hasattr(self._own, "graph") else None
             graph.capture_begin(pool=pool, capture_error_mode="thread_local")
@@ -76,9 +78,10 @@ class Graphs:
     def _on_side_stream(self) -> Iterator[None]:
         """The default stream cannot be captured."""
         current = torch.cuda.current_stream(self._device)
-        self._own.stream.wait_stream(current)
-        try:
-            with torch.cuda.stream(self._own.stream):
-                yield
-        finally:
-            current.wait_stream(self._own.stream)
+        with _SIDE_STREAMS:
+            self._own.stream.wait_stream(current)
+            try:
+                with torch.cuda.stream(self._own.stream):
+                    yield
+            finally:
+                current.wait_stream(self._own.stream)

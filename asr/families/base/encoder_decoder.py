@@ -1,5 +1,6 @@
 """Search, forced alignment and times for any family whose network is our `Transformer`."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from asr.audio.windows import Window
 from asr.backends.base import Backend
 from asr.backends.kernels import Kernels
 from asr.data.batch import on_device
+from asr.errors import Overflow
 from asr.families.base.ctc import ctc_token_times
 from asr.families.base.model import Encoded, SearchOptions, SpeechModel
 from asr.model.decoder import Head
@@ -66,6 +68,8 @@ class EncoderDecoderModel(SpeechModel):
             # A hotword or a language model's word earns its place late, and a translation settles late.
             prunes = self.prunes_beam and not (options.is_biased or options.translates or options.n_best)
             found = beam_search(state, options.beam_size, PruningConfig() if prunes else None, options.n_best)
+        if any(math.isnan(score) for each in found for score in each.scores):
+            raise Overflow
         return self._timed(encoded, found, self._is_guarded(options))
 
     def scorers(self, windows: Sequence[Window], options: SearchOptions) -> list[Scorer]:

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from asr.model.network import Network
 
 MODEL_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
+CARD_FILE = "model-card.md"
+RUN_FILE, CHECKPOINT_FILE, VOCABULARY_FILE = "run.json", "checkpoint.safetensors", "vocabulary.model"  # of a run
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from asr.audio import SAMPLE_RATE
 from asr.audio.windows import Window
 from asr.backends.base import Backend
 from asr.backends.kernels import Kernels
@@ -30,6 +32,7 @@ from asr.text.ngram import NgramModel
 from asr.text.tokenizer import Tokenizer
 from asr.text.trie import Trie
 
+_BUCKET_SAMPLES = 2 * SAMPLE_RATE
 _SPARE_TOKENS = 16  # so that a very short clip can still hold a long word
 
 
@@ -88,6 +91,7 @@ class SpeechModel(ABC):
     description: Mapping[str, Any]  # as JSON: its `model_type`, and whatever else its family's `build` takes
     frame_seconds: float  # of an encoder frame
     pads_every_window = False  # to `max_seconds`, even without `full_window`
+    fits_fp16 = False  # it was trained in fp16, so none of its activations is too large for that
     attention_lead = 0.0  # seconds by which its attention, if it has any, reaches a word before it is spoken
     max_tokens_per_second = 30  # scripts that are spelled byte by byte come close to this
     weight_files: Sequence[Path] = ()  # if it is never changed after loading, so that a back end may keep a packed copy
@@ -115,8 +119,15 @@ class SpeechModel(ABC):
     def encode_part(self, windows: Sequence[Window], full_window: bool) -> Memory:
         """As many as the back end's encoder takes at once."""
         samples = pad_sequence([torch.from_numpy(window.samples) for window in windows], batch_first=True)
+        if self.backend.pads_to_buckets:
+            spare = min(-samples.shape[1] % _BUCKET_SAMPLES, round(self.max_seconds * SAMPLE_RATE) - samples.shape[1])
+            samples = functional.pad(samples, (0, max(spare, 0)))
         lengths = on_device([len(window.samples) for window in windows], self.backend.device)
         return self.encode_samples(on_device(samples, self.backend.device), lengths, full_window)
+
+    def is_padded(self, clips: int) -> bool:
+        """Whether `encode_samples` may get padding with so many."""
+        return clips > 1 or self.backend.pads_to_buckets
 
     @abstractmethod
     def encode_samples(self, samples: Tensor, lengths: Tensor, full_window: bool) -> Memory:
@@ -172,6 +183,9 @@ class SpeechModel(ABC):
     def export(self, out: Path) -> None:
         """Writes its present weights and `beam_size` in its publisher's layout."""
         raise CannotExport("no published layout holds this kind of model")
+
+    def export_onnx(self, out: Path) -> None:
+        raise CannotExport("only a model that was trained here goes into ONNX; use --format hf")
 
     @cached_property
     def _lengthens_word(self) -> Tensor:

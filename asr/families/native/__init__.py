@@ -12,15 +12,16 @@ if TYPE_CHECKING:
 
 
 def _build(description: Mapping[str, Any]) -> "Network":
-    from asr.families.native.model import build_described
+    from asr.families.native.build import build_described
 
     return build_described(description)
 
 
-def _load(folder: Path) -> "SpeechModel":
-    from asr.families.native.model import NativeModel
+def _load(path: Path) -> "SpeechModel":
+    from asr.families.native.checkpoint import load_checkpoint
+    from asr.families.native.model import load_native
 
-    return NativeModel.load(folder)
+    return load_checkpoint(path) if path.is_file() else load_native(path)
 
 
 FAMILY = Family("a model that was trained here", (None,), _load, build=_build)

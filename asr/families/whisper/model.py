@@ -48,7 +48,7 @@ class _Decoding:
 
 class WhisperModel(EncoderDecoderModel):
     tokenizer: WhisperTokenizer
-    checks, prunes_beam = {"repeated word": repeated_word}, True
+    checks, prunes_beam, fits_fp16 = {"repeated word": repeated_word}, True, True
 
     def __init__(
         self,

@@ -86,7 +86,7 @@ class CopyLists:
 
 @dataclass(frozen=True)
 class LossConfig:
-    ctc_weight: Probability = 0.3
+    ctc_weight: Fraction = 0.3  # with 1, the model has no decoder
     intermediate_ctc: Probability = 0.0  # the share of that weight which goes to the encoder's middle layer
     label_smoothing: Probability = 0.1
     guidance: Annotated[Off | DiagonalGuide | CtcGuide, *by_kind(Off)] = Off()

@@ -121,7 +121,8 @@ class Criterion:
 
 def _objectives(loss: LossConfig, model: Network, data: AsrDataset) -> list[Objective]:
     if isinstance(model, FrameNetwork):
-        return [TransducerLikelihood(model.head) if isinstance(model.head, Transducer) else Ctc(1.0)]
+        head = model.head
+        return [TransducerLikelihood(head) if isinstance(head, Transducer) else Ctc(1.0, loss.intermediate_ctc)]
     assert isinstance(model, Transformer)
     ctc_weight = (loss.ctc_weight or LossConfig.ctc_weight) * model.has_ctc  # fine-tuning keeps a CTC head in step
     cross_entropy = CrossEntropy(1 - ctc_weight, loss.label_smoothing)

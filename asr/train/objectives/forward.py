@@ -14,7 +14,7 @@ from asr.data.batch import Batch
 from asr.model.blocks import DecoderBlock
 from asr.model.decoder import Decoded, Decoder, Head
 from asr.model.memory import Memory
-from asr.model.network import FrameNetwork, Network
+from asr.model.network import Network
 from asr.model.transformer import Transformer
 
 _MARGIN = 2  # encoder frames on each side of a token's CTC spike, which marks about one frame of its sound
@@ -75,10 +75,7 @@ class ForwardPass:
     @cached_property
     def ctc_scores(self) -> Tensor:
         """[B, T, V], always in fp32."""
-        if isinstance(self.network, FrameNetwork):
-            return self.network.head.project(self.memory.output).float()
-        assert self.model.ctc is not None
-        return self.model.ctc(self.memory.output).float().log_softmax(-1)
+        return self.network.ctc_scores(self.memory.output)
 
     @cached_property
     def spans(self) -> Tensor:

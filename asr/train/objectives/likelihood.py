@@ -38,9 +38,8 @@ class Ctc(Objective):
     def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
         terms = {"ctc": self._term(forward, forward.ctc_scores, 1 - self.intermediate)}
         if forward.middle is not None:
-            model, middle = forward.model, forward.middle
-            assert model.ctc is not None
-            scores = model.ctc(model.encoder.norm(middle.output, middle.mask)).float().log_softmax(-1)
+            model, middle = forward.network, forward.middle
+            scores = model.ctc_scores(model.encoder.norm(middle.output, middle.mask))
             terms["intermediate_ctc"] = self._term(forward, scores, self.intermediate)
         return terms
 

@@ -1,6 +1,6 @@
 """The likelihood of a text under a token-and-duration transducer (Xu et al., 2023).
 
-Shapes: T frames, U tokens, D durations.
+Shapes: B clips, T frames, U tokens, D durations.
 """
 
 from collections.abc import Sequence
@@ -22,31 +22,34 @@ class TransducerLikelihood(Objective):
     head: Transducer
 
     def __call__(self, forward: ForwardPass) -> dict[str, LossTerm]:
-        batch, frames = forward.batch, self.head.project(forward.memory.output)
-        clips = zip(frames, forward.memory.frames.tolist(), batch.labels, batch.transcripts, strict=True)
-        tables = (step_scores(self.head, row[:count], labels[: len(text)]) for row, count, labels, text in clips)
-        total = torch.stack([log_likelihood(table, self.head.config.durations) for table in tables]).sum()
+        batch, memory = forward.batch, forward.memory
+        scores = step_scores(self.head, self.head.project(memory.output), batch.labels[:, :-1])
+        total = log_likelihood(scores, memory.frames, batch.label_lengths - 1, self.head.config.durations).sum()
         return {"cross_entropy": LossTerm(-total, batch.label_count, 1.0)}
 
 
-def log_likelihood(scores: Tensor, durations: Sequence[int]) -> Tensor:
-    """Summed over every path through `scores` [T, U + 1, 2 + D], as `step_scores` gives them.
+def log_likelihood(scores: Tensor, frames: Tensor, tokens: Tensor, durations: Sequence[int]) -> Tensor:
+    """[B], summed over every path through `scores` [B, T, U + 1, 2 + D], for clips of so many `frames` and `tokens`.
 
     As in decoding, a path ends with any step that passes the last frame. Tokens that stay at a frame are a running
-    sum, so only the frames need a loop.
+    sum, so only the frames need a loop, and all clips go through it together.
     """
     scores = scores.to(torch.float32 if scores.is_mps else torch.float64)  # long sums; Apple's GPUs lack fp64
-    steps, size = scores.shape[:2]
-    nowhere = scores.new_full((size,), _LOG_ZERO)
-    arriving = [[nowhere] for _ in range(steps + 1)]  # at each frame with so many tokens; the last is past the end
-    arriving[0] = [functional.pad(nowhere[1:], (1, 0))]
-    for frame, (token, blank, *moves) in enumerate(row.unbind(1) for row in scores):
-        here = torch.stack(arriving[frame]).logsumexp(0)
-        if 0 in durations:
-            sums = functional.pad((token + moves[durations.index(0)])[:-1].cumsum(0), (1, 0))
-            here = sums + (here - sums).logcumsumexp(0)
-        for duration, move in zip(durations, moves, strict=True):
-            if duration:
-                with_token = functional.pad((here + move + token)[:-1], (1, 0), value=_LOG_ZERO)
-                arriving[min(frame + duration, steps)] += [here + move + blank, with_token]
-    return torch.stack(arriving[steps])[:, -1].logsumexp(0).float()
+    token, blank, *by_duration = scores.transpose(0, 1).unbind(3)  # each [T, B, U + 1]
+    moving = {duration: each for duration, each in zip(durations, by_duration, strict=True) if duration}
+    moves = torch.stack(list(moving.values()), 1)  # [T, D, B, U + 1]
+    stays = token + by_duration[durations.index(0)] if 0 in durations else None
+    sums = [None] * len(token) if stays is None else functional.pad(stays[..., :-1].cumsum(2), (1, 0)).unbind()
+    nowhere, leaving = torch.full_like(token[0], _LOG_ZERO), list[Sequence[Tensor]]()  # for each frame and duration
+    for frame, (with_token, with_blank, summed) in enumerate(
+        zip(moves + token[:, None], moves + blank[:, None], sums, strict=True)
+    ):
+        arriving = [leaving[frame - duration][place] for place, duration in enumerate(moving) if duration <= frame]
+        here = torch.stack(arriving or [nowhere]).logsumexp(0) if frame else functional.pad(nowhere[:, 1:], (1, 0))
+        here = here if summed is None else summed + (here - summed).logcumsumexp(1)
+        taken = functional.pad(here + with_token, (1, -1), value=_LOG_ZERO)
+        leaving.append(torch.logaddexp(here + with_blank, taken).unbind())
+    ends = torch.stack([each for row in leaving for each in row]).take_along_dim(tokens[None, :, None], 2)
+    starts = torch.arange(len(leaving), device=frames.device)[:, None]
+    passes_end = torch.stack([(starts < frames) & (starts + duration >= frames) for duration in moving], 1)
+    return ends[..., 0].where(passes_end.flatten(0, 1), _LOG_ZERO).logsumexp(0).float()

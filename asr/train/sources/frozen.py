@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from asr.audio import SAMPLE_RATE, Samples
+from asr.audio.filterbank import FRAME_RATE
 from asr.backends.base import Backend
 from asr.cluster import Cluster
 from asr.data.batch import on_device
@@ -20,8 +21,8 @@ from asr.data.clips import Clip
 from asr.data.feature_cache import FeatureCache
 from asr.errors import AsrError, UsageError
 from asr.model.conformer import tabulate_relative_keys
+from asr.model.network import Network
 from asr.model.pretrained import PretrainedSubsampling
-from asr.model.transformer import Transformer
 from asr.train.recipe import DataConfig
 
 Played = tuple[Clip, float]  # a clip, and its speed
@@ -33,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class FrozenEncoder:
-    build: Callable[[], Transformer]  # a copy of the model, since one that is made fast can no longer be trained
+    build: Callable[[], Network]  # a copy of the model, since one that is made fast can no longer be trained
     backend: Backend
 
     def encode(self, clips: Sequence[Played]) -> list[Tensor]:
@@ -58,10 +59,10 @@ class FrozenEncoder:
         return self._compute(cache, missing(clips))
 
     @cached_property
-    def _model(self) -> Transformer:
+    def _model(self) -> Network:
         model = self.build().eval().requires_grad_(False)
-        self.backend.prepare_inference(model, self.backend.kernels("auto"))
-        tabulate_relative_keys(model, round(DataConfig.max_seconds / model.frame_seconds))
+        self.backend.prepare_inference(model, self.backend.kernels(self.backend.wide_precision()))
+        tabulate_relative_keys(model, round(DataConfig.max_seconds * FRAME_RATE / model.encoder.stem.stride))
         return model
 
     def _compute(self, cache: FeatureCache, clips: Sequence[Played]) -> list[str]:

@@ -18,12 +18,11 @@ from asr.errors import AsrError, UsageError
 from asr.families import family_of
 from asr.families.base.weights import weight_files
 from asr.families.hub import locate
-from asr.families.native.model import on_pretrained
+from asr.families.native.build import NativeNetwork, on_pretrained
 from asr.files import cache_folder, file_identity
 from asr.model.config import ModelConfig, PretrainedFrontend
 from asr.model.network import Network
 from asr.model.pretrained import PretrainedSubsampling
-from asr.model.transformer import Transformer
 from asr.train.recipe import Recipe
 from asr.train.sources.frozen import FrozenEncoder, Played, reserve
 from asr.train.sources.scratch import FromScratch
@@ -55,7 +54,7 @@ class OnPretrainedEncoder(FromScratch):
             if parameter.requires_grad:  # a copy, apart from the mapped file
                 parameter.data = parameter.data.clone()
 
-    def build(self, config: ModelConfig) -> Transformer:
+    def build(self, config: ModelConfig) -> NativeNetwork:
         source = self.load_start(self._folder, self._stored_shortcuts)
         if not (family_of(self._folder).build and isinstance(source.module, Network)):
             raise UsageError(f"{self._folder}: is {family_of(self._folder).title}, whose encoder cannot be used alone")

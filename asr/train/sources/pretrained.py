@@ -2,7 +2,6 @@
 
 import json
 import logging
-import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -29,14 +28,12 @@ from asr.text.normalise import fold
 from asr.text.restyle import restyled, unstyled
 from asr.train.lora import add_lora, merge_lora
 from asr.train.recipe import Recipe
+from asr.train.sources.languages import clip_languages
 from asr.train.sources.source import ModelSource
 from asr.train.splits import Splits, token_limit
 from asr.train.validation import Validator
 from asr.transcribe.options import Options
 from asr.transcript import Transcript
-
-_CLIPS_FOR_LANGUAGE = 48  # that vote on it, since a single short or accented clip can mislead
-
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +56,8 @@ class Pretrained(ModelSource):
             raise UsageError(f"{config.model}: is {family_of(self._source).title}, which cannot be fine-tuned")
         self._tuned, self.model = tuned, tuned.module.float()
         self.tokenizer, self.max_seconds = tuned.tokenizer, self.model.encoder.stem.max_seconds
-        self.language = self.tokenizer.check_language(config.language or None)
+        asked = (self.tokenizer.check_language(each.strip() or None) for each in config.language.split(","))
+        self.languages = list(dict.fromkeys(filter(None, asked)))
         texts = [clip.utterance.text for clip in (*splits.train, *splits.dev)]
         self._unstyled = unstyled(texts) if config.restyle and self.tokenizer.can_write("A.") else set()
         self._writable = cache(self._as_writable)
@@ -94,13 +92,14 @@ class Pretrained(ModelSource):
     def adapt(self, train: AsrDataset, dev: AsrDataset) -> tuple[AsrDataset, AsrDataset]:
         try:
             start = json.loads(self.derived or json.dumps(self._restyle([*train.clips, *dev.clips])))
-            self.language, texts, scores = start["language"], start["texts"], start["scores"]
+            main, others, texts, scores = start["language"], start.get("others", {}), start["texts"], start["scores"]
+            self.languages = list(filter(None, dict.fromkeys([main, *others.values()])))
         except (ValueError, KeyError, TypeError) as error:
             raise AsrError("the run's start.json is damaged; choose another --out") from error
         # The beam and the test splits may differ on a resume.
         self._before = self._score(scores.setdefault(f"beam {self._recipe.decode.beam_size}", {}))
         self.derived = json.dumps(start, indent=1).encode()
-        prefix = self.tokenizer.prompt(self.language, "transcribe", "")[1:]
+        prefixes = {code: (*self.tokenizer.prompt(code, "transcribe", "")[1:],) for code in (main, *self.languages)}
         room = token_limit(self.model, self.tokenizer)
         least = self.max_seconds if self._tuned.pads_every_window else 0.0
 
@@ -110,7 +109,8 @@ class Pretrained(ModelSource):
                 for clip in data.clips
             )
             tokens = [new if 0 < len(new) <= room else old for new, old in zip(styled, data.tokens, strict=True)]
-            return replace(data, tokens=tokens, prefix=prefix, least_seconds=least)
+            each_prefix = [prefixes[others.get(clip.utterance.key, main)] for clip in data.clips]
+            return replace(data, tokens=tokens, prefixes=each_prefix, least_seconds=least)
 
         return relabelled(train), relabelled(dev)
 
@@ -124,25 +124,31 @@ class Pretrained(ModelSource):
             self._tuned.save(out)
 
         self._cluster.on_rank_zero(write)
-        return {"language": self.language, "before": self._before}
+        return {"language": ",".join(self.languages) or None, "before": self._before}
 
     @cached_property
     def _starting_model(self) -> ModelSet:
         return ModelSet(loader_for(self._device).load(self._source))
 
     def _restyle(self, clips: Sequence[Clip]) -> dict[str, Any]:
-        language = self.language or (self._detect_language(clips) if self.tokenizer.languages else None)
-        plain = [clip for clip in clips if clip.utterance.text in self._unstyled]
-        if plain:
-            logger.info("giving %d transcripts the capitals and punctuation that the model hears", len(plain))
-        hypotheses = [each.text for each in self._transcripts(plain, language)]
-        texts = restyled([clip.utterance.text for clip in plain], hypotheses, language)
-        by_key = {clip.utterance.key: text for clip, text in zip(plain, texts, strict=True)}
-        return {"language": language, "scores": {}, "texts": by_key}
+        """What start.json holds: the main language, each other clip's, and the texts that were given a style."""
+        languages: Sequence[str | None] = [next(iter(self.languages), None)] * len(clips)
+        if self.tokenizer.languages:
+            languages = clip_languages(clips, self.languages, self.tokenizer, self._heard_languages)
+        ((main, _),), pairs, texts = Counter(languages).most_common(1), list(zip(clips, languages, strict=True)), {}
+        if count := sum(clip.utterance.text in self._unstyled for clip in clips):
+            logger.info("giving %d transcripts the capitals and punctuation that the model hears", count)
+        for language in dict.fromkeys(languages):
+            plain = [clip for clip, code in pairs if code == language and clip.utterance.text in self._unstyled]
+            hypotheses = [each.text for each in self._transcripts(plain, language)]
+            styled = restyled([clip.utterance.text for clip in plain], hypotheses, language)
+            texts |= {clip.utterance.key: text for clip, text in zip(plain, styled, strict=True)}
+        others = {clip.utterance.key: code for clip, code in pairs if code != main}
+        return {"language": main, "others": others, "scores": {}, "texts": texts}
 
     def _score(self, scores: dict[str, Any]) -> dict[str, Any]:
         """Adds the splits that `scores` lacks."""
-        options = Options(language=self.language, beam_size=self._recipe.decode.beam_size, verbatim=True)
+        options = Options(languages=self.languages, beam_size=self._recipe.decode.beam_size, verbatim=True)
         for name in [name for name in self._splits.scored if name not in scores]:
             logger.info("scoring the starting model on %s", name)
             evaluation = evaluate(self._starting_model, self._splits.scored[name], options, self._cluster)
@@ -152,14 +158,8 @@ class Pretrained(ModelSource):
         vars(self).pop("_starting_model", None)  # training needs the memory
         return scores
 
-    def _detect_language(self, clips: Sequence[Clip]) -> str:
-        some = random.Random(0).sample(clips, min(len(clips), _CLIPS_FOR_LANGUAGE))
-        votes = Counter(each.language for each in self._transcripts(some, None) if each.language)
-        if not votes:
-            raise UsageError("the model hears no speech to tell the language by; give --language")
-        language, count = votes.most_common(1)[0]
-        logger.info("the language is %s, by %d of %d clips; if it is not, give --language", language, count, len(some))
-        return language
+    def _heard_languages(self, clips: Sequence[Clip]) -> list[str | None]:
+        return [each.language for each in self._transcripts(clips, None)]
 
     def _transcripts(self, clips: Sequence[Clip], language: str | None) -> list[Transcript]:
         """Greedy, with the work shared between the processes. Audio that cannot be read gives no text."""
