@@ -31,6 +31,7 @@ STEPS = 200
 # No narrower: with 16 channels, oneDNN never finishes building a long depthwise convolution in bf16.
 NARROW = ["model.width=32", "model.frontend.channels=1", "model.frontend.mels=8"]
 NARROW += ["model.encoder.feed_forward=8", "model.decoder.feed_forward=8"]
+NARROW += ["train.batch_seconds=400"]  # one pass, as in the recipe, whose further rows launch nothing more
 # Seconds, and the share of clips up to there: like train-clean-100, with 28,539 clips of 12.7 s on average.
 _LENGTHS = {1.4: 0.0, 5.0: 0.07, 10.0: 0.19, 12.0: 0.28, 14.0: 0.51, 15.0: 0.72, 16.0: 0.95, 17.2: 0.9998, 24.5: 1.0}
 _CLIPS = 28539

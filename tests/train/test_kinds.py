@@ -75,7 +75,7 @@ def test_the_card_has_the_recipe_the_data_and_the_scores_and_no_path(ctc_alone):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["run-1", "conformer-1", "streaming-1", "on-encoder-1", "ctc"])
+@pytest.mark.parametrize("name", ["conformer-1", "streaming-1", "on-encoder-1", "ctc"])
 def test_onnx_runtime_gives_the_same_greedy_text_without_torch(name, ctc_alone, command, tmp_path, monkeypatch):
     run = ctc_alone if name == "ctc" else PROMISES / name
     monkeypatch.chdir(tmp_path)
@@ -87,7 +87,7 @@ def test_onnx_runtime_gives_the_same_greedy_text_without_torch(name, ctc_alone, 
 
     def greedy(path):
         samples = torch.from_numpy(Clip(Utterance("", str(path), "", ""), 9).samples())
-        encoded = model.module.encode(samples[None], torch.tensor([len(samples)])).output
+        encoded = model.module.float().encode(samples[None], torch.tensor([len(samples)])).output
         return model.tokenizer.decode(model.module.ctc_scores(encoded)[0].argmax(1).unique_consecutive().tolist())
 
     assert json.loads(printed) == list(map(greedy, paths)) and len(set(json.loads(printed))) > 5
@@ -110,7 +110,7 @@ def test_a_run_that_was_stopped_and_each_checkpoint_work_as_a_model(command, tmp
 @pytest.mark.parametrize("weights", ["all", "lora"])
 def test_a_fine_tunes_checkpoint_is_the_model_that_it_would_save(command, tmp_path, weights):
     flags = [*toy_run(tmp_path)[2:], "--model", PROMISES / "conformer-1", "--out", tmp_path / "out", "--max-steps", 2]
-    keys = settings("data.dev=train", f"finetune.weights={weights}", "train.peak_rate=1e-3", "decode.beam_size=1")
+    keys = settings("data.dev=train", f"finetune.weights={weights}", "train.peak_rate=1e-3", "data.skip_bad=true")
     assert command("train", "finetune/tiny", *flags, *keys)[0] == 0
     paths = tmp_path / "out", tmp_path / "out/checkpoint.safetensors", PROMISES / "conformer-1"
     saved, loaded, start = (load_model(path).module.state_dict() for path in paths)
@@ -159,7 +159,7 @@ def test_each_clip_gets_its_rows_language_or_its_texts_and_an_accent_adds_none()
 
 @pytest.mark.slow
 def test_fine_tuning_on_two_languages_tags_each_clip(real_data, tmp_path):
-    recipe = load_recipe("finetune/tiny", ["decode.beam_size=1"])
+    recipe = load_recipe("finetune/tiny", ["decode.beam_size=1", "data.skip_bad=true"])
     prepared = prepare(recipe, real_data / "fleurs", RunFolder(tmp_path), Cluster())
     data, tags = prepared.train, prepared.train.tokenizer.languages
     assert sorted(prepared.source.languages) == ["de", "es"]

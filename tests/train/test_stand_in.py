@@ -73,7 +73,7 @@ def test_the_stand_in_refuses_mixed_devices_and_counts_operators_and_waits():
 @pytest.mark.slow
 def test_a_librispeech_step_is_within_its_operators_waits_and_shapes():
     counts, passes, shapes = count_training()
-    assert passes == 2 and counts.waits == CTC_WAITS * passes
+    assert passes == 1 and counts.waits == CTC_WAITS * passes
     assert counts.operators <= 4500 and len(shapes) <= 60
 
 

@@ -31,8 +31,9 @@ class _Graph(nn.Module):
         mask = length_mask(lengths, samples.shape[1])
         centred = (samples - (samples * mask).sum(1, keepdim=True) / lengths[:, None]) * mask
         peaks = centred.abs().amax(1, keepdim=True)
-        gains = (peaks.clamp(MIN_PEAK, 1) / peaks.clamp(min=1e-9)).clamp(max=MAX_GAIN)
-        memory = self.network.encode(centred * gains, lengths)
+        gains = (peaks.clamp(MIN_PEAK, 1.0) / peaks.clamp(min=1e-9)).clamp(max=MAX_GAIN)
+        # The graph is traced for two frames or more.
+        memory = self.network.encode(functional.pad(centred * gains, (0, SAMPLE_RATE // 10)), lengths)
         return self.network.ctc_scores(memory.output), memory.frames
 
 
@@ -63,6 +64,7 @@ def write_onnx(out: Path, network: Network, tokenizer: PieceTokenizer) -> None:
                 input_names=["samples", "lengths"],
                 output_names=["log_probs", "frames"],
                 dynamic_shapes=({0: free, 1: free}, {0: free}),
+                optimize=False,  # it would take the floor under the filterbank's logarithm for 0, and drop it
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:

@@ -135,7 +135,8 @@ class Pretrained(ModelSource):
         languages: Sequence[str | None] = [next(iter(self.languages), None)] * len(clips)
         if self.tokenizer.languages:
             languages = clip_languages(clips, self.languages, self.tokenizer, self._heard_languages)
-        ((main, _),), pairs, texts = Counter(languages).most_common(1), list(zip(clips, languages, strict=True)), {}
+        ((main, _),), texts = Counter(languages).most_common(1), dict[str, str]()
+        pairs = list(zip(clips, languages, strict=True))
         if count := sum(clip.utterance.text in self._unstyled for clip in clips):
             logger.info("giving %d transcripts the capitals and punctuation that the model hears", count)
         for language in dict.fromkeys(languages):
