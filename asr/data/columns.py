@@ -33,15 +33,19 @@ def column_key(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
+@lru_cache(maxsize=1024)
+def _time_column(key: str) -> re.Match[str] | None:
+    return _TIME_COLUMN.fullmatch(key.replace("_", ""))
+
+
+_channel_column = lru_cache(maxsize=1024)(_CHANNEL_COLUMN.fullmatch)
+
+
 def excerpt(row: Row) -> tuple[float | None, float | None]:
     """Its start, which is None for the whole recording, and its length if that is stated."""
     times, keys, unread = dict[str, float](), dict[str, str](), dict[str, str]()
     for key, value in row.items():
-        if (
-            value is None
-            or not (text := str(value).strip())
-            or not (name := _TIME_COLUMN.fullmatch(key.replace("_", "")))
-        ):
+        if not (name := _time_column(key)) or value is None or not (text := str(value).strip()):
             continue
         role, unit = _ROLES[name["name"]], 1e-3 if name["milli"] else 1.0
         if name["count"]:  # a row does not say how long a sample or a frame is
@@ -66,7 +70,7 @@ def excerpt(row: Row) -> tuple[float | None, float | None]:
 
 
 def is_selecting(key: str) -> bool:
-    return bool(_TIME_COLUMN.fullmatch(key.replace("_", "")) or _CHANNEL_COLUMN.fullmatch(key))
+    return bool(_time_column(key) or _channel_column(key))
 
 
 def parse_seconds(value: Any, field: str) -> float | None:
@@ -74,8 +78,10 @@ def parse_seconds(value: Any, field: str) -> float | None:
     if not text:
         return None
     try:
-        parts = clock.groups("0") if (clock := _CLOCK.fullmatch(text)) else [text.removesuffix("s")]
-        seconds = sum(float(part) * 60**place for place, part in enumerate(reversed(parts)))
+        if clock := ":" in text and _CLOCK.fullmatch(text):
+            seconds = sum(float(part) * 60**place for place, part in enumerate(reversed(clock.groups("0"))))
+        else:
+            seconds = float(text.removesuffix("s"))
     except ValueError:
         seconds = -1.0
     if not 0 <= seconds < 1e9:
@@ -85,7 +91,7 @@ def parse_seconds(value: Any, field: str) -> float | None:
 
 def channel_name(row: Row) -> str:
     """Such as left for "Left channel"."""
-    names = (str(value) for key, value in row.items() if value is not None and _CHANNEL_COLUMN.fullmatch(key))
+    names = (str(value) for key, value in row.items() if _channel_column(key) and value is not None)
     return _CHANNEL_WORD.sub("", next(names, "").strip().lower()).removesuffix(".0")
 
 

@@ -9,13 +9,14 @@ from functools import cache
 UNSPACED = re.compile(
     "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
 )
+_NO_LETTER = re.compile(r"[^\w\s']|_")
 
 
 def fold(text: str) -> str:
     """Lower case without punctuation. Combining marks stay, as the vowels of Hindi do, and so does "don't"."""
     text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
-    text = "".join(" " if unicodedata.category(c)[0] == "P" and c != "'" else c for c in text)
-    return " ".join(filter(None, (word.strip("'") for word in text.split())))
+    text = _NO_LETTER.sub(lambda it: " " if unicodedata.category(it[0])[0] == "P" else it[0], text)
+    return " ".join(filter(None, [word.strip("'") for word in text.split()]))
 
 
 def normalise_english(text: str) -> str:
