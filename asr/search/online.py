@@ -25,12 +25,11 @@ from asr.search.online_ctc import CtcPrefix, Scores
 from asr.search.scorers import Scorer, Step
 from asr.text.tokenizer import Tokenizer
 
-MARGIN = 4.0  # nats behind the best hypothesis; a wider beam takes longer to agree
+MARGIN = 3.0  # nats behind the best hypothesis; a wider beam takes longer to agree
 # In seconds.
 PATIENCE = 0.4  # that heads may take to stop after CTC has heard a token; then CTC goes on alone
 LEAD, LAG = 0.16, 0.16  # a stop further than this before or after its token's spike is moved, so no head stays lost
 MAX_DISPUTE = 1.0  # after which only the best hypothesis's reading of a token is kept
-BONUS = 1.0
 
 
 @dataclass(eq=False)
@@ -144,12 +143,7 @@ class OnlineSearch:
         hidden, stops, ancestry = self._step(nodes)
         scores = self._model.decoder.logits(hidden).log_softmax(-1)
         have_stopped = (stops < self.frames).flatten(1).all(1)  # at the end, the last frame is a stop too
-        # The bonus is the score that a token is expected to have. Without it, a doubtful decoder would drop words.
-        gains = (
-            (1 - self._weight)
-            * (scores - BONUS * (scores.exp() * scores).sum(-1, keepdim=True))
-            * have_stopped[:, None]
-        )
+        gains = (1 - self._weight) * scores * have_stopped[:, None]
         gains[:, list(self._tokenizer.suppressed)] = -torch.inf
         rows = torch.arange(len(nodes), device=hidden.device)
         for place, scorer in enumerate(self._scorers):
