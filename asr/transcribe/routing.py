@@ -97,13 +97,13 @@ class Router:
         """For `auto`: the model that the request needs, whatever the audio."""
         if options.task == "translate":
             return self._models.needed("translator")
-        needs_whisper = (options.initial_prompt or "").strip() or options.temperature
+        needs_decoder = (options.initial_prompt or "").strip() or options.temperature
         if self._is_stream:
             wanted = {self.language} if self.language else self._possible
-            is_lacking = needs_whisper or (wanted and not wanted & {*self._models.main_languages})
+            is_lacking = needs_decoder or (wanted and not wanted & {*self._models.main_languages})
             role = "light" if is_lacking or (self._is_live and not self._models.keeps_up) else "live"
             return self._models.helper(role) or self._models.main
-        if needs_whisper:
+        if needs_decoder:
             return self._models.needed("fallback")
         is_settled = self.language or not self._models.helper("light")
         return self._models.for_language(self.language) if is_settled else None

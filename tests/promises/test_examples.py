@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
-from asr.cli.main import build_parser
+from asr.cli.main import build_parser, main
 from asr.cli.migration import translated
 from asr.train.recipe_files import load_recipe
 from tests.support import SAMPLE, sample_audio
@@ -42,7 +43,13 @@ def test_every_program_runs(code, tiny, request, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("asr.load", lambda *_, **__: tiny)
     if "7860" in code:
         code = code.replace("http://127.0.0.1:7860", request.getfixturevalue("serve")().url)
-    exec(code, names := {"asr": __import__("asr"), "chunks": np.array_split(sample_audio()[:40_000].repeat(3), 2)})
+    if "mini-onnx" in code:
+        main(["export", str(Path(__file__).with_name("conformer-1")), "--format", "onnx", "--out", "mini-onnx"])
+        soundfile.write("clip.wav", sample_audio()[2400:20_000], 16000)
+    chunks = np.array_split(sample_audio()[:40_000].repeat(3), 2)
+    if "PCM at 24 kHz" in code:
+        chunks = [(32767 * each[::2]).astype("<i2").tobytes() for each in chunks]
+    exec(code, names := {"asr": __import__("asr"), "chunks": chunks})
     if "logits" in names:
         assert len(names["layers"]) == 4 and names["states"].shape == (names["weights"].shape[2], 384)
         assert names["logits"][3:-1].argmax(1).tolist() == names["text"]
