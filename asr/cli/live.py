@@ -97,3 +97,4 @@ class _Printer:
             text += (word.word if self._is_line_open else word.word.lstrip()) + "\n" * ends_sentence(word.word)
             self._is_line_open = not ends_sentence(word.word)
         show(text + "\n" * (ends_line and self._is_line_open))
+        self._is_line_open &= not ends_line

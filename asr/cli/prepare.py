@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from asr.cli.console import audio_progress, say, show
 from asr.cli.shared import add_model_flags, decoding_options, load_from_flags, recording_of, whole_number
 from asr.errors import AsrError, UsageError, quoted
-from asr.families import AUTO, ROLES
+from asr.families import AUTO
 from asr.families.hub import locate
 from asr.files import check_writable, find_files, is_occupied, write_text
 
@@ -48,7 +48,7 @@ def run(flags: argparse.Namespace) -> int:
         raise AsrError(f"{flags.folder}: too little matches its text to train on; see {report}")
     show(f"{summary(recordings)}: {len(splits['train'])} to train on, {len(splits['dev'])} held out\n")
     show(f"hear what was left out: {report}\n")
-    show(f"next: asr train finetune/{ROLES['main'][0]} --data {quoted(flags.out)} --out runs/mine\n")
+    show(f"next: asr train finetune/base --data {quoted(flags.out)} --out runs/mine\n")
     return int(bool(failures))
 
 

@@ -32,7 +32,7 @@ class Clip:
         samples = _read_whole(self.utterance)
         if fault := self.utterance.overrun(seconds := len(samples) / SAMPLE_RATE):
             raise fault
-        if seconds > self.seconds + MAX_OVERRUN_SECONDS:  # it may fit neither its batch nor the model
+        if abs(seconds - self.seconds) > MAX_OVERRUN_SECONDS:  # so it may not be the audio that its text is for
             raise AsrError(f"{self.utterance.name}: lasts {seconds:.1f} s, and not the stated {self.seconds:.1f} s")
         return samples
 

@@ -92,12 +92,16 @@ def _read(path: Path, faults: list[str]) -> Iterator[Utterance]:
     files = list(find_files(path))
     if any(file.name.endswith(".trans.txt") for file in files):
         return read_librispeech(files, faults)
-    if (shards := list(filter(is_shard, files))) and not any(map(is_audio, files)):
-        return read_shards(shards, faults)
     sheets = [file for file in files if file.parent == path and file.name.lower().endswith(MANIFEST_ENDINGS)]
     sheets = [file for file in sheets if not file.name.startswith("~$")]  # Excel's mark for a workbook that is open
     if named := [sheet for sheet in sheets if sheet.stem.lower().removesuffix(".jsonl") in ("metadata", "manifest")]:
         return _read(named[0], faults)
+    if (shards := list(filter(is_shard, files))) and not any(map(is_audio, files)):
+        try:
+            return iter(list(read_shards(shards, faults)))
+        except AsrError:
+            if len(sheets) != 1:  # which is otherwise the corpus, and these are leftover archives
+                raise
     pairs_faults: list[str] = []
     if (pairs := list(read_pairs(path, files, pairs_faults))) or not sheets:
         faults += pairs_faults

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +27,10 @@ _FORMATS: dict[str, tuple[Callable[[Path], Iterator[Any]], Callable[..., Packed]
 }
 SHARD_ENDINGS = tuple(_FORMATS)
 _INDEX_VERSION = 1  # in every name, so that another format never reads these files
-_SPLIT = re.compile(r"(?<![a-z])(train|dev|valid|test)(?:ation)?(?![a-z])")
+_SPLIT = re.compile(r"(?<![a-z])(train|dev|val|eval|test)(?:ing|id|idation|uation|el|elopment)?(?![a-z])")
+_NUMBERED = re.compile(r"(.*)-\d+-of-(\d+)")  # as Hugging Face names them
+
+logger = logging.getLogger(__name__)
 
 
 def is_shard(path: Path) -> bool:
@@ -36,8 +41,12 @@ def read_shards(paths: Sequence[Path], faults: list[str]) -> Iterator[Utterance]
     """Columns of times and channels are ignored: they tell where the packed audio was cut from."""
     root = os.path.commonpath([path.absolute().parent for path in paths])
     names = [Path(os.path.relpath(path, root)).as_posix() for path in paths]
-    if len(splits := {found[1] for name in names if (found := _SPLIT.search(name.lower()))}) > 1:
+    if len(splits := {found[1] if (found := _SPLIT.search(name.lower())) else "others" for name in names}) > 1:
         raise AsrError(f"{root}: holds shards of several splits ({', '.join(sorted(splits))}); name those of one")
+    sets = Counter(found.groups() for name in names if (found := _NUMBERED.match(name)))
+    for (stem, total), count in sets.items():
+        if count < int(total):
+            logger.warning("%s: only %d of the %d shards of %s are read", root, count, int(total), stem)
     for path, name in zip(paths, names, strict=True):
         packed, audio = _FORMATS[path.suffix.lower()][1], str(path)
         for key, fields, place in _index(path):

@@ -75,7 +75,7 @@ def evaluate(
     results = cluster.map(lambda shard: schedule.transcribe(map(Utterance.recording, shard)), utterances)
     # One normaliser for the corpus, so that a clip whose language is misjudged does not change its own reference.
     languages = Counter(result.language for result in results if isinstance(result, Transcript) and result.language)
-    language = max(languages, key=languages.__getitem__, default=None)
+    language = None if len(options.languages) > 1 else max(languages, key=languages.__getitem__, default=None)
     evaluation, tokenizer = Evaluation([], [], []), models.for_language(language).tokenizer
     for utterance, result in zip(utterances, results, strict=True):
         if isinstance(result, Transcript):

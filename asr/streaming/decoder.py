@@ -108,9 +108,13 @@ class StreamDecoder:
             self.step()
 
     def flush(self) -> None:
+        """What follows is a new utterance, which may begin with the very words that this one ended with."""
         if not self.is_settled:
             self.step(is_final=True)
         self.captions.add([], [], self.language, is_final=True)
+        self._drop_before(self.now)
+        self._in_buffer = []
+        self._use(self.model)
 
     def step(self, is_final: bool = False) -> None:
         pause, self._last_step, is_full = self.now - self._last_speech, self.now, self._buffer.seconds >= self._full

@@ -46,7 +46,7 @@ class IncomingAudio:
 
     def flush(self, is_last: bool) -> Iterator[Tick]:
         """Unless it `is_last`, less than a VAD frame stays behind, so that later frames keep their times."""
-        self._pending = np.concatenate([self._pending, self._resampler.flush()])
+        self._pending, self._odd_byte = np.concatenate([self._pending, self._resampler.flush()]), b""
         return self._ticks(1 if is_last else FRAME_SAMPLES)
 
     def _ticks(self, unit: int) -> Iterator[Tick]:

@@ -1,6 +1,7 @@
 """A run's model card: its recipe, its data and its scores. It names no path, since it is made to be passed on."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -97,4 +98,5 @@ def _without_paths(recipe: Recipe) -> Recipe:
 
 
 def _short(name: str) -> str:
-    return Path(name).name if Path(name).is_absolute() else name
+    is_hub_id = name.count("/") == 1 and name[0].isalnum() and not os.path.exists(name)
+    return name if is_hub_id else Path(name).name

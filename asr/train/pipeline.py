@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,9 @@ from asr.data.sampler import BucketingSampler
 from asr.data.sounds import sound_files
 from asr.errors import AsrError
 from asr.evaluate.scoring import evaluate
+from asr.families import load_model
+from asr.families.base.family import START_FOLDER
+from asr.families.hub import locate
 from asr.families.model_set import ModelSet
 from asr.files import write_text
 from asr.model.config import PretrainedFrontend
@@ -87,11 +91,13 @@ def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster, dev
     cluster.on_rank_zero(lambda: folder.check(recipe, fingerprint))
     given = recipe, splits, cluster.on_rank_zero(lambda: folder.derived(recipe)), cluster
     shortcuts = cluster.on_rank_zero(folder.shortcuts)
+    name = recipe.finetune.model or getattr(recipe.model.frontend, "model", "")
+    start = cluster.on_rank_zero(lambda: _fixed_start(name, folder)) if name else Path()
     torch.manual_seed(recipe.train.seed)  # so every process starts from the same weights
     if recipe.finetune.model:
-        source: ModelSource = Pretrained(*given, device, shortcuts)
+        source: ModelSource = Pretrained(*given, start, device, shortcuts)
     elif isinstance(recipe.model.frontend, PretrainedFrontend):
-        source = OnPretrainedEncoder(*given, select_backend(device), shortcuts)
+        source = OnPretrainedEncoder(*given, start, select_backend(device), shortcuts)
     else:
         source = FromScratch(*given)
     model, tokenizer = source.model, source.tokenizer
@@ -138,6 +144,18 @@ def build_step(
     if backend.pads_to_buckets:
         buckets = Buckets.for_share(config.batch_seconds / cluster.world_size, config.device_seconds)
     return TrainStep(Criterion(prepared.model, recipe, prepared.train, buckets), config, steps, precision, cluster)
+
+
+def _fixed_start(name: str, folder: RunFolder) -> Path:
+    """The starting model is read again and again, and another run's checkpoint may change meanwhile."""
+    kept = folder.path / START_FOLDER
+    if not folder.checkpoint.exists():
+        shutil.rmtree(kept, ignore_errors=True)
+    if not kept.exists():
+        if (found := locate(name)).is_dir():
+            return found
+        load_model(found).save(kept)
+    return kept
 
 
 def _sampler(recipe: Recipe, train: AsrDataset, source: ModelSource) -> BucketingSampler:

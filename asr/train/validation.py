@@ -9,6 +9,7 @@ from torch import Tensor
 from asr.cluster import Cluster
 from asr.data.batch import Batch
 from asr.data.dataset import AsrDataset
+from asr.data.order import row_group
 from asr.data.sampler import Example, batch_by_duration
 from asr.model.decoder import Head
 from asr.model.memory import length_mask
@@ -31,7 +32,7 @@ class Validator:
     ) -> None:
         self._train_step, self._criterion, self._data, self._cluster = train_step, train_step.criterion, data, cluster
         examples = (Example((index,), 1.0, clip.seconds) for index, clip in enumerate(data.clips))
-        self._examples = sorted(examples, key=lambda example: example.seconds)
+        self._examples = sorted(examples, key=lambda it: (row_group(data.clips[it.clips[0]]) or (), it.seconds))
         decoder = self._criterion.model.config.decoder
         self._heads = list(product(range(decoder.layers), range(decoder.heads)))
 

@@ -39,7 +39,7 @@ def test_shards_give_what_loose_files_do_with_or_without_their_index(loose, tmp_
         for ours, theirs in zip(measure(found, 0, faults), measure(loose, 0, faults), strict=True):
             assert ours.seconds == theirs.seconds and np.array_equal(ours.samples(), theirs.samples())
     assert len(read_corpus(find_split(tmp_path / "packed", "dev"), [])) == 1
-    with pytest.raises(AsrError, match=r"several splits \(train, valid\)"):
+    with pytest.raises(AsrError, match=r"several splits \(train, val\)"):
         read_corpus(tmp_path / "packed", [])
 
 
@@ -133,3 +133,18 @@ def test_durations_are_trusted_unless_a_sample_of_them_is_wrong(tmp_path):
     assert (right.seconds, len(right.samples()), wrong.seconds) == (2.1, 32000, 0.5)
     with pytest.raises(AsrError, match=r"a\.jsonl:2: .* lasts 2\.0 s, and not the stated 0\.5 s"):
         wrong.samples()
+
+
+@pytest.mark.parametrize("names", [("a-train-0", "a-val-0"), ("training-0", "testing-0"), ("a_0", "a_eval")])
+def test_held_out_shards_are_never_read_with_the_others(loose, tmp_path, names):
+    for name in names:
+        write_shard(tmp_path / "packed" / f"{name}.tar", loose[:1])
+    with pytest.raises(AsrError, match="several splits"):
+        read_corpus(tmp_path / "packed", [])
+
+
+@pytest.mark.parametrize("name", ["metadata.jsonl", "list.jsonl"])
+def test_a_leftover_archive_hides_no_manifest(tmp_path, name):
+    write_manifest(tmp_path / name, [{"path": str(SAMPLE), "text": "a"}])
+    write_tar(tmp_path / "backup.tar", [("notes.md", b"b")])
+    assert [each.text for each in read_corpus(tmp_path, [])] == ["a"]

@@ -166,3 +166,16 @@ def test_fine_tuning_on_two_languages_tags_each_clip(real_data, tmp_path):
     for examples in prepared.sampler.epoch(0):
         for example, tag in zip(examples, data.batch(examples).inputs[:, 1].tolist(), strict=True):
             assert {tags[data.clips[clip].utterance.id.split("-")[1]] for clip in example.clips} == {tag}
+
+
+def test_a_run_that_starts_from_a_checkpoint_keeps_it_as_it_was(command, tmp_path):
+    parent, out = shutil.copytree(PROMISES / "run-1", tmp_path / "parent"), tmp_path / "out"
+    run = ["train", "finetune/tiny", *toy_run(tmp_path)[2:], "--model", parent / "checkpoint.safetensors", "--out", out]
+    run += ["--max-steps", 1, *settings("data.dev=train", "data.skip_bad=true", "finetune.weights=lora")]
+    assert command(*run)[0] == 0
+    saved = (out / "model.safetensors").read_bytes()
+    shutil.rmtree(parent)
+    assert command(*run)[0] == 0 and (out / "model.safetensors").read_bytes() == saved
+    assert str(tmp_path) not in (out / "model-card.md").read_text()
+    moved = out.rename(tmp_path / "moved")
+    assert_close(*(load_model(each).module.state_dict() for each in (moved, moved / "checkpoint.safetensors")))

@@ -152,3 +152,12 @@ def test_the_key_the_limits_and_a_fault_of_the_server(serve, monkeypatch):
     with connect(app, "secret") as connection:
         append(connection, pcm(sample_audio()[:20_000]), 10**6)
         assert until(connection, "error")[-1].error.type == "server_error"
+
+
+def test_turns_that_say_the_same_are_each_heard_once_even_after_half_a_sample(serve):
+    with connect(serve()) as connection:
+        configure(connection, turn_detection=None, transcription={"language": "en"})
+        for _ in range(5):
+            append(connection, pcm(sample_audio()[56_000:80_000]) + b"\0")
+            connection.input_audio_buffer.commit()
+            assert word_errors("nobody on board", until(connection, f"{TEXT}.completed")[-1].transcript) == 0

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 MODEL_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 CARD_FILE = "model-card.md"
 RUN_FILE, CHECKPOINT_FILE, VOCABULARY_FILE = "run.json", "checkpoint.safetensors", "vocabulary.model"  # of a run
+START_FOLDER = ".start"  # in a run that began from another's checkpoint; hidden, since it is written before the run
 
 
 @dataclass(frozen=True)

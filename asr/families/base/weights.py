@@ -20,8 +20,6 @@ _PART_BYTES = 256 << 20
 
 def weight_files(folder: Path) -> list[Path]:
     """In the Hugging Face layout: one file, or shards with their index."""
-    if folder.is_file():  # a run's checkpoint
-        return [folder]
     if (folder / MODEL_FILE).exists():
         return [folder / MODEL_FILE]
     if not (folder / INDEX_FILE).exists():

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from asr.errors import AsrError, cause
 from asr.families import load_model
-from asr.families.base.family import CHECKPOINT_FILE, RUN_FILE, VOCABULARY_FILE
+from asr.families.base.family import CHECKPOINT_FILE, RUN_FILE, START_FOLDER, VOCABULARY_FILE
 from asr.families.base.model import SpeechModel
 from asr.families.hub import locate, run_of
 from asr.families.native.build import build_network, on_pretrained
@@ -33,6 +33,8 @@ def load_checkpoint(path: Path) -> SpeechModel:
         key.removeprefix("model:"): it.clone() for key, it in tensors.items() if not key.startswith("optimiser:")
     }
     run = read_json(folder / RUN_FILE)
+    if (folder / START_FOLDER).exists():  # also if the run has been moved
+        run["model"]["start"] = folder / START_FOLDER
     try:
         model = _fine_tuned(run, weights) if run["recipe"]["finetune"]["model"] else _own(run, folder)
         unknown = model.module.float().load_state_dict(weights, strict=False, assign=True).unexpected_keys

@@ -119,5 +119,5 @@ class MonotonicLive(LiveSearch):
 
     def _stops(self, nodes: list[Node]) -> list[tuple[str, float]]:
         frames = ((it.token, float(it.stops.float().mean()) + 1) for it in nodes[-_SHOWN_TOKENS:])
-        texts = ((self._tokenizer.piece(token).decode(), frame) for token, frame in frames)
+        texts = ((self._tokenizer.piece(token).decode(errors="ignore"), frame) for token, frame in frames)
         return [(text, self._origin + frame * self._frame_seconds) for text, frame in texts]

@@ -19,6 +19,7 @@ from asr.cluster import Cluster
 from asr.data.batch import on_device
 from asr.data.clips import Clip
 from asr.data.feature_cache import FeatureCache
+from asr.data.order import row_group
 from asr.errors import AsrError, UsageError
 from asr.model.conformer import tabulate_relative_keys
 from asr.model.network import Network
@@ -52,7 +53,8 @@ class FrozenEncoder:
         """Computes what the cache lacks. Returns a line for each clip that cannot be read."""
 
         def missing(some: Sequence[Played]) -> list[Played]:
-            return sorted((each for each in some if not cache.path(*each).exists()), key=_seconds)
+            lacking = (each for each in some if not cache.path(*each).exists())
+            return sorted(lacking, key=lambda each: (row_group(each[0]) or (), _seconds(each)))
 
         if cluster.world_size > 1:  # machines that share no cache folder each do the rest below
             cluster.all_gather(self._compute(cache, missing(cluster.shard(clips))))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, from_numpy
@@ -17,7 +18,6 @@ from asr.data.feature_cache import FeatureCache
 from asr.errors import AsrError, UsageError
 from asr.families import family_of
 from asr.families.base.weights import weight_files
-from asr.families.hub import locate
 from asr.families.native.build import NativeNetwork, on_pretrained
 from asr.files import cache_folder, file_identity
 from asr.model.config import ModelConfig, PretrainedFrontend
@@ -38,12 +38,13 @@ class OnPretrainedEncoder(FromScratch):
         splits: Splits,
         derived: bytes | None,
         cluster: Cluster,
+        start: Path,
         backend: Backend,
         shortcuts: Mapping[str, Any] | None,
     ) -> None:
         frontend = recipe.model.frontend
         assert isinstance(frontend, PretrainedFrontend)
-        self._folder, self._backend = cluster.on_rank_zero(lambda: locate(frontend.model)), backend
+        self._folder, self._backend = start, backend
         self._stored_shortcuts = shortcuts
         super().__init__(recipe, splits, derived, cluster)
         assert isinstance(self.model.encoder.stem, PretrainedSubsampling)

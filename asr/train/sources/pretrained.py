@@ -20,7 +20,6 @@ from asr.data.sampler import BucketingSampler
 from asr.errors import AsrError, UsageError
 from asr.evaluate.scoring import describe, evaluate
 from asr.families import family_of, load_model
-from asr.families.hub import locate
 from asr.families.model_set import ModelSet
 from asr.model.network import Network
 from asr.recognizer import Recognizer, loader_for
@@ -45,12 +44,13 @@ class Pretrained(ModelSource):
         splits: Splits,
         derived: bytes | None,
         cluster: Cluster,
+        start: Path,
         device: str,
         shortcuts: Mapping[str, Any] | None,
     ) -> None:
         self._recipe, self._splits, self._cluster, self._device = recipe, splits, cluster, device
         self.derived, config = derived or b"", recipe.finetune
-        self._source = cluster.on_rank_zero(lambda: locate(config.model))
+        self._source = start
         tuned = self.load_start(self._source, shortcuts)
         if not (tuned.capabilities.fine_tunes and isinstance(tuned.module, Network)):
             raise UsageError(f"{config.model}: is {family_of(self._source).title}, which cannot be fine-tuned")
