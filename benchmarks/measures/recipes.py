@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
+from pathlib import Path
 
 from asr.train.recipe_files import shipped_recipes
 from benchmarks.bench import ASR, Bench, Row, run_measured
@@ -29,3 +30,10 @@ def measure(
                 *(100 * x for x in (scores["wer"], *scores["wer_interval"]))
             )
         yield row | ({"Alignment": f"{results['alignment']:.2f}"} if "alignment" in results else {})
+
+
+def trained(bench: Bench, name: str, corpus: str, precision: str) -> Path:
+    """The run's folder. One that is already in `--work` is used again."""
+    if not ((run := bench.work / "runs" / precision / name) / "results.json").exists():
+        list(measure(bench, [name], corpus, precision=precision))
+    return run

@@ -7,8 +7,8 @@ import numpy as np
 from asr.data.corpus import read_corpus
 from asr.text.normalise import fold
 from benchmarks.bench import Bench, Row
-from benchmarks.measures import recipes as training
 from benchmarks.measures.live import compared
+from benchmarks.measures.recipes import trained
 from benchmarks.scoring import wer_with_interval
 from benchmarks.speech import Speech, drawn, joined, recording, spoken
 
@@ -20,10 +20,8 @@ def measure(
     count: int = 150,
 ) -> Iterator[Row]:
     for name in recipes:
-        corpus, run = name.partition("/")[0], bench.work / "runs" / precision / name
-        if not (run / "results.json").exists():
-            list(training.measure(bench, [name], corpus, precision=precision))
-        recognizer = bench.load(str(run))
+        corpus = name.partition("/")[0]
+        recognizer = bench.load(str(trained(bench, name, corpus, precision)))
         for title, clips in _speech(bench, corpus, count).items():
             found, whole, lags = compared(recognizer, [clip._replace(language=None) for clip in clips], fold)
             yield {
