@@ -15,6 +15,7 @@ import torch
 from torch.testing import assert_close
 
 import asr
+from asr.audio.recording import Recording, normalise_level
 from asr.cli.main import main
 from asr.cluster import Cluster
 from asr.data.clips import Clip
@@ -86,7 +87,7 @@ def test_onnx_runtime_gives_the_same_greedy_text_without_torch(name, ctc_alone, 
     printed = subprocess.check_output([sys.executable, "-c", WITHOUT_TORCH, f"{run.name}-onnx", *paths])
 
     def greedy(path):
-        samples = torch.from_numpy(Clip(Utterance("", str(path), "", ""), 9).samples())
+        samples = torch.from_numpy(normalise_level(Recording(path).read()))
         encoded = model.module.float().encode(samples[None], torch.tensor([len(samples)])).output
         return model.tokenizer.decode(model.module.ctc_scores(encoded)[0].argmax(1).unique_consecutive().tolist())
 
