@@ -90,6 +90,8 @@ def check_training() -> None:
         assert "WER" in command("train", recipe, *flags, *more)
     assert json.loads(command("eval", "corpus", "--model", "runs/finetune/tiny", "--json"))["wer"] < 0.3
     command("compare", "runs/finetune/tiny", "runs/an4/transformer", "--plot", "curves.png")
+    command("export", "runs/an4/transformer", "--format", "onnx", "--out", "onnx")
+    assert Path("onnx/model.onnx").stat().st_size > 1e6
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -124,6 +126,9 @@ def visit(host: str) -> None:
 
 def check_other_dependencies() -> None:
     """Those that only other languages, other models or other kinds of file reach."""
+    import pyarrow
+    from pyarrow import parquet
+
     from asr.data.corpus import read_corpus
     from asr.speakers.clustering import find_voices
     from asr.text.identify import text_languages
@@ -143,6 +148,9 @@ def check_other_dependencies() -> None:
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         book.writestr("content.xml", f'<table:table table:name="Clips">{rows}</table:table>')
     assert [each.text for each in read_corpus(Path("corpus/sheet.ods"), [])] == ["one"]
+    rows = [{"audio": {"bytes": Path("corpus/0.flac").read_bytes()}, "text": "two"}]
+    parquet.write_table(pyarrow.Table.from_pylist(rows), "shard.parquet")
+    assert [(each.text, each.seconds) for each in read_corpus(Path("shard.parquet"), [])] == [("two", 3.6)]
 
 
 if __name__ == "__main__":
