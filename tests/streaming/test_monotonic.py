@@ -117,6 +117,7 @@ def test_work_and_memory_stay_flat_in_speech_without_a_pause(recognizer, monkeyp
     """Its caches are full after seconds, and its search begins anew as often. `benchmarks live_hour` runs an hour."""
 
     def held():
+        gc.collect()  # a finished search is a cycle, which would count until the collector happens to run
         found = gc.get_objects()
         tensors = {each.untyped_storage().data_ptr(): each for each in found if type(each) is torch.Tensor}
         return sum(type(each) is Node for each in found), sum(it.untyped_storage().nbytes() for it in tensors.values())
