@@ -78,11 +78,13 @@ def _matching_shards(pattern: Path) -> Sequence[Path]:
 
 
 def _read(path: Path, faults: list[str]) -> Iterator[Utterance]:
-    if shards := [path] if path.is_file() and is_shard(path) else [] if path.exists() else _matching_shards(path):
-        return read_shards(shards, faults)
     if not path.exists():
+        if matching := _matching_shards(path):
+            return read_shards(matching, faults)
         raise AsrError(f"{path}: no such file or folder")
     if not path.is_dir():
+        if is_shard(path):
+            return read_shards([path], faults)
         for ending in filter(path.name.lower().endswith, _READERS):
             return _READERS[ending](path, faults)
         endings = ", ".join([*_READERS, *SHARD_ENDINGS])

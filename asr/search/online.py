@@ -118,9 +118,8 @@ class OnlineSearch:
 
     def _append(self, memory: Memory, is_last: bool) -> None:
         """The heads also get an empty frame at the end, and one that stops there has found nothing."""
-        assert self._model.ctc is not None
         new, known = self._model.decoder.start(memory), self.frames
-        scores = self._model.ctc(memory.output[0]).log_softmax(-1)
+        scores = self._model.ctc_scores(memory.output)[0]
         self._scores = np.concatenate([self._scores, scores.cpu().double().numpy()])
         if not known:
             self._layers, self._beam = new.layers, [self._root(memory)]

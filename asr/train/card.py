@@ -53,8 +53,7 @@ With a beam of {beam}, and no language model. The dev set chose the checkpoints.
 
 def write_card(out: Path, recipe: Recipe, clips: Sequence[Clip], model: nn.Module, results: Mapping[str, Any]) -> None:
     recipe, before = _without_paths(recipe), results.get("before", {})
-    start = recipe.finetune.model or getattr(recipe.model.frontend, "model", "")
-    data, scores = [], []
+    start, data, scores = recipe.starting_model, [], []
     for corpus, name in enumerate(recipe.data.train):
         own = [clip for clip in clips if clip.corpus == corpus]
         speakers = len({clip.utterance.speaker for clip in own} - {None}) or "not known"

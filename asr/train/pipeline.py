@@ -91,7 +91,7 @@ def prepare(recipe: Recipe, data: Path, folder: RunFolder, cluster: Cluster, dev
     cluster.on_rank_zero(lambda: folder.check(recipe, fingerprint))
     given = recipe, splits, cluster.on_rank_zero(lambda: folder.derived(recipe)), cluster
     shortcuts = cluster.on_rank_zero(folder.shortcuts)
-    name = recipe.finetune.model or getattr(recipe.model.frontend, "model", "")
+    name = recipe.starting_model
     start = cluster.on_rank_zero(lambda: _fixed_start(name, folder)) if name else Path()
     torch.manual_seed(recipe.train.seed)  # so every process starts from the same weights
     if recipe.finetune.model:

@@ -159,3 +159,9 @@ class Recipe:
     def is_ctc_alone(self) -> bool:
         """The keys for the decoder and its losses then have no effect, so that any recipe can be made so."""
         return self.loss.ctc_weight == 1 or not self.model.decoder.layers
+
+    @property
+    def starting_model(self) -> str:
+        """The one that is fine-tuned, or whose encoder is used. Empty for a model that is trained from nothing."""
+        frontend = self.model.frontend
+        return frontend.model if isinstance(frontend, PretrainedFrontend) else self.finetune.model

@@ -114,7 +114,7 @@ class EncoderDecoderModel(SpeechModel):
         """By CTC where the model has it, because its alignment needs no guidance to be sound."""
         memory, texts = encoded.memory, [each.tokens for each in found]
         if self.module.ctc is not None and any(texts):
-            scores = self.module.ctc(memory.output).log_softmax(-1)
+            scores = self.module.ctc_scores(memory.output)
             all_times = ctc_token_times(scores, memory.frames, texts, self.tokenizer, self.frame_seconds)
         else:
             all_times = list(map(self._attention_times, found, encoded.windows))

@@ -67,9 +67,8 @@ def _fine_tuned(run: Mapping[str, Any], weights: dict[str, Tensor]) -> SpeechMod
     model = _start(run, config["model"])
     start = model.module.state_dict()
     for layer in [name.removesuffix(".up") for name in weights if name.endswith(".up")]:  # LoRA
-        weights[f"{layer}.weight"] = start[f"{layer}.weight"] + weights.pop(f"{layer}.up") @ weights.pop(
-            f"{layer}.down"
-        )
+        correction = weights.pop(f"{layer}.up") @ weights.pop(f"{layer}.down")
+        weights[f"{layer}.weight"] = start[f"{layer}.weight"] + correction
     weights |= {name: weight.lerp(start[name].float(), config["keep"]) for name, weight in weights.items()}
     return model
 
