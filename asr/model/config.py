@@ -53,6 +53,7 @@ class Conv2dFrontend:
     kind: Literal["conv2d"] = "conv2d"
     mels: Mels = 80
     channels: Count = 64
+    centred: bool = False  # each clip's own mean is taken off, and with it the microphone's colour
     positions: FramePositions = Sinusoids()
 
 
@@ -63,6 +64,7 @@ class DepthwiseFrontend:
     kind: Literal["depthwise"] = "depthwise"
     mels: Mels = 80
     channels: Count = 256
+    centred: bool = False
     positions: FramePositions = Sinusoids()
 
 
@@ -161,6 +163,8 @@ class ModelConfig:
             raise UsageError("model.encoder.convolution must be odd, so that the kernel has a middle")
         if any(self.encoder.chunk_seconds) and is_on_pretrained:
             raise UsageError("a pretrained frontend hears the whole clip, so it takes no model.encoder.chunk_seconds")
+        if any(self.encoder.chunk_seconds) and getattr(self.frontend, "centred", False):
+            raise UsageError("model.frontend.centred needs the whole clip, so it takes no model.encoder.chunk_seconds")
         if any(self.encoder.chunk_seconds) and self.frontend and self.frontend.positions.kind != "none":
             raise UsageError(
                 'model.encoder.chunk_seconds needs model.frontend.positions "none", since a stream is longer than '

@@ -115,6 +115,7 @@ class Recipe:
             "data.weights needs one weight for each split of data.train": (
                 len(self.data.weights) not in (0, len(self.data.train))
             ),
+            "augment.token_masks is for a decoder that is trained from nothing": augment.token_masks and is_tuning,
             "augment.tempo would leave CTC too few frames": augment.tempo > 1 and loss.ctc_weight,
             "fine-tuning takes no CTC weights, loss.guidance, loss.sampling or loss.error_rate": (
                 is_tuning and (loss.ctc_weight or self.decode.ctc_weight or extras != {"none"})

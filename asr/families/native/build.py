@@ -17,7 +17,7 @@ NativeNetwork = Transformer | CtcNetwork
 
 def build_network(config: ModelConfig) -> NativeNetwork:
     assert config.frontend is not None and not isinstance(config.frontend, PretrainedFrontend)
-    filterbank = NormalisedFilterbank(config.frontend.mels)
+    filterbank = NormalisedFilterbank(config.frontend.mels, config.frontend.centred)
     return _network(config, filterbank, build_subsampling(config.frontend, config.width))
 
 

@@ -15,15 +15,19 @@ class NormalisedFilterbank(Filterbank):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, bins: int) -> None:
+    def __init__(self, bins: int, is_centred: bool = False) -> None:
         super().__init__(bins)
+        self._is_centred = is_centred
         self.register_buffer("mean", torch.zeros(bins, 1))
         self.register_buffer("deviation", torch.ones(bins, 1))
 
     def forward(self, samples: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         features = (self._log_power(samples) - self.mean) / self.deviation
         frames = self.frames(lengths)
-        return features * length_mask(frames, features.shape[-1])[:, None], frames
+        mask = length_mask(frames, features.shape[-1])[:, None]
+        if self._is_centred:
+            features = features - (features * mask).sum(-1, keepdim=True) / frames[:, None, None]
+        return features * mask, frames
 
     def frames(self, samples: Length) -> Length:
         return samples // HOP_SAMPLES + 1

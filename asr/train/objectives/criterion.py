@@ -62,14 +62,19 @@ class Criterion:
             features = self._features(batch)
             memory = model.encoder.run_layers(self._subsampled(batch, features))
             return ForwardPass(model, batch, features, memory, progress, heads, TeacherForcing(), self._blank)
-        batch = batch if batch.is_encoded else self._augmenter.waveforms(batch)
+        batch = batch if batch.is_encoded else self._augmenter.waveforms(batch, progress)
+        batch = self._augmenter.tokens(batch, self._blank)
         bucket, rows, middles = self.bucket(batch), len(batch.samples), list[Memory]()
 
         def keep_middle(depth: int, memory: Memory) -> Memory:
             middles.extend([first_rows(memory, rows)] if depth == self._middle_layer else [])
             return memory
 
-        features = self._padded_frames(batch, bucket) if batch.is_encoded else self._augmented_features(batch, bucket)
+        features = (
+            self._padded_frames(batch, bucket)
+            if batch.is_encoded
+            else self._augmented_features(batch, bucket, progress)
+        )
         padded = model.encoder.run_layers(self._subsampled(batch, features), keep_middle)
         memory, shape = first_rows(padded, rows), (padded, bucket.tokens)
         return ForwardPass(model, batch, features, memory, progress, heads, self._inputs, self._blank, *shape, *middles)
@@ -104,15 +109,16 @@ class Criterion:
         spare_frames = self.model.encoded_frames(bucket.samples) - x.shape[1]
         return functional.pad(x, (0, 0, 0, spare_frames, 0, rows)), functional.pad(frames, (0, rows))
 
-    def _augmented_features(self, batch: Batch, bucket: Bucket) -> tuple[Tensor, Tensor]:
+    def _augmented_features(self, batch: Batch, bucket: Bucket, progress: float) -> tuple[Tensor, Tensor]:
         """[bucket's rows, mels, F], and each row's frames."""
         filterbank, counts = self.model.filterbank, batch.sample_counts
         if self._buckets is None:
-            return self._augmenter.features(*filterbank(batch.samples, on_device(counts, self.device)))
+            plain, frames = filterbank(batch.samples, on_device(counts, self.device))
+            return self._augmenter.features(plain, frames, progress)
         spare = bucket.rows - len(counts)
         samples = functional.pad(batch.samples, (0, bucket.samples - batch.samples.shape[1], 0, spare))
         plain, frames = filterbank(samples, on_device(counts + [0] * spare, self.device))
-        features, frames = self._augmenter.features(plain, frames)
+        features, frames = self._augmenter.features(plain, frames, progress)
         if lost := plain.shape[2] - features.shape[2]:  # to a faster tempo
             features = functional.pad(features, (0, lost), mode="replicate")
         # The spare rows get no frames, so they count in no norm's statistics.
