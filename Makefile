@@ -8,7 +8,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 apt = for program in $(1); do command -v $$program >/dev/null || missing=1; done; \
 	[ -z "$$missing" ] || { [ "$$(id -u)" = 0 ] && apt-get update -q && apt-get install -qy --no-install-recommends $(2); }
 
-.PHONY: app transcribe test test-slow test-installs test-windows lint-deployment chromium arm-tools benchmark cuda-kit
+.PHONY: app transcribe test test-slow test-installs test-windows lint-deployment chromium arm-tools editor-bundle benchmark cuda-kit
 
 app: .venv/installed
 	@$(BIN)/python app.py $(ARGS)
@@ -57,10 +57,24 @@ arm-tools:
 	$(BIN)/pip install --no-deps senko==0.2.2 >&2
 	@touch $@
 
-# They only check the Dockerfile and the page's scripts, which are served as they are written.
-.venv/script-checkers: | $(BIN)/python
-	npm install --prefix .venv --no-save --no-package-lock --no-audit --no-fund typescript@5.9 prettier@3.6 dockerfile-utils@0.16 >&2
+EDITOR_PACKAGES := @codemirror/commands@6 @codemirror/state@6 @codemirror/view@6 diff@8
+VENDOR := asr/web/static/vendor
+
+# They check the Dockerfile and the page's scripts, which are served as they are written, and bundle the editor.
+.venv/script-checkers: Makefile | $(BIN)/python
+	npm install --prefix .venv --no-save --no-package-lock --no-audit --no-fund \
+		typescript@5.9 prettier@3.6 dockerfile-utils@0.16 esbuild@0.25 $(EDITOR_PACKAGES) >&2
 	@touch $@
+
+# The bundle is committed, so that installing needs no Node.
+editor-bundle: .venv/script-checkers
+	cd .venv && node_modules/.bin/esbuild --bundle --minify --format=esm --target=es2022 --metafile=bundle.json \
+		--banner:js="/*! CodeMirror (MIT) and jsdiff (BSD-3-Clause): see LICENSES.txt */" \
+		--outfile=../$(VENDOR)/editor.js < ../$(VENDOR)/editor.d.ts
+	cd .venv && for package in $$(grep -oE 'node_modules/(@[^/]+/)?[^/]+' bundle.json | sort -u); do \
+		node -p "const { name, version } = require('./$$package/package.json'); '== ' + name + ' ' + version"; \
+		cat $$package/LICENSE*; echo; \
+	done > ../$(VENDOR)/LICENSES.txt
 
 benchmark: .venv/installed-benchmark .venv/speaker-weights
 	$(BIN)/python -m benchmarks speed --data "$(DATA)" $(ARGS)

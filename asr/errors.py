@@ -27,18 +27,22 @@ class Busy(AsrError):
     """The server already has as many requests or streams as it takes."""
 
 
-class OutOfMemory(AsrError):
+class MachineFault(AsrError):
+    """The input may well be good. A server answers these with a status of 500."""
+
+
+class OutOfMemory(MachineFault):
     """The device cannot hold this much work at once."""
 
 
-class Overflow(AsrError):
+class Overflow(MachineFault):
     """The model's scores are NaN, from which a search would make nonsense."""
 
     def __init__(self, message: str = "the model's scores are not numbers; try --precision fp32") -> None:
         super().__init__(message)
 
 
-class CannotLoad(AsrError):
+class CannotLoad(MachineFault):
     """A model that was needed in the course of the work could not be downloaded or read."""
 
 

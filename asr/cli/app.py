@@ -13,7 +13,7 @@ from asr.errors import UsageError
 from asr.families import AUTO, ROLES, model_cards
 from asr.families.hub import is_here, locate
 from asr.serve.limits import Limits
-from asr.serve.listener import checked_tls, is_loopback, listen_on, page_address
+from asr.serve.listener import checked_origin, checked_tls, is_loopback, listen_on, page_address
 from asr.text.languages import chinese_script
 
 _DEFAULT_MODELS = list(model_cards())
@@ -28,9 +28,12 @@ def register(commands: Any) -> None:
     parser.add_argument("--password", metavar="TEXT", help="for every route; or set LOCKSTEP_PASSWORD")
     parser.add_argument("--tls-cert", type=Path, metavar="FILE", help="serve HTTPS, which a remote microphone needs")
     parser.add_argument("--tls-key", type=Path, metavar="FILE", help="the certificate's key, if it is a separate file")
+    origin = "let that site's pages call this server; may be repeated"
+    parser.add_argument("--allow-origin", action="append", default=[], metavar="URL", help=origin)
     for flag, default, meaning in (
         ("--max-upload-mb", Limits.upload_megabytes, "of one upload"),
         ("--max-streams", Limits.streams, "live streams at once"),
+        ("--grace-seconds", Limits.grace_seconds, "for running requests to finish after SIGTERM"),
     ):
         described = f"{meaning} (default: {default})"
         parser.add_argument(flag, type=whole_number(1, 10**6), default=default, metavar="N", help=described)
@@ -42,6 +45,7 @@ def register(commands: Any) -> None:
 
 def run(flags: argparse.Namespace) -> int:
     options, tls = decoding_options(flags), checked_tls(flags.tls_cert, flags.tls_key)
+    origins = list(map(checked_origin, flags.allow_origin))
     password = os.environ.get("LOCKSTEP_PASSWORD") if flags.password is None else flags.password
     if password == "":
         raise UsageError("the password is empty")
@@ -66,9 +70,11 @@ def run(flags: argparse.Namespace) -> int:
                     models.helper("live")
         if options.language and not chinese_script(options.language):
             options = replace(options, language=registry.get(None).check_language(options.language))
-        limits = Limits(upload_megabytes=flags.max_upload_mb, streams=flags.max_streams)
+        limits = Limits(
+            upload_megabytes=flags.max_upload_mb, streams=flags.max_streams, grace_seconds=flags.grace_seconds
+        )
         service = Service(registry, options, limits, speaker_model=flags.speaker_weights)
-        server = build_server(service, listener, password, tls)
+        server = build_server(service, listener, password, tls, origins)
 
         host = listener.getsockname()[0]
         if not is_loopback(host) and not password:

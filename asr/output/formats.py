@@ -141,7 +141,7 @@ def one_line(segment: Segment) -> str:
 def _cues(
     transcript: Transcript, layout: Layout, decimal_mark: str, escape: Callable[[str], str], has_voices: bool = False
 ) -> Iterator[str]:
-    for cue in make_cues(transcript, layout.cue_limits, names_in_text=not has_voices):
+    for cue in make_cues(transcript, layout.cue_limits, not has_voices, layout.paragraph_starts):
         voice = f"<v {escape(cue.speaker)}>" if has_voices and cue.speaker else ""
         for start, end, text in (
             _highlighted(cue, escape) if layout.highlight_words else [(*cue[:2], escape("\n".join(cue.lines)))]

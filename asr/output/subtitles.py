@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby, pairwise
 from typing import Any, NamedTuple
@@ -102,15 +102,23 @@ class _Draft(NamedTuple):
         return self.phrases[0][0].start
 
 
-def make_cues(transcript: Transcript, limits: CueLimits, names_in_text: bool = True) -> list[Cue]:
+def make_cues(
+    transcript: Transcript, limits: CueLimits, names_in_text: bool = True, paragraph_starts: Sequence[int] = ()
+) -> list[Cue]:
     """In order, each of one speaker, who is named where that changes. Cues overlap only where the speech does."""
+    places = {id(each): number for number, each in enumerate(transcript.segments)}
+
+    def turn_of(segment: Segment) -> Hashable:
+        place = places[id(segment)]
+        return place if limits.keep_lines else (segment.speaker, bisect_right(paragraph_starts, place))
+
     lanes = _lanes(transcript.segments)
     has_several = len({segment.speaker for lane in lanes for segment in lane}) > 1
     is_named, drafts = has_several and names_in_text, list[_Draft]()
     for number, lane in enumerate(lanes):
         margin = "" if lane[0].channel is None or transcript.speakers else f"[{lane[0].channel}] "
         width = limits.line_width - len(margin)
-        turns = [list(turn) for _, turn in groupby(lane, lambda each: id(each) if limits.keep_lines else each.speaker)]
+        turns = [list(turn) for _, turn in groupby(lane, turn_of)]
         for turn, bound in zip(turns, [*(turn[0].start for turn in turns[1:]), transcript.duration], strict=False):
             words = [piece for segment in turn for word in _unbreakable(segment) for piece in _fit_word(word, width)]
             speaker = turn[0].speaker if has_several else None

@@ -1,5 +1,6 @@
 """A transcript in the shapes that the page and OpenAI's clients expect."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from math import ceil, log
 from string import ascii_uppercase
@@ -16,24 +17,19 @@ _SPEAKER_LETTERS = [first + second for first in ("", *"ABC") for second in ascii
 
 
 def for_page(transcript: Transcript) -> dict[str, Any]:
-    breaks = ParagraphBreaks()
-    return {
-        "language": transcript.language,
-        "duration": transcript.duration,
-        "segments": [page_segment(each, breaks) for each in transcript.segments],
-        "warnings": transcript.warnings,
-        "disagreements": [{"start": each.start, "text": str(each)} for each in transcript.disagreements],
-    }
+    """What is known only at the end. The words went ahead of it."""
+    return {"language": transcript.language, "duration": transcript.duration, "warnings": transcript.warnings}
 
 
-def page_segment(segment: Segment, breaks: ParagraphBreaks) -> dict[str, Any]:
-    return {"language": segment.language, "words": page_words(segment.words, breaks)}
+def page_segment(segment: Segment, words: Sequence[Word], breaks: ParagraphBreaks) -> dict[str, Any]:
+    fields = {"language": segment.language, "channel": segment.channel}
+    return fields | {"words": page_words(words, breaks, segment.channel)}
 
 
-def page_words(words: Sequence[Word], breaks: ParagraphBreaks) -> list[dict[str, Any]]:
+def page_words(words: Sequence[Word], breaks: ParagraphBreaks, channel: int | None = None) -> list[dict[str, Any]]:
     return [
         word_fields(word)
-        | ({"begins_paragraph": True} if breaks.begins(word) else {})
+        | ({"begins_paragraph": True} if breaks.begins(word, channel) else {})
         | ({} if word._verbatim is None else {"verbatim": word._verbatim})
         for word in words
     ]
@@ -46,6 +42,16 @@ class OpenAiAnswer(NamedTuple):
     form: str
     granularities: Collection[str]
     with_logprobs: bool
+    asked_model: str
+
+    @property
+    def is_json(self) -> bool:
+        return self.form.endswith("json")
+
+    def model(self, transcript: Transcript) -> str:
+        """Those that wrote it, the one with the most segments first."""
+        counts = Counter(each.model for each in transcript.segments if each.model)
+        return ", ".join(name for name, _ in counts.most_common()) or self.asked_model
 
     def whole(self, transcript: Transcript) -> str | dict[str, Any]:
         """Plain text, or a JSON body."""
@@ -53,7 +59,7 @@ class OpenAiAnswer(NamedTuple):
             return f"{transcript.text}\n"
         if self.form in ("srt", "vtt"):
             return render(self.form, transcript, Layout()).decode()
-        body: dict[str, Any] = {"text": transcript.text} | losses(transcript)
+        body: dict[str, Any] = {"text": transcript.text, "model": self.model(transcript)} | losses(transcript)
         if self.task == "transcribe":
             body["usage"] = {"type": "duration", "seconds": ceil(transcript.duration)}
         if self.form == "json":
@@ -80,7 +86,7 @@ class OpenAiAnswer(NamedTuple):
 
     def last_events(self, transcript: Transcript) -> list[dict[str, Any]]:
         segments = [_diarized(each) for each in transcript.segments if self.form == "diarized_json"]
-        done = {"type": "transcript.text.done", "text": transcript.text}
+        done = {"type": "transcript.text.done", "text": transcript.text, "model": self.model(transcript)}
         return [*segments, done | self._extras(transcript) | losses(transcript)]
 
     def _extras(self, transcript: Transcript) -> dict[str, Any]:
@@ -98,6 +104,6 @@ def word_logprobs(words: Iterable[Word]) -> list[dict[str, Any]]:
 
 
 def _diarized(segment: Segment) -> dict[str, Any]:
-    number = int((segment.speaker or "1").split()[-1])
+    speaker = _SPEAKER_LETTERS[int(segment.speaker.split()[-1]) - 1] if segment.speaker else "unknown"
     fields = {"id": f"seg_{segment.id}", "start": segment.start, "end": segment.end, "text": segment.text.strip()}
-    return {"type": "transcript.text.segment", **fields, "speaker": _SPEAKER_LETTERS[number - 1]}
+    return {"type": "transcript.text.segment", **fields, "speaker": speaker}

@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -19,9 +19,10 @@ from asr.errors import UsageError
 from asr.output.formats import cell
 from asr.output.saved import transcript_from
 from asr.transcribe.words import scored_segment, sentences
-from asr.transcript import Segment, Transcript, spoken_by
+from asr.transcript import Segment, Transcript, Word, spoken_by
 
 _MARGIN_SECONDS = 0.25  # around a clip's words, whose edges are no more exact
+_NOTE_WORD_SECONDS = 0.4
 _CLIP_SECONDS = 0.5, 30.0  # a shorter one is mostly its neighbours, and a recipe takes no longer one
 
 
@@ -42,8 +43,17 @@ def read_corrected(text: str) -> Corrected:
         starts.append(len(segments))
         for first, last in sentences(paragraph.words):
             segment = replace(scored_segment(len(segments), paragraph.words[first:last]), language=paragraph.language)
-            segments.append(spoken_by(segment, paragraph.speaker))
+            segments.append(spoken_by(replace(segment, channel=paragraph.channel), paragraph.speaker))
     return Corrected(replace(whole, segments=segments), starts)
+
+
+def with_note(transcript: Transcript, note: str) -> Transcript:
+    """In brackets after its last word, where a reader of any format meets it."""
+    start, texts = max((each.end for each in transcript.segments), default=0.0), f"[{note}]".split()
+    times = [round(start + _NOTE_WORD_SECONDS * place, 3) for place in range(len(texts) + 1)]
+    words = [Word(f" {text}", *span, 1.0) for text, span in zip(texts, pairwise(times), strict=True)]
+    segments = [*transcript.segments, scored_segment(len(transcript.segments), words)]
+    return replace(transcript, segments=segments, duration=max(transcript.duration, times[-1]))
 
 
 def training_data(transcript: Transcript, recording: Recording, stem: str) -> IO[bytes]:
@@ -52,7 +62,9 @@ def training_data(transcript: Transcript, recording: Recording, stem: str) -> IO
     rows = csv.writer(sheet)
     rows.writerow(["file_name", "text"])
     with zipfile.ZipFile(file, "w") as archive:
-        for count, (text, samples) in enumerate(_clips(transcript.segments, recording), start=1):
+        channels = dict.fromkeys(each.channel for each in transcript.segments)
+        clips = chain.from_iterable(_clips(transcript, recording, channel) for channel in channels)
+        for count, (text, samples) in enumerate(clips, start=1):
             soundfile.write(clip := io.BytesIO(), samples.clip(-1, 1), SAMPLE_RATE, format="FLAC")
             archive.writestr(name := f"clips/{stem}-{count:05}.flac", clip.getvalue())
             rows.writerow([name, cell(text)])
@@ -64,10 +76,11 @@ def training_data(transcript: Transcript, recording: Recording, stem: str) -> IO
     return file
 
 
-def _clips(segments: Sequence[Segment], recording: Recording) -> Iterator[tuple[str, np.ndarray]]:
+def _clips(transcript: Transcript, recording: Recording, channel: int | None) -> Iterator[tuple[str, np.ndarray]]:
     """In one pass over the recording. Neighbours part in the middle of the pause between them."""
+    segments = [each for each in transcript.segments if each.channel == channel]
     edges = [0.0, *((before.end + after.start) / 2 for before, after in pairwise(segments)), 1e9]
-    blocks, held, offset = recording.blocks(), np.zeros(0, np.float32), 0
+    blocks, held, offset = recording.blocks(channel), np.zeros(0, np.float32), 0
     for segment, (earliest, latest) in zip(segments, pairwise(edges), strict=False):
         start, end = max(earliest, segment.start - _MARGIN_SECONDS), min(latest, segment.end + _MARGIN_SECONDS)
         first, last = max(offset, round(start * SAMPLE_RATE)), round(end * SAMPLE_RATE)

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 class Limits:
     upload_megabytes: int = 2048
     streams: int = 4
-    requests: int = 32  # arriving, waiting or running
+    requests: int = 64  # arriving, waiting or running
+    long_recordings: int = 32  # among those, so that short ones always find room
+    grace_seconds: float = 25  # for running requests to finish after SIGTERM; Kubernetes kills after 30
+    silent_seconds: float = 240  # before a byte is sent; OpenAI's clients wait 300 s in Node, and 600 s in Python
     hours: float = 12  # of one recording or one stream
     backlog_seconds: float = 600  # of a stream's audio that is not yet decoded
     idle_seconds: float = 60  # for which a stream or an upload may send nothing

@@ -6,6 +6,7 @@ import ssl
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from asr.errors import UsageError, cause
 
@@ -49,3 +50,13 @@ def checked_tls(certificate: Path | None, key: Path | None) -> Tls | None:
         reason = "not a PEM certificate with its unencrypted key" if isinstance(error, ssl.SSLError) else cause(error)
         raise UsageError(f"{' and '.join(map(str, dict.fromkeys(files)))}: {reason}") from error
     return files
+
+
+def checked_origin(url: str) -> str:
+    """As a browser writes it in the header."""
+    with suppress(ValueError):
+        parts = urlsplit(url.strip().lower())
+        if parts.scheme and parts.hostname and not {*"*@"} & {*parts.netloc} and parts.port != 0:
+            default = {"http": ":80", "https": ":443"}.get(parts.scheme, "")
+            return f"{parts.scheme}://{parts.netloc.removesuffix(default)}"
+    raise UsageError(f"--allow-origin takes the address of one site, such as https://example.org, and not {url!r}")

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from asr.audio.recording import Recording
-from asr.errors import AsrError, CannotLoad
+from asr.errors import AsrError, CannotLoad, MachineFault
 from asr.families.model_set import ModelSet
 from asr.serve.registry import hidden_cause
 from asr.serve.upload import Upload
@@ -45,10 +45,16 @@ class Task:
     work: Work | None = None  # None transcribes, which is the work that can be batched
     is_brief: bool = False  # whatever the recording's length
     is_watched: bool = False  # its first text is wanted soon, at some cost in speed
+    splits_calls: bool = False  # whether or not speakers are asked for
     result: Future = field(default_factory=Future)
     segments: list[Segment] = field(default_factory=list)  # so far
+    warnings: list[str] = field(default_factory=list)  # about those
     done_seconds: float = 0.0
     is_abandoned: bool = False
+
+    @property
+    def is_long(self) -> bool:
+        return not (self.is_brief or self.upload.is_short)
 
     @property
     def is_waiting(self) -> bool:
@@ -70,7 +76,7 @@ class Task:
         self.result.cancel()
 
     def shares_batch(self, other: "Task") -> bool:
-        ours, theirs = ((each.models, each.options, each.is_watched) for each in (self, other))
+        ours, theirs = ((each.models, each.options, each.is_watched, each.splits_calls) for each in (self, other))
         return not (self.work or other.work) and ours == theirs
 
 
@@ -95,7 +101,7 @@ class Scheduler:
         return update
 
     def submit(self, task: Task) -> None:
-        priority = _SHORT if task.is_brief or task.upload.is_short else _LONG
+        priority = _LONG if task.is_long else _SHORT
         task.result.add_done_callback(lambda _: task.upload.file.close())
         with self._changed:
             self._waiting[priority].append(task)
@@ -135,7 +141,7 @@ class Scheduler:
                     _settle(task, result)
         except Exception as error:  # raised again by whoever waits for each result
             traceback.clear_frames(error.__traceback__)  # or a cycle through the error would keep the decoder's caches
-            shown = hidden_cause("a model that this needs", error) if isinstance(error, CannotLoad) else error
+            shown = _for_visitor(error)
             for task in (task for task in tasks if not task.result.done()):
                 task.result.set_exception(shown)
 
@@ -162,10 +168,13 @@ class Scheduler:
         if (first := tasks[0]).work:
             yield first.work(first.models, first.options, first.upload, progress)
             return
-        schedule = Schedule(first.models, first.options, progress, _WATCHED_BATCH * first.is_watched)
+        schedule = Schedule(
+            first.models, first.options, progress, _WATCHED_BATCH * first.is_watched, first.splits_calls
+        )
         events = schedule.events(map(self._recording, tasks))
         for task in tasks:
             while isinstance(event := next(events), Segment):
+                task.warnings = schedule.warnings_before(event.start)
                 task.segments.append(event)
             yield event
         events.close()
@@ -208,4 +217,12 @@ def _settle(task: Task, result: Any) -> None:
                 logging.getLogger("asr").warning("warning: %s", warning)
         task.result.set_result(result)
     except AsrError as error:
-        task.result.set_exception(error)
+        task.result.set_exception(_for_visitor(error))
+
+
+def _for_visitor(error: Exception) -> Exception:
+    if isinstance(error, CannotLoad):
+        return hidden_cause("a model that this needs", error)
+    if isinstance(error, MachineFault):
+        logging.getLogger("asr").error("%s", error)
+    return error

@@ -98,6 +98,10 @@ class ServedStream(Stream):
         return self._decoder.language
 
     @property
+    def model_name(self) -> str:
+        return self._decoder.model.name
+
+    @property
     def gaps(self) -> list[Gap]:
         return self._decoder.gaps
 

@@ -24,7 +24,7 @@ from asr.audio.windows import Window, cut_windows
 from asr.errors import AsrError, UsageError
 from asr.families.base.model import SpeechModel
 from asr.families.model_set import ModelSet
-from asr.speakers.calls import Call
+from asr.speakers.calls import Call, detect_call
 from asr.transcribe.alternatives import WindowAlternatives, best_alternatives, window_alternatives
 from asr.transcribe.decode import Attempt, Encode
 from asr.transcribe.language import LanguageTracker
@@ -58,16 +58,21 @@ class Draft:
 class Transcriber:
     """Models with one request's options. For each recording: `windows`, `attempt` and `add` for each, and `finish`."""
 
-    def __init__(self, models: ModelSet, options: Options) -> None:
+    def __init__(self, models: ModelSet, options: Options, splits_calls: bool = False) -> None:
+        """A call's sides are decoded apart when speakers are asked for, and always if it `splits_calls`."""
         if options.speaker_names and options.speakers is None:
             raise UsageError("speaker names need --speakers")
         self._options, self.router = options, Router(models, options)
         self._labeller = SpeakerLabeller(models, options) if options.speakers else None
+        self._splits_calls = splits_calls
 
     def windows(self, draft: Draft) -> Iterator[Window]:
         """Reads the recording, and cuts it at its pauses."""
-        call = draft.call = self._labeller.prepare(draft.recording) if self._labeller else None
-        draft.passes = draft.recording.channels() if self._options.separate_channels or call else 1
+        if self._labeller:
+            draft.call = self._labeller.prepare(draft.recording)
+        elif self._splits_calls:
+            draft.call = detect_call(draft.recording.unmixed_blocks())
+        draft.passes = draft.recording.channels() if self._options.separate_channels or draft.call else 1
         for channel in range(1, draft.passes + 1) if draft.passes > 1 else [None]:
             yield from _ample_window_first(self._cut(draft, channel))
 

@@ -21,6 +21,7 @@ from asr.transcribe.lookahead import Lookahead
 from asr.transcribe.options import Options
 from asr.transcribe.path import Draft, Transcriber
 from asr.transcribe.prefetch import Prefetch, chain_ahead
+from asr.transcribe.retry import joined_gaps
 from asr.transcript import Segment, Transcript
 from asr.yield_points import at_yield_points
 
@@ -58,10 +59,15 @@ class Schedule:
     """Serves one request, and so one thread."""
 
     def __init__(
-        self, models: ModelSet, options: Options, on_progress: Progress = lambda _: None, eager_up_to: float = 0.0
+        self,
+        models: ModelSet,
+        options: Options,
+        on_progress: Progress = lambda _: None,
+        eager_up_to: float = 0.0,
+        splits_calls: bool = False,
     ) -> None:
         """For someone who reads along, the first batch is one window, and batches grow to `eager_up_to` seconds."""
-        self._transcriber, self._lookahead = Transcriber(models, options), Lookahead(options.full_window)
+        self._transcriber, self._lookahead = Transcriber(models, options, splits_calls), Lookahead(options.full_window)
         self._options, self._progress, self._backend = options, on_progress, models.backend
         self.router = self._transcriber.router
         model = self.router.opening
@@ -102,6 +108,11 @@ class Schedule:
             (self._transcriber.transcript(job, job.unbroken()), job.is_done and not (job.error or needs_more))
             for job in list(self._open)
         ]
+
+    def warnings_before(self, seconds: float) -> list[str]:
+        """Of the recording whose segments are coming, for a reader who may never get its result."""
+        job = self._open[0]
+        return [f"{job.recording.name}: {gap}" for gap in joined_gaps(job.gaps) if gap.start <= seconds]
 
     def _report(self, job: _Job, seconds: float) -> None:
         """That so much of the job is done, with what the VAD left out."""
@@ -186,7 +197,7 @@ class Schedule:
                 return self._transcriber.add(batch, self._lookahead.encode)
         except OutOfMemory as error:
             if len(batch) == 1:
-                batch[0][0].error = AsrError(f"{batch[0][0].recording.name}: {error}")
+                batch[0][0].error = OutOfMemory(f"{batch[0][0].recording.name}: {error}")
                 return
         release_memory()
         half = self._batch_windows = len(batch) // 2

@@ -10,7 +10,7 @@ import numpy as np
 
 from asr.audio.recording import Recording
 from asr.backends.base import Backend
-from asr.errors import AsrError
+from asr.errors import AsrError, CannotLoad, UsageError
 from asr.families.model_set import ModelSet
 from asr.files import file_identity
 from asr.speakers.assignment import assign_words
@@ -95,7 +95,7 @@ class SpeakerLabeller:
                 path = locate_speaker_model(self._options.speaker_model)
                 self._loaded = _load(path, file_identity(path), self._backend)
             except AsrError as error:  # kept, so that each further recording does not wait for the network again
-                self._loaded = error
+                self._loaded = error if isinstance(error, UsageError) else CannotLoad(str(error))
         if isinstance(self._loaded, AsrError):
             raise self._loaded
         return self._loaded

@@ -4,16 +4,18 @@ import asyncio
 import re
 import secrets
 from base64 import b64decode
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from asr.errors import Busy, OverLimit
+from asr.page import page
 from asr.serve.listener import is_loopback
 from asr.web.refusals import refusal
 from asr.web.service import Service
@@ -22,7 +24,11 @@ from asr.web.service import Service
 _OPEN_PATHS = re.compile(
     r"/(|config|theme\.css|favicon\.ico|manifest\.json|gradio_api/info)|/(assets|static|svelte)/.*"
 )
-_OWN_PATHS = ("/lockstep/", "/v1/")
+_OWN_PATHS = ("/lockstep/", "/v1/", "/metrics")
+_KEY_PROTOCOL = "openai-insecure-api-key."
+_WRONG_PASSWORD_PAGE = page(
+    "Lockstep", '<p>The password is missing or wrong. <a href="">Try again</a>, with any user name.</p>'
+)
 _FORM_OVERHEAD_BYTES = 1 << 16  # the rest of a form, beside a file that is just at the limit
 _WRONG_PASSWORD_DELAY = 0.5  # seconds, to slow guessing
 _HEADERS = {
@@ -32,8 +38,11 @@ _HEADERS = {
 
 
 class AccessMiddleware:
-    def __init__(self, app: ASGIApp, service: Service, password: str | None, is_local: bool) -> None:
+    def __init__(
+        self, app: ASGIApp, service: Service, password: str | None, is_local: bool, origins: Collection[str]
+    ) -> None:
         self._app, self._service, self._password, self._is_local = app, service, password, is_local
+        self._origins = origins
         # Some browsers leave the password off a WebSocket, so it earns a cookie. Servers on one host share cookies.
         self._cookie, self._session_token = f"lockstep-{secrets.token_hex(4)}", secrets.token_urlsafe()
 
@@ -52,8 +61,6 @@ class AccessMiddleware:
                     return await self._app(scope, self._limited(receive), self._with_headers(scope, send))
             except ClientDisconnect:
                 return
-            except asyncio.CancelledError:  # the server is stopping, and would print this
-                return
             except Busy as error:
                 refused = refusal(429, str(error))
             await refused(scope, receive, send)
@@ -67,11 +74,13 @@ class AccessMiddleware:
         # Another site can point its own name at this machine. With a password it would gain nothing.
         if self._is_local and not self._password and not is_loopback(host_name):
             return refusal(403, "this server answers only as localhost; behind a proxy, give it a password")
-        if origin_host.lower() != host.lower():
-            return refusal(403, "requests from other sites are refused")
+        if origin_host.lower() != host.lower() and origin not in self._origins:
+            return refusal(403, "requests from other sites are refused, unless --allow-origin names them")
         if self._password and not self._is_authorised(request, self._password):
-            await asyncio.sleep(_WRONG_PASSWORD_DELAY * ("authorization" in request.headers))
-            return refusal(401, "the password is missing or wrong; give it as the API key, or with any user name")
+            await asyncio.sleep(_WRONG_PASSWORD_DELAY * bool(_credentials(request)))
+            refused = refusal(401, "the password is missing or wrong; give it as the API key, or with any user name")
+            challenge = {"WWW-Authenticate": refused.headers["WWW-Authenticate"]}
+            return HTMLResponse(_WRONG_PASSWORD_PAGE, 401, challenge) if path == "/" else refused
         if not path.startswith(_OWN_PATHS) and not (
             request.scope.get("method") in ("GET", "HEAD") and _OPEN_PATHS.fullmatch(path)
         ):
@@ -80,7 +89,7 @@ class AccessMiddleware:
         return refusal(413, self._too_large) if length.isdecimal() and int(length) > self._max_bytes else None
 
     def _is_authorised(self, request: HTTPConnection, password: str) -> bool:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        scheme, _, given = _credentials(request).partition(" ")
         if not scheme:
             return secrets.compare_digest(request.cookies.get(self._cookie, "").encode(), self._session_token.encode())
         with suppress(ValueError):
@@ -126,3 +135,9 @@ class AccessMiddleware:
             await send(message)
 
         return sending
+
+
+def _credentials(request: HTTPConnection) -> str:
+    """A page cannot give a WebSocket a header, so OpenAI's client sends its key as a subprotocol."""
+    keys = [each for each in request.scope.get("subprotocols", ()) if each.startswith(_KEY_PROTOCOL)]
+    return f"Bearer {keys[0].removeprefix(_KEY_PROTOCOL)}" if keys else request.headers.get("authorization", "")

@@ -1,18 +1,20 @@
 """The Live tab's WebSocket.
 
 The page sends its settings as JSON, then chunks, then any text to stop. A chunk is its number in 32 bits and then
-16-bit mono samples, all little-endian. The server sends updates, and last the transcript with its count of samples.
+16-bit mono samples, all little-endian. The server sends updates, and last the language, or an error.
 A model that streams with monotonic attention also gives a trace for each chunk: its spectrogram, and the latest stops.
 
 A page that names its stream in the settings also gets a heartbeat, with the samples that were received and taken.
 After a break it opens a new socket under that name, which ends the old one, and sends what has no words yet.
+It begins a few seconds early, at `start`, and lists the words that it has from then on as `known`.
 """
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -20,14 +22,17 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from asr.audio.recording import MAX_RATE, MIN_RATE
 from asr.errors import AsrError, OverLimit, UsageError
 from asr.families.model_set import TOO_SLOW
-from asr.output.paragraphs import ParagraphBreaks
-from asr.serve.answers import for_page, page_words
+from asr.serve.answers import page_words
 from asr.serve.limits import Limits
 from asr.serve.picture import LivePicture
+from asr.serve.seam import Seam
 from asr.streaming.decoder import MAX_STEP
 from asr.streaming.stream import ServedStream
-from asr.web.service import Service, text_field
+from asr.transcribe.retry import joined_gaps
+from asr.transcript import Gap, Word
+from asr.web.service import Service, number_field, text_field
 
+_Span = TypeVar("_Span", Word, Gap)
 _BEHIND_THRESHOLD = 2.0  # seconds of undecoded audio, several of the stream's steps, before the page is told
 _HEARTBEAT = 0.5  # seconds
 _MAX_FEED = int(MAX_STEP)  # whole seconds fed at once; more would not make a step longer
@@ -132,34 +137,43 @@ async def _serve(service: Service, socket: WebSocket, settings: dict[str, Any]) 
         model = await service.model(text_field(settings, "model"))
         stream = await asyncio.to_thread(ServedStream, model, service.page_options(settings))
         notice = "" if model.named or model.keeps_up else TOO_SLOW
-        await socket.send_json({"words": [], "tentative": "", "is_behind": False, "notice": notice})
-        await _decode(service, socket, buffer, stream)
+        await socket.send_json({"words": [], "tentative": "", "is_behind": False, "warnings": [], "notice": notice})
+        start, seam = number_field(settings, "start"), Seam.read(text_field(settings, "known"))
+        await _decode(service, socket, buffer, stream, start, seam)
     finally:
         for each in helpers:
             each.cancel()
-    result = await asyncio.to_thread(lambda: for_page(stream.transcript))
-    return {"result": result, "samples": buffer.samples, "error": buffer.error}
+    return {"language": stream.language, "error": buffer.error}
 
 
-async def _decode(service: Service, socket: WebSocket, buffer: _AudioBuffer, stream: ServedStream) -> None:
-    shown, is_last, breaks = ("", False), False, ParagraphBreaks()
-    picture = LivePicture(buffer.rate)
+async def _decode(
+    service: Service, socket: WebSocket, buffer: _AudioBuffer, stream: ServedStream, start: float, seam: Seam
+) -> None:
+    shown, is_last, picture = None, False, LivePicture(buffer.rate)
     while not is_last:
         samples = await buffer.take()
         if buffer.is_disconnected:
             raise WebSocketDisconnect
-        is_last = not len(samples)
-        step = (
-            service.scheduler.live(stream.finish) if is_last else service.scheduler.feed(stream, samples, buffer.rate)
-        )
-        update = await asyncio.wrap_future(step)
+        if is_last := not len(samples):
+            update = await asyncio.wrap_future(service.scheduler.live(stream.finish))
+        else:
+            update = await service.feed(stream, samples, buffer.rate)
         if not buffer.is_disconnected and (stops := stream.stops):
             await socket.send_json({"trace": await asyncio.to_thread(picture.extended, samples, stops)})
-        is_behind = max(buffer.backlog_seconds, len(samples) / buffer.rate) > _BEHIND_THRESHOLD
-        if not buffer.is_disconnected and (update.words or shown != (update.tentative, is_behind)):
-            text = {"words": page_words(update.words, breaks), "tentative": update.tentative}
-            await socket.send_json(text | {"is_behind": is_behind, "is_closing": buffer.error is not None})
-            shown = update.tentative, is_behind
+        has_paused = update.ends_utterance and start + stream.seconds > seam.end
+        words = seam.further(_later(update.words, start), is_last or has_paused)
+        state = {
+            "tentative": update.tentative * seam.is_passed,
+            "is_behind": max(buffer.backlog_seconds, len(samples) / buffer.rate) > _BEHIND_THRESHOLD,
+            "warnings": [str(gap) for gap in _later(joined_gaps(stream.gaps), start) if gap.end > seam.end],
+        }
+        if not buffer.is_disconnected and (words or shown != state):
+            await socket.send_json({"words": page_words(words, seam.breaks), **state})
+            shown = state
+
+
+def _later(spans: Sequence[_Span], seconds: float) -> list[_Span]:
+    return [replace(it, start=round(it.start + seconds, 3), end=round(it.end + seconds, 3)) for it in spans]
 
 
 async def _next_message(socket: WebSocket, limits: Limits) -> Any:

@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import logging
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
@@ -15,16 +17,19 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from asr.errors import AsrError, CannotLoad, OverLimit, UsageError
+from asr.errors import AsrError, Busy, MachineFault, OverLimit, UsageError, cause
 from asr.serve.answers import OpenAiAnswer
+from asr.serve.corrected import with_note
 from asr.serve.scheduler import Task
 from asr.transcribe.options import Options
+from asr.transcript import Segment
 from asr.web.refusals import UNEXPECTED
 from asr.web.service import BadField, Service, flag_field, number_field, text_field
 
 _ALIAS = "whisper-1"
 _RESPONSE_FORMATS = ("json", "text", "srt", "vtt", "verbose_json", "diarized_json")
 _GRANULARITIES = "timestamp_granularities"
+_MODEL_HEADER = "Lockstep-Model"
 _WARNINGS_HEADER, _MAX_HEADER_WARNINGS = "Lockstep-Warnings", 10  # proxies refuse headers of more than a few kB
 
 
@@ -48,38 +53,40 @@ def openai_routes(service: Service) -> list[Route]:
 
 
 async def _answer(service: Service, job: str, request: Request) -> Response:
-    form = await service.form(request)
-    answer, is_streamed = _wanted(form, job), text_field(form, "stream").lower() == "true"
-    label, options = text_field(form, "model"), _options(form, service.defaults, job)
+    began, form = time.monotonic(), await service.form(request)
+    # Many tools have one of OpenAI's names built in, so any name that is not ours means the first model.
+    label, labels = text_field(form, "model"), service.registry.labels
+    answer = _wanted(form, job, label if label in labels else labels[0])
+    options, is_streamed = _options(form, service.defaults, job), text_field(form, "stream").lower() == "true"
     if answer.form == "diarized_json":
         with _blaming("speakers"):
             options = replace(options, **service.speaker_options(form))
     elif text_field(form, "speakers"):
         raise BadField("speakers", "speakers need the response_format diarized_json")
-    # Many tools have one of OpenAI's names built in, so any name that is not ours means the first model.
-    model = await service.model(label if label in service.registry.labels else "")
+    model, silence = await service.model(answer.asked_model), service.limits.silent_seconds
     for name, languages in (("language", [options.language]), ("languages", options.languages)):
         with _blaming(name):
             list(map(model.check_language, languages))
-    try:
+    options = await service.within_abilities(model, options)
+    with _blaming_the_file():
         task = Task(model, options, await service.upload(form), is_watched=is_streamed)
         service.submit(request, task)
-        await _wait(request, task)
-        if not (is_streamed and task.segments):  # until its first text, a refusal can still have its own status
+        await _wait(request, task, began + silence - time.monotonic())
+        if task.result.done() and not (is_streamed and task.segments):  # a refusal can still have its own status
             task.result.result()
-    except (UsageError, OverLimit, CannotLoad):
-        raise
-    except AsrError as error:
-        raise BadField("file", str(error)) from error
     if is_streamed:
-        return StreamingResponse(_events(task, answer), media_type="text/event-stream")
+        return StreamingResponse(_events(task, answer, silence), media_type="text/event-stream")
+    if not task.result.done():
+        kind = "application/json" if answer.is_json else "text/plain"
+        return StreamingResponse(_late(task, answer, silence), media_type=kind)
     body = await asyncio.to_thread(answer.whole, transcript := task.result.result())
-    # Text and subtitles have no place for a warning.
+    # Text and subtitles have no place for these.
     headers = {_WARNINGS_HEADER: json.dumps(transcript.warnings[:_MAX_HEADER_WARNINGS])} if transcript.warnings else {}
-    return await asyncio.to_thread(PlainTextResponse if isinstance(body, str) else JSONResponse, body, headers=headers)
+    headers[_MODEL_HEADER] = quote(answer.model(transcript), ", /")
+    return await asyncio.to_thread(JSONResponse if answer.is_json else PlainTextResponse, body, headers=headers)
 
 
-def _wanted(form: FormData, job: str) -> OpenAiAnswer:
+def _wanted(form: FormData, job: str, model: str) -> OpenAiAnswer:
     form_name, granularities = text_field(form, "response_format") or "json", {*_list_field(form, _GRANULARITIES)}
     if form_name not in _RESPONSE_FORMATS:
         raise BadField("response_format", f"response_format must be one of {', '.join(_RESPONSE_FORMATS)}")
@@ -89,7 +96,8 @@ def _wanted(form: FormData, job: str) -> OpenAiAnswer:
         raise BadField(_GRANULARITIES, "word times need the response_format verbose_json")
     if form_name == "diarized_json" and _list_field(form, "known_speaker_names"):
         raise BadField("known_speaker_names", "voices are not matched to references here; speakers are A, B and so on")
-    return OpenAiAnswer(job, form_name, granularities or {"segment"}, "logprobs" in _list_field(form, "include"))
+    with_logprobs = "logprobs" in _list_field(form, "include")
+    return OpenAiAnswer(job, form_name, granularities or {"segment"}, with_logprobs, model)
 
 
 def _options(form: FormData, defaults: Options, job: str) -> Options:
@@ -118,8 +126,18 @@ def _blaming(name: str) -> Iterator[None]:
         raise BadField(name, str(error)) from error
 
 
-async def _wait(request: Request, task: Task) -> None:
-    """For its result, or for the first text of one that is watched."""
+@contextmanager
+def _blaming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, OverLimit, Busy, MachineFault):
+        raise
+    except AsrError as error:
+        raise BadField("file", str(error)) from error
+
+
+async def _wait(request: Request, task: Task, seconds: float) -> None:
+    """For its result, or for the first text of one that is watched, but no longer than that."""
 
     async def first_text() -> None:
         async for segments in task.watch():
@@ -127,22 +145,46 @@ async def _wait(request: Request, task: Task) -> None:
                 return
 
     waits = [asyncio.ensure_future(first_text()), asyncio.ensure_future(request.receive())]
-    done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    done, _ = await asyncio.wait(waits, timeout=max(seconds, 0), return_when=asyncio.FIRST_COMPLETED)
     for each in waits:
         each.cancel()
-    if waits[0] not in done:
+    if done == {waits[1]}:
         raise ClientDisconnect
 
 
-async def _events(task: Task, answer: OpenAiAnswer) -> AsyncIterator[str]:
+async def _watched(task: Task, silence: float) -> AsyncIterator[list[Segment]]:
+    """Further segments as they come, and none when there have been none for so long."""
+    last = time.monotonic()
+    async for segments in task.watch():
+        if (segments and task.is_watched) or time.monotonic() - last > silence:
+            last = time.monotonic()
+            yield segments
+
+
+async def _late(task: Task, answer: OpenAiAnswer, silence: float) -> AsyncIterator[str]:
+    """An answer that begins before there is one, with white space where its format allows that."""
+    opening, filler = ("WEBVTT", " ") if answer.form == "vtt" else ("", "\n")
+    yield opening
+    async for _ in _watched(task, silence):
+        yield filler
+    if error := task.result.exception():  # any end to this body would pass for a transcript
+        logging.getLogger("asr").error("an answer that had begun was broken off: %s", cause(error))
+        raise ClientDisconnect
+    transcript = task.result.result()
+    if transcript.warnings and not answer.is_json:  # it is too late for the header
+        transcript = with_note(transcript, "; ".join(transcript.warnings[:_MAX_HEADER_WARNINGS]))
+    body = await asyncio.to_thread(answer.whole, transcript)
+    yield body.removeprefix(opening) if isinstance(body, str) else await asyncio.to_thread(json.dumps, body)
+
+
+async def _events(task: Task, answer: OpenAiAnswer, silence: float) -> AsyncIterator[str]:
     def event(content: dict[str, Any]) -> str:
         return f"data: {json.dumps(content)}\n\n"
 
     is_first = True
-    async for segments in task.watch():
-        if segments:
-            yield event(answer.delta(segments, is_first))
-            is_first = False
+    async for segments in _watched(task, silence):
+        yield event(answer.delta(segments, is_first)) if segments else ": working\n\n"
+        is_first = is_first and not segments
     if error := task.result.exception():  # OpenAI's client raises this
         yield event({"error": {"message": str(error) if isinstance(error, AsrError) else UNEXPECTED}})
     else:

@@ -28,7 +28,7 @@ def mount_page(app: FastAPI, service: Service) -> None:
         with gr.Row(equal_height=False):
             with gr.Column(scale=4, min_width=300), gr.Tabs():
                 for name in ("live", "files", "alignment"):
-                    with gr.Tab(name.title()):
+                    with gr.Tab(name.title(), render_children=name == "files"):  # its queue runs on any tab
                         panel(name, upload_megabytes=service.limits.upload_megabytes)
             with gr.Column(scale=1, min_width=220):
                 language = service.defaults.language or ""

@@ -65,7 +65,7 @@ class _Inbox:
 
 
 async def realtime(service: Service, socket: WebSocket) -> None:
-    await socket.accept()
+    await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
     with suppress(WebSocketDisconnect, asyncio.CancelledError):
         try:
             with service.place("streams"):

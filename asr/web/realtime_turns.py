@@ -99,8 +99,9 @@ class RealtimeTurns:
         return registry.label(name if name in registry.labels else None)
 
     async def _new_stream(self, session: Session) -> ServedStream:
-        options = session.transcription.options(self._service.defaults)
-        return await asyncio.to_thread(ServedStream, await self._service.model(self._label(session)), options)
+        models = await self._service.model(self._label(session))
+        options = await self._service.within_abilities(models, session.transcription.options(self._service.defaults))
+        return await asyncio.to_thread(ServedStream, models, options)
 
     async def _take(self, ticks: Iterable[Tick]) -> None:
         detection = self.session.audio.input.turn_detection
@@ -109,7 +110,7 @@ class RealtimeTurns:
             await self._transcribe(piece, is_detected=bool(rule))
 
     async def _transcribe(self, piece: Piece, is_detected: bool) -> None:
-        scheduler, end = self._service.scheduler, piece.start + len(piece.samples) / SAMPLE_RATE
+        end = piece.start + len(piece.samples) / SAMPLE_RATE
         if not (item := self._item):
             stream = self._stream = self._stream or await self._new_stream(self.session)
             item = self._item = _Item(stream, piece.start, piece.start - stream.seconds, len(stream.gaps))
@@ -118,8 +119,8 @@ class RealtimeTurns:
                     "input_audio_buffer.speech_started", item_id=item.id, audio_start_ms=round(1000 * piece.start)
                 )
         for first in range(0, len(piece.samples), _MAX_FEED):
-            fed = scheduler.feed(item.stream, piece.samples[first : first + _MAX_FEED], SAMPLE_RATE)
-            await self._add(item, (await asyncio.wrap_future(fed)).words)
+            update = await self._service.feed(item.stream, piece.samples[first : first + _MAX_FEED], SAMPLE_RATE)
+            await self._add(item, update.words)
         if piece.ends_turn:
             if is_detected:
                 await self._send("input_audio_buffer.speech_stopped", item_id=item.id, audio_end_ms=round(1000 * end))
@@ -144,7 +145,8 @@ class RealtimeTurns:
         text, language = "".join(word.word for word in item.words), item.stream.language
         gaps = joined_gaps(item.stream.gaps[item.first_gap :])
         warnings = [str(replace(gap, start=gap.start + item.shift, end=gap.end + item.shift)) for gap in gaps]
-        fields = {"usage": {"type": "duration", "seconds": round(end - item.start, 3)}, **self._logprobs(item.words)}
+        usage = {"type": "duration", "seconds": round(end - item.start, 3)}
+        fields = {"usage": usage, "model": item.stream.model_name, **self._logprobs(item.words)}
         fields |= ({"languages": [{"code": language}]} if language and text else {}) | (
             {"warnings": warnings} if gaps else {}
         )

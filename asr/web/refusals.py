@@ -4,17 +4,22 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from asr.errors import AsrError, Busy, OverLimit
+from asr.errors import AsrError, Busy, MachineFault, OverLimit
 
 UNEXPECTED = "the server failed at this request; its log says why"
 _KINDS = {401: "invalid_api_key", 404: "not_found", 413: "too_large", 429: "rate_limit_exceeded"}
+_HEADERS = {
+    401: {"WWW-Authenticate": 'Basic realm="Lockstep", charset="UTF-8"'},
+    429: {"Retry-After": "5"},
+    503: {"Retry-After": "5"},
+}
+_STATUSES = {Busy: 429, OverLimit: 413, MachineFault: 500, AsrError: 400}
 
 
 def refusal(status: int, message: str, param: str | None = None) -> JSONResponse:
     kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
-    headers = {401: {"WWW-Authenticate": 'Basic realm="Lockstep", charset="UTF-8"'}, 429: {"Retry-After": "5"}}
     error = {"message": message, "type": kind, "param": param, "code": _KINDS.get(status)}
-    return JSONResponse({"error": error}, status, headers.get(status))
+    return JSONResponse({"error": error}, status, _HEADERS.get(status))
 
 
 async def refuse(_: Request, error: Exception) -> JSONResponse:
@@ -22,5 +27,5 @@ async def refuse(_: Request, error: Exception) -> JSONResponse:
         return refusal(error.status_code, error.detail)
     if not isinstance(error, AsrError):
         return refusal(500, UNEXPECTED)
-    status = 429 if isinstance(error, Busy) else 413 if isinstance(error, OverLimit) else 400
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     return refusal(status, str(error), getattr(error, "name", None))

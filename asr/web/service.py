@@ -1,6 +1,7 @@
 """What every route shares: the models, the scheduler, the limits, and how a request's fields are read."""
 
 import asyncio
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -13,12 +14,15 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from asr.errors import Busy, UsageError, cause
+from asr.errors import Busy, CannotLoad, UsageError, cause
 from asr.families.model_set import ModelSet
 from asr.serve.limits import Limits
+from asr.serve.metrics import Metrics
+from asr.serve.prompts import within_abilities
 from asr.serve.registry import ModelRegistry, hidden_cause
 from asr.serve.scheduler import Scheduler, Task
 from asr.serve.upload import Upload
+from asr.streaming.stream import ServedStream, Update
 from asr.transcribe.options import Options
 
 _MAX_FIELDS = 2000  # each of OpenAI's keywords is one
@@ -39,17 +43,20 @@ class Service:
     scheduler: Scheduler = field(default_factory=Scheduler)
     speaker_model: str | None = None
     streams: dict[str, asyncio.Task] = field(default_factory=dict)  # by the secret name that their page gave them
+    metrics: Metrics = field(default_factory=Metrics)
     _in_use: Counter[str] = field(default_factory=Counter)
     _loading: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
     @contextmanager
     def place(self, kind: str) -> Iterator[None]:
-        """One of the limited `streams` or `requests`."""
+        """One of the limited `streams`, `requests` or `long_recordings`."""
         if self._in_use[kind] >= (limit := getattr(self.limits, kind)):
-            raise Busy(f"the server is at its limit of {kind} ({limit} at once); try again in a moment")
+            name = kind.replace("_", " ")
+            raise Busy(f"the server is at its limit of {name} ({limit} at once); try again in a moment")
         self._in_use[kind] += 1
         try:
-            yield
+            with self.metrics.in_use.labels(kind).track_inprogress():
+                yield
         finally:
             self._in_use[kind] -= 1
 
@@ -60,6 +67,12 @@ class Service:
                 return await asyncio.to_thread(self.registry.get, label)
             except Exception as error:
                 raise hidden_cause(f"the model {label}", error) from error
+
+    async def within_abilities(self, models: ModelSet, options: Options) -> Options:
+        try:
+            return await asyncio.to_thread(within_abilities, models, options)
+        except CannotLoad as error:
+            raise hidden_cause("a model that this needs", error) from error
 
     async def form(self, request: Request, has_transcript: bool = False) -> FormData:
         size = self.limits.transcript_bytes if has_transcript else self.limits.text_bytes
@@ -79,8 +92,16 @@ class Service:
 
     def submit(self, request: Request, task: Task) -> None:
         """A visitor who hangs up cancels the task."""
+        if task.is_long:
+            request.scope["exits"].enter_context(self.place("long_recordings"))
+        if not task.work:
+            task.result.add_done_callback(lambda _: self.metrics.audio_seconds.labels("file").inc(task.done_seconds))
         self.scheduler.submit(task)
         request.scope["exits"].callback(task.abandon)
+
+    async def feed(self, stream: ServedStream, samples: Any, rate: int) -> Update:
+        self.metrics.audio_seconds.labels("live").inc(len(samples) / rate)
+        return await asyncio.wrap_future(self.scheduler.feed(stream, samples, rate))
 
     def page_options(self, fields: Mapping[str, Any]) -> Options:
         hotwords = [each.strip() for each in _HOTWORD.findall(text_field(fields, "hotwords")) if each.strip()]
@@ -106,6 +127,9 @@ def flag_field(fields: Mapping[str, Any], name: str, default: bool = False) -> b
 
 def number_field(fields: Mapping[str, Any], name: str) -> float:
     try:
-        return float(text_field(fields, name) or 0)
-    except ValueError as error:
-        raise BadField(name, f"{name} must be a number") from error
+        number = float(text_field(fields, name) or 0)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise BadField(name, f"{name} must be a number")
+    return number

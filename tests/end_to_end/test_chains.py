@@ -49,7 +49,7 @@ def test_prepare_train_eval_export_and_transcribe(command, talk, tmp_path, monke
 def test_the_pages_training_data_trains(command, serve, talk, tmp_path):  # noqa: F811
     url, recording = f"{serve().url}/lockstep", {"file": (talk.name, talk.read_bytes())}
     reports = httpx.post(f"{url}/transcribe", files=recording, timeout=600).text.splitlines()
-    words = [word for segment in json.loads(reports[-1])["result"]["segments"] for word in segment["words"]]
+    words = [word for row in reports[:-1] for segment in json.loads(row)["segments"] for word in segment["words"]]
     paragraph = {"start": 0, "end": words[-1]["end"], "text": "".join(each["word"] for each in words), "words": words}
     fields = {"format": "zip", "name": talk.name, "transcript": json.dumps({"segments": [paragraph]})}
     answer = httpx.post(f"{url}/download", data=fields, files=recording, timeout=600).raise_for_status()

@@ -3,7 +3,8 @@
 import pytest
 
 from asr import AsrError, Recognizer
-from asr.serve.answers import for_page
+from asr.output.paragraphs import ParagraphBreaks
+from asr.serve.answers import page_words
 from tests.support import assert_well_timed, words_of
 from tests.transcribe.test_routing import CASES, Case, machine, speech  # noqa: F401
 
@@ -44,8 +45,8 @@ def test_a_stream_shows_what_a_file_gets(recognizer):
 
 
 def test_the_page_is_told_what_was_said_for_its_training_data(recognizer):
-    (segment,) = for_page(heard(recognizer, replace={"Jon": "John"}))["segments"]
-    said = "".join(each.get("verbatim", each["word"]) for each in segment["words"])
+    (segment,) = heard(recognizer, replace={"Jon": "John"}).segments
+    said = "".join(each.get("verbatim", each["word"]) for each in page_words(segment.words, ParagraphBreaks()))
     assert said.lower().endswith("we made twenty five percent, john.")
 
 

@@ -14,6 +14,7 @@ import soxr
 
 from asr.serve.limits import Limits
 from asr.serve.registry import ModelRegistry
+from asr.transcribe.decode import WindowDecoder
 from asr.transcribe.options import Options
 from asr.web.server import build_server
 from asr.web.service import Service
@@ -24,11 +25,11 @@ from tests.support import sample_audio
 def serve(tiny):
     """Starts the app in this process, on a free loopback port, with one model under the name `tiny`."""
 
-    def start(password=None, tls=None, speaker_model=None, model=tiny, **limits):
-        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    def start(password=None, tls=None, speaker_model=None, model=tiny, origins=(), port=0, **limits):
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", port)))
         registry = ModelRegistry(["tiny"], lambda _: model._models)
         service = Service(registry, Options(), Limits(**limits), speaker_model=speaker_model)
-        server = build_server(service, listener, password, tls)
+        server = build_server(service, listener, password, tls, origins)
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
         stack.callback(thread.join)
@@ -36,8 +37,13 @@ def serve(tiny):
         while thread.is_alive() and not server.started:
             time.sleep(0.01)
         host = f"127.0.0.1:{listener.getsockname()[1]}"
+        addresses = {"url": f"http{'s' * bool(tls)}://{host}", "live": f"ws://{host}/lockstep/live"}
         return SimpleNamespace(
-            url=f"http{'s' * bool(tls)}://{host}", live=f"ws://{host}/lockstep/live", service=service
+            **addresses,
+            port=listener.getsockname()[1],
+            service=service,
+            signal=lambda number: server.handle_exit(number, None),
+            join=thread.join,
         )
 
     with ExitStack() as stack:
@@ -74,3 +80,20 @@ def visit(tmp_path):
     with sync_playwright() as playwright, ExitStack() as stack:
         yield open_page
     assert not any(problems)
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Once `free` decodes have been made, the next sets `reached`, and waits for `opened`."""
+    state, decode = SimpleNamespace(free=0, reached=threading.Event(), opened=threading.Event()), WindowDecoder.decode
+
+    def gated(*given, **named):
+        state.free -= 1
+        if state.free < 0:
+            state.reached.set()
+            assert state.opened.wait(120)
+        return decode(*given, **named)
+
+    monkeypatch.setattr(WindowDecoder, "decode", gated)
+    yield state
+    state.opened.set()

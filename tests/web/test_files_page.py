@@ -1,13 +1,11 @@
 import io
 import re
-import threading
 import zipfile
 from itertools import combinations
 
 import docx
 import numpy as np
 import pytest
-import soundfile
 from playwright.sync_api import expect
 
 from asr.data.corpus import read_corpus
@@ -16,6 +14,7 @@ from tests.support import SAMPLE, SAMPLE_TEXT, sample_audio, word_errors
 from tests.web.pages import (
     click_word,
     downloaded,
+    encoded,
     job,
     marked,
     open_tab,
@@ -31,11 +30,6 @@ from tests.web.pages import (
 )
 
 pytestmark = pytest.mark.slow
-
-
-def encoded(name, samples):
-    soundfile.write(content := io.BytesIO(), samples, 16000, format=name.rpartition(".")[2])
-    return name, content.getvalue()
 
 
 def test_an_upload_is_played_corrected_in_place_and_kept(serve, visit, tiny, tmp_path):
@@ -57,7 +51,7 @@ def test_an_upload_is_played_corrected_in_place_and_kept(serve, visit, tiny, tmp
     page.keyboard.press("F2")
     assert 3 < player(page, "currentTime") < 5
     click_word(page, "station")
-    page.wait_for_function("[...CSS.highlights.get('ls-current')].length")
+    expect(page.locator(".ls-current").first).to_be_visible()
 
     before = timed_words(page)
     retype(page, "morning", "<b>purple</b>")
@@ -71,7 +65,6 @@ def test_an_upload_is_played_corrected_in_place_and_kept(serve, visit, tiny, tmp
 
     page.keyboard.press("Control+f")
     page.keyboard.type("the")
-    page.get_by_label("Whole words").check()
     expect(part(page, "files", "count")).to_have_text("1 of 4")
     assert marked(page, "ls-found") == ["The", "the", "the", "the"]
     page.get_by_label("Replace with").fill("$& one")
@@ -165,17 +158,14 @@ def test_rewording_keeps_untouched_words_and_spells_any_text(serve, visit):
     assert failures == [[], 11.7]
 
 
-def test_text_comes_and_is_corrected_before_the_end_and_files_queue_up(serve, visit, monkeypatch):
-    calls, decode, released = [], WindowDecoder.decode, threading.Event()
-    monkeypatch.setattr(
-        WindowDecoder, "decode", lambda *a, **k: (calls and released.wait(60), calls.append(1), decode(*a, **k))[2]
-    )
+def test_text_comes_and_is_corrected_before_the_end_and_files_queue_up(serve, visit, gate):
+    gate.free = 1
     page = visit(serve().url)
     upload(page, encoded("long.mp3", np.concatenate([sample_audio(), np.zeros(16000 * 6)] * 4)), SAMPLE)
     expect(job(page, "long.mp3")).to_contain_text(re.compile(r"Transcribing, \d\d%, about \d+ (s|min) left"))
     expect(job(page, "sample.flac")).to_contain_text("Waiting")
     retype(page, "morning", "evening")
-    released.set()
+    gate.opened.set()
     expect(job(page, "sample.flac")).to_contain_text("Done")
     page.keyboard.type(" mail")
     expect(paragraphs(page).first).to_contain_text("The evening mail train")
@@ -185,7 +175,7 @@ def test_text_comes_and_is_corrected_before_the_end_and_files_queue_up(serve, vi
     assert page.evaluate("fetch(document.querySelector('#files audio').src).then((r) => r.text())").startswith("RIFF")
 
 
-def test_speakers_are_found_renamed_and_moved(serve, visit, dialogue, speaker_model):
+def test_speakers_are_found_renamed_moved_swapped_and_found_again(serve, visit, dialogue, speaker_model):
     page = visit(serve(speaker_model=speaker_model).url)
     transcribed(page, dialogue[0])
     press(page, "Find speakers")
@@ -195,11 +185,24 @@ def test_speakers_are_found_renamed_and_moved(serve, visit, dialogue, speaker_mo
     speakers = [line.split()[7] for line in downloaded(page, "RTTM").decode().splitlines()]
     assert [*dict.fromkeys(speakers)] == ["Speaker_3", "Ann_<i>", "Speaker_1"]
     assert b"Ann &lt;i&gt;" in downloaded(page, "HTML")
-    page.keyboard.press("F4")
-    selected = page.evaluate("String(getSelection())")
-    assert selected and marked(page, "ls-doubtful")[0].startswith(selected)
-    stops = {(page.keyboard.press("F4"), page.evaluate("getSelection().anchorOffset")) for _ in range(3)}
-    assert len(stops) == 3
+
+    def voices():
+        return [*dict.fromkeys(line.split()[7] for line in downloaded(page, "RTTM").decode().splitlines())]
+
+    page.get_by_label("Name of Speaker 1").fill("Ann <i>")
+    page.keyboard.press("Enter")
+    assert voices() == ["Speaker_3", "Speaker_1", "Ann_<i>"]
+    press(page, "Make them one speaker")
+    assert voices() == ["Speaker_3", "Ann_<i>"]
+    for _ in range(2):
+        press(page, "Undo")
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    press(page, "Find speakers")
+    assert voices() == ["Speaker_3", "Ann_<i>", "Speaker_1"]
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Find speakers")
+    expect(page.get_by_label("Name of Speaker 3")).to_be_hidden()
+    assert voices() == ["Speaker_1", "Ann_<i>"]
 
 
 def test_bad_files_are_refused_work_can_be_cancelled_and_settings_are_kept(serve, visit, monkeypatch):
@@ -247,6 +250,10 @@ def test_alignment_can_be_opened_first_files_can_record_and_two_tabs_agree(serve
     expect(job(other, "recording-")).to_contain_text("Done")
     job(other, "recording-").get_by_role("button").first.click()
     expect(part(other, "files", "sheet")).to_contain_text("depot")
+    other.get_by_label("Hotwords").fill("Lockstep")
+    page.get_by_label("Text", exact=True).select_option("Verbatim")
+    expect(other.get_by_label("Text", exact=True)).to_have_value("true")
+    expect(page.get_by_label("Hotwords")).to_have_value("Lockstep")
     retype(other, "train", "bus")
     expect(part(page, "files", "sheet")).to_contain_text("bus")
     expect(part(page, "files", "undo")).to_have_attribute("aria-disabled", "true")

@@ -207,10 +207,9 @@ def test_a_recording_outlives_a_double_click_another_start_and_a_reload(serve, v
     expect(part(page, "live", "clock")).to_have_text("0:03")
     page.on("dialog", lambda dialog: dialog.accept())
     page.reload()  # in mid-recording
+    expect(part(page, "live", "status")).to_have_text("The transcript is complete.")
     assert recorded_seconds(page) >= 2
     open_tab(page, "Files")
-    expect(job(page, "sample-")).to_contain_text("Not finished")
-    press(page, "Continue")
     expect(job(page, "sample-")).to_contain_text("Done")
     assert paragraphs(page).first.inner_text().lower().count("morning") == 1
     job(page, "live-").get_by_role("button").first.click()

@@ -17,10 +17,11 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from asr.output.formats import word_fields
 from asr.serve.registry import ModelRegistry
-from tests.support import SAMPLE, sample_audio
+from tests.support import SAMPLE, sample_audio, words_of
 
-PATHS = ["/", "/config", "/theme.css", "/lockstep/live.js", "/lockstep/sample.flac", "/v1/models"]
+PATHS = ["/", "/config", "/theme.css", "/lockstep/live.js", "/lockstep/sample.flac", "/v1/models", "/metrics"]
 
 
 def chunk(number, samples):
@@ -31,7 +32,8 @@ def streamed(url, *messages, rate=16000, **settings):
     with connect(url, proxy=None) as live:
         for message in (json.dumps({"rate": rate, **settings}), *messages):
             live.send(message)
-        return json.loads(list(live)[-1])
+        *updates, last = map(json.loads, live)
+        return last | {"text": "".join(word["word"] for each in updates for word in each.get("words", ()))}
 
 
 def post(app, route, content=None, **fields):
@@ -42,7 +44,9 @@ def post(app, route, content=None, **fields):
 def test_the_password_covers_every_route_and_the_socket(serve):
     app = serve("s3same")
     assert {httpx.get(app.url + path).status_code for path in PATHS} == {post(app, "transcribe").status_code} == {401}
-    assert httpx.get(app.url, auth=("a", "wrong")).status_code == 401
+    wrong = httpx.get(app.url, auth=("a", "wrong"))
+    assert (wrong.status_code, wrong.headers["content-type"][:9]) == (401, "text/html") and "Try again" in wrong.text
+    assert wrong.headers["www-authenticate"].startswith("Basic")
     with pytest.raises(InvalidStatus):
         connect(app.live, proxy=None).__enter__()
     assert {httpx.get(app.url + path, auth=("", "s3same")).status_code for path in PATHS} == {200}
@@ -74,15 +78,18 @@ def test_visitors_reach_only_the_listed_models_and_never_see_a_path(serve, tmp_p
     assert ModelRegistry(["tiny", *map(str, folders)], None).labels == ["tiny", "tiny-2", "tiny-3"]
 
 
-def text_of(report):
-    return "".join(word["word"] for segment in report["result"]["segments"] for word in segment["words"])
+def text_of(answer):
+    rows = (json.loads(line) for line in answer.text.splitlines())
+    return "".join(
+        word["word"] for row in rows for each in row.get("result", row)["segments"] for word in each["words"]
+    )
 
 
 def test_an_upload_leaves_no_file(serve, tmp_path, monkeypatch):
     app = serve()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    *_, last = post(app, "transcribe", SAMPLE.read_bytes() + bytes(2 << 20)).text.splitlines()
-    assert "morning train" in text_of(json.loads(last)) and not list(tmp_path.iterdir())
+    answer = post(app, "transcribe", SAMPLE.read_bytes() + bytes(2 << 20))
+    assert "morning train" in text_of(answer) and not list(tmp_path.iterdir())
     assert not [link for link in Path("/proc/self/fd").glob("*") if str(tmp_path) in os.path.realpath(link)]
 
 
@@ -91,7 +98,9 @@ def test_an_upload_leaves_no_file(serve, tmp_path, monkeypatch):
     [
         ("transcribe", {"language": "xx"}, "unknown language"),
         ("retime", {"text": " "}, "no words"),
-        ("picture", {"start": "nan", "end": "2", "text": "a"}, "must end after"),
+        ("picture", {"start": "nan", "end": "2", "text": "a"}, "must be a number"),
+        ("picture", {"start": "3", "end": "2", "text": "a"}, "must end after"),
+        ("transcribe", {"known": '[{"word": 1}]'}, "not a JSON list of words"),
         ("picture", {"start": "50", "end": "52", "text": "a"}, "too little audio"),
     ],
 )
@@ -107,8 +116,21 @@ def test_a_stream_that_breaks_a_rule_is_told_so_and_keeps_its_words(serve):
         ([], "no audio"),
     ):
         last = streamed(app.live, speech, *then, language="en")
-        assert reason in last["error"] and "late" in text_of(last)
+        assert reason in last["error"] and "late" in last["text"]
     assert "rate" in streamed(app.live, rate=7)["error"]
+
+
+@pytest.mark.parametrize("error", [-0.3, 0.3])
+def test_going_on_after_any_word_neither_loses_nor_repeats_one(serve, tiny, error):
+    """The `error` is that of a live word's end."""
+    app, words = serve(), words_of(tiny.transcribe(SAMPLE, language="en"))
+    for count in (3, 10, 17, len(words)):
+        known = [word_fields(each) for each in words[:count]]
+        known[-1]["end"] = max(known[-1]["start"], known[-1]["end"] + error)
+        fields, rest = {"known": json.dumps(known), "language": "en"}, "".join(each.word for each in words[count:])
+        assert text_of(post(app, "transcribe", **fields)) == rest
+        live = streamed(app.live, chunk(0, sample_audio()), "stop", **fields)["text"]
+        assert re.findall(r"\w+", live)[:3] == re.findall(r"\w+", rest)[:3]
 
 
 def test_requests_past_the_limits_are_refused(serve):
@@ -145,6 +167,7 @@ def test_wrong_use_of_the_command_gets_one_line(command, tmp_path):
             (["--tls-cert", SAMPLE], "not a PEM certificate"),
             (["--tls-key", SAMPLE], "needs --tls-cert"),
             (["--password", ""], "empty"),
+            (["--allow-origin", "*"], "the address of one site"),
             (["--port", 0, "--model", "huge"], "unknown model"),
         ):
             status, _, (line,) = command("app", *flags)

@@ -1,11 +1,11 @@
 // The Alignment tab: one sentence of the open transcript, drawn over its spectrogram.
 
-import { clock, partsOf, reasonOf, say } from "./dom.js";
+import { clock, partsOf, say } from "./dom.js";
 import { library, openJob, watch } from "./library.js";
 import { paint } from "./picture.js";
 import { decodedAudio } from "./player.js";
 import { addFiles, turnOf } from "./queue.js";
-import { runTask, sampleFile } from "./server.js";
+import { complain, runTask, sampleFile } from "./server.js";
 import { modelOf } from "./settings.js";
 import { stretchOf } from "./wav.js";
 import { endsSentence, following, textOf } from "./words.js";
@@ -27,7 +27,7 @@ export function mount(root) {
   ui.sample.onclick = () =>
     sampleFile().then(
       (file) => openJob(addFiles([file])[0]),
-      (error) => say(ui.status, reasonOf(error), true),
+      (error) => complain(ui.status, error),
     );
   ui.sentence.onchange = draw;
   ui.previous.onclick = () => step(-1);
@@ -97,7 +97,7 @@ async function draw() {
     const picture = await runTask(
       "picture",
       { ...fields, file: stretchOf(await decodedAudio(job), start, end) },
-      signal,
+      { signal },
     );
     ui.figure.hidden = false;
     paint(ui, picture, start, words);
@@ -105,6 +105,6 @@ async function draw() {
   } catch (error) {
     if (signal.aborted) return;
     [ui.figure.hidden, drawn] = [true, ""];
-    say(ui.status, reasonOf(error), true);
+    complain(ui.status, error);
   }
 }

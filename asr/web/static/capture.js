@@ -1,7 +1,7 @@
 // Takes sound from the microphone, or from a file that is played aloud.
 
-import { Problem } from "./dom.js";
-import { address } from "./server.js";
+import { Problem, wait } from "./dom.js";
+import { Unreachable, address } from "./server.js";
 import { MODEL_RATE } from "./wav.js";
 
 const TAIL_MILLISECONDS = 250; // sound that is still on its way from the device when Stop is pressed
@@ -12,8 +12,6 @@ const REASONS = {
   NotFoundError: NO_MICROPHONE,
   OverconstrainedError: NO_MICROPHONE,
 };
-
-const wait = (/** @type {number} */ milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /**
  * @param {(samples: Int16Array<ArrayBuffer>) => void} onChunk
@@ -29,7 +27,7 @@ export async function capture(onChunk, onEnded, file) {
   };
   await context.audioWorklet.addModule(address("worklet.js")).catch(() => {
     release();
-    throw new Problem("The server cannot be reached, so recording cannot start");
+    throw new Unreachable("The server cannot be reached, so recording cannot start");
   });
   const node = new AudioWorkletNode(context, "capture", { channelCount: 1, channelCountMode: "explicit" });
   const flushed = new Promise(

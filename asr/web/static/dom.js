@@ -52,3 +52,13 @@ export function openTab(name) {
     if (tab.textContent?.trim() === name) /** @type {HTMLElement} */ (tab).click();
   }
 }
+
+export const wait = (/** @type {number} */ milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** The second click of a double click would press the button that has taken this one's place. @param {() => unknown} action */
+export const once = (action) => (/** @type {MouseEvent} */ event) => void (event.detail > 1 || action());
+
+/** @param {HTMLElement} list @param {readonly string[]} texts */
+export function listTexts(list, texts) {
+  if (list.textContent !== texts.join("")) list.replaceChildren(...texts.map((text) => make("li", {}, text)));
+}

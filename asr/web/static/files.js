@@ -1,17 +1,17 @@
 // The Files tab: bringing recordings in, and the tools around the open transcript.
 
-import { clock, make, partsOf, reasonOf, say } from "./dom.js";
-import { mountDownloads } from "./downloads.js";
+import { clock, listTexts, once, openTab, partsOf, say } from "./dom.js";
+import { extentOf, mountDownloads } from "./downloads.js";
 import { Editor } from "./editor.js";
 import { historyOf } from "./edits.js";
-import { mountJobList } from "./joblist.js";
+import { modelsOf, mountJobList } from "./joblist.js";
 import { fileOf, isBusy, library, openJob, watch } from "./library.js";
 import { playOrPause, player } from "./player.js";
 import { addFiles, transcribe } from "./queue.js";
 import { record } from "./recorder.js";
 import { keepTimed } from "./retiming.js";
 import { mountSearch } from "./search.js";
-import { sampleFile } from "./server.js";
+import { complain, sampleFile } from "./server.js";
 import { mountSpeakers } from "./speakers.js";
 import { recall, remember } from "./storage.js";
 import { isElsewhere } from "./tabs.js";
@@ -19,32 +19,45 @@ import { languageOf } from "./words.js";
 
 const STEP_BACK_SECONDS = 3;
 
-/** @type {Parts<"input" | "find" | "replacement" | "whole", "speed" | "speakerCount">} */
+/** @type {Parts<"input" | "find" | "replacement" | "whole" | "matchCase", "speed" | "speakerCount">} */
 let ui;
 /** @type {Awaited<ReturnType<typeof record>> | undefined} */
 let recorder;
 
-const complain = (/** @type {unknown} */ error) => say(ui.status, reasonOf(error), true);
+const fail = (/** @type {unknown} */ error) => void complain(ui.status, error);
 
 /** @param {HTMLElement} root @param {{upload_megabytes: number}} limits */
 export function mount(root, limits) {
   ui = partsOf(root);
-  mountIntake(root, limits.upload_megabytes);
-  mountJobList(ui.jobs);
+  mountIntake(limits.upload_megabytes);
+  mountJobList(ui.jobs, ui.allJobs);
   mountTools(root, new Editor(ui.sheet));
   keepTimed();
   const offer = mountDownloads(ui.downloads, ui.saving);
   watch(() => (draw(library.open), offer(library.open)));
   root.dataset.ready = "";
+  keepTab();
 }
 
-/** @param {HTMLElement} root @param {number} megabytes */
-function mountIntake(root, megabytes) {
-  /** @param {Iterable<File> | null} given */
-  function take(given) {
+/** The one that was open comes back after a reload. */
+function keepTab() {
+  openTab(recall("tab", "sessionStorage"));
+  addEventListener("pagehide", () =>
+    remember("tab", document.querySelector("[role=tab][aria-selected=true]")?.textContent?.trim(), "sessionStorage"),
+  );
+}
+
+/** @param {number} megabytes */
+function mountIntake(megabytes) {
+  /** @param {Iterable<File> | null} given @param {string[]} folders */
+  function take(given, folders = []) {
     const files = [...(given ?? [])];
     const large = files.filter(({ size }) => size > megabytes * 2 ** 20);
-    say(ui.status, large.map(({ name }) => `${name}: larger than the limit of ${megabytes} MB`).join(". "), true);
+    const problems = [
+      ...large.map(({ name }) => `${name}: larger than the limit of ${megabytes} MB`),
+      ...folders.map((name) => `${name} is a folder. Open it, and drop the files that are in it`),
+    ];
+    say(ui.status, problems.join(". "), true);
     addFiles(files.filter((file) => !large.includes(file)));
     ui.input.value = "";
   }
@@ -52,16 +65,24 @@ function mountIntake(root, megabytes) {
   ui.hint.textContent = `or drop audio or video here, each up to ${megabytes.toLocaleString("en")}\u00a0MB`;
   ui.choose.onclick = () => ui.input.click();
   ui.input.onchange = () => take(ui.input.files);
-  root.ondragover = (event) => event.preventDefault();
-  root.ondrop = (event) => {
-    if (!event.dataTransfer?.files.length) return;
+  // Anywhere, since the browser would otherwise leave the page to show the file.
+  addEventListener("dragover", (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
+  addEventListener("drop", (event) => {
+    const items = [...(event.dataTransfer?.items ?? [])].filter(({ kind }) => kind === "file");
+    if (!items.length) return;
     event.preventDefault();
-    take(event.dataTransfer.files);
-  };
-  ui.sample.onclick = () => sampleFile().then((file) => take([file]), complain);
-  ui.record.onclick = ({ detail }) => void (detail > 1 || toggleRecording());
+    const folders = items.filter((item) => item.webkitGetAsEntry()?.isDirectory);
+    const files = items.flatMap((item) => (folders.includes(item) ? [] : (item.getAsFile() ?? [])));
+    take(
+      files,
+      folders.map((item) => item.webkitGetAsEntry()?.name ?? ""),
+    );
+    openTab("Files");
+  });
+  ui.sample.onclick = () => sampleFile().then((file) => take([file]), fail);
+  ui.record.onclick = once(toggleRecording);
   // As a job of its own, so that the corrected one stays.
-  ui.again.onclick = () => library.open && fileOf(library.open).then((file) => openJob(addFiles([file])[0]), complain);
+  ui.again.onclick = () => library.open && fileOf(library.open).then((file) => openJob(addFiles([file])[0]), fail);
   take(ui.input.files); // a file may have been put there before this script came
 }
 
@@ -74,8 +95,7 @@ async function toggleRecording() {
     transcribe(recorder.job);
     openJob(recorder.job);
     recorder = undefined;
-  } else
-    recorder = await record(ui, { isLive: false, onEnded: toggleRecording }).catch((error) => void complain(error));
+  } else recorder = await record(ui, { isLive: false, onEnded: toggleRecording }).catch(fail);
   Object.assign(ui.record, { ariaDisabled: "false", textContent: recorder ? "Stop and transcribe" : "Record" });
   ui.record.classList.toggle("ls-recording", Boolean(recorder));
   ui.level.hidden = !recorder;
@@ -87,12 +107,14 @@ function mountTools(root, editor) {
   const stepBack = () => (player.currentTime = Math.max(0, player.currentTime - STEP_BACK_SECONDS));
   const nextDoubtful = (isBackwards = false) =>
     say(ui.saving, editor.nextDoubtful(isBackwards) ? "" : "No doubtful words are left.");
+  const accept = () => (editor.accept(), nextDoubtful());
   mountSpeakers(ui, editor.sheet);
   ui.playing.prepend(player);
   player.addEventListener(
     "unplayable",
-    () => library.open?.state !== "failed" && say(ui.status, "The recording cannot be played", true),
+    () => library.open?.state !== "failed" && say(ui.unplayable, "The recording cannot be played", true),
   );
+  for (const name of ["emptied", "loadedmetadata"]) player.addEventListener(name, () => say(ui.unplayable, ""));
   ui.speed.value = recall("speed") ?? "1";
   ui.speed.onchange = () =>
     remember("speed", String((player.defaultPlaybackRate = player.playbackRate = Number(ui.speed.value))));
@@ -101,18 +123,22 @@ function mountTools(root, editor) {
   ui.undo.onclick = () => editor.travel("undo");
   ui.redo.onclick = () => editor.travel("redo");
   ui.doubtful.onclick = () => nextDoubtful();
+  ui.accept.onclick = accept;
   ui.openSearch.onclick = () => showSearch();
   /** @type {Record<string, (isShifted: boolean) => unknown>} */
   const keys = {
     escape: playOrPause,
     f2: stepBack,
     f4: nextDoubtful,
+    "ctrl+enter": accept,
     "ctrl+f": () => showSearch(true),
     "ctrl+z": (isShifted) => editor.travel(isShifted ? "redo" : "undo"),
     "ctrl+y": () => editor.travel("redo"),
   };
   addEventListener("keydown", (event) => {
-    const name = `${event.ctrlKey || event.metaKey ? "ctrl+" : ""}${event.key?.toLowerCase()}`;
+    // On a layout without Latin letters, a key counts by its place.
+    const key = /^[ -~]+$/.test(event.key ?? "") ? event.key : event.code?.replace("Key", "");
+    const name = `${event.ctrlKey || event.metaKey ? "ctrl+" : ""}${key?.toLowerCase()}`;
     const isFieldsOwn =
       /^ctrl\+[zy]$/.test(name) && event.target instanceof Element && event.target.matches("input, textarea");
     if (
@@ -138,17 +164,18 @@ function draw(job) {
   ui.result.inert = isElsewhere(job);
   const language = languageOf(job.paragraphs);
   const facts = [
-    job.duration && clock(job.duration),
+    (job.paragraphs.length && extentOf(job)) || (job.duration && clock(job.duration)),
     language && new Intl.DisplayNames("en", { type: "language" }).of(language),
   ];
   say(ui.name, job.name);
-  say(ui.facts, [...facts, job.settings.model].filter(Boolean).join(" · "));
-  ui.sheet.dataset.empty = isBusy(job)
-    ? "The text appears here as it is decoded."
-    : job.state === "done"
-      ? "No speech was found."
-      : "There is no text yet.";
+  say(ui.facts, [...facts, modelsOf(job)].filter(Boolean).join(" · "));
+  ui.sheet.dataset.empty = job.paragraphs.length
+    ? ""
+    : isBusy(job)
+      ? "The text appears here as it is decoded."
+      : job.state === "done"
+        ? "No speech was found."
+        : "There is no text yet.";
   for (const way of /** @type {const} */ (["undo", "redo"])) ui[way].ariaDisabled = String(!historyOf(job)[way].length);
-  if (ui.warnings.textContent !== job.warnings.join(""))
-    ui.warnings.replaceChildren(...job.warnings.map((text) => make("li", {}, text)));
+  listTexts(ui.warnings, job.warnings);
 }

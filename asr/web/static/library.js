@@ -1,6 +1,6 @@
 // Every job that this browser keeps, and the one that is open. Each change is stored as it is made.
 
-import { Problem, newId } from "./dom.js";
+import { Problem, newId, wait } from "./dom.js";
 import { deleteJob, loadAudio, loadJob, loadJobs, recall, remember, saveAudio, saveJob } from "./storage.js";
 import { announce, awaitOwner, holdLock, onAnnounced } from "./tabs.js";
 import { wav } from "./wav.js";
@@ -20,19 +20,28 @@ const listeners = new Set();
 /** @type {Map<string, Blob[]>} */
 const audio = new Map();
 /** @type {Set<Job>[]} */
-const [changed, saving, unstored] = [new Set(), new Set(), new Set()];
+const [changed, saving, unstored, unstoredAudio] = [new Set(), new Set(), new Set(), new Set()];
+/** @type {WeakSet<readonly Paragraph[]>} */
+const announced = new WeakSet();
+/** @type {Map<Job, Job["state"]>} those whose page was closed in that state, for the queue to take up */
+export const orphans = new Map();
 /** @type {WeakMap<Job, {undo: (readonly Paragraph[])[], redo: (readonly Paragraph[])[]}>} */
 export const histories = new WeakMap();
 
 export const isBusy = (/** @type {Job} */ { state }) => ["recording", "waiting", "working"].includes(state);
 
+/** Whether another tab was the last to change its text. */
+export const isFromElsewhere = (/** @type {Job} */ { paragraphs }) => announced.has(paragraphs);
+
 export const loaded = loadJobs().then(
   (stored) => {
-    library.jobs.push(...stored.map(atRest).sort((a, b) => b.created - a.created));
+    stored.sort((a, b) => a.created - b.created);
+    library.jobs.push(...stored.map(atRest).reverse());
+    for (const job of stored.filter(isBusy)) takeOverWhenFree(job.id);
     library.open ??= library.jobs.find(({ id }) => id === recall("open")) ?? library.jobs[0];
     notify();
   },
-  () => failed(),
+  () => ((library.problem = NOT_STORED), notify()),
 );
 
 // Or a second tab would later store its old copy over the corrections.
@@ -40,6 +49,8 @@ onAnnounced(async (id) => {
   const [theirs, ours] = [await loadJob(id), library.jobs.find((job) => job.id === id)];
   if (ours && isBusy(ours)) return;
   if (ours) histories.delete(ours); // undoing here would take back their changes too
+  if (theirs) announced.add(theirs.paragraphs);
+  if (theirs && isBusy(theirs) && navigator.locks) takeOverWhenFree(id);
   if (ours && theirs) Object.assign(ours, atRest(theirs));
   else if (theirs) library.jobs.unshift(atRest(theirs));
   else if (ours) forget(ours);
@@ -49,7 +60,8 @@ onAnnounced(async (id) => {
 addEventListener("pagehide", () => changed.forEach((job) => saveJob(job)));
 addEventListener("beforeunload", (event) => {
   changed.forEach((job) => saveJob(job));
-  if (unstored.size || library.jobs.some(({ state }) => state === "recording")) event.preventDefault();
+  if (unstored.size || unstoredAudio.size || library.jobs.some(({ state }) => state === "recording"))
+    event.preventDefault();
 });
 
 /** Calls it now, and after each change. @param {() => void} listener */
@@ -62,9 +74,11 @@ export const notify = () => listeners.forEach((listener) => listener());
 
 /** @param {Pick<Job, "name" | "state" | "settings"> & Partial<Job>} fields */
 export function addJob(fields) {
-  const blank = { problem: "", rate: null, isLive: false, duration: 0, reached: 0, paragraphs: [], warnings: [] };
+  const blank = { problem: "", rate: null, isLive: false, isWhole: false, duration: 0, reached: 0 };
+  const lists = { paragraphs: [], warnings: [], models: [], lastWords: [] };
+  const created = Math.max(Date.now(), (library.jobs[0]?.created ?? 0) + 1); // the queue's order after a reload
   /** @type {Job} */
-  const job = { version: 1, id: newId(), created: Date.now(), ...blank, ...fields };
+  const job = { version: 2, id: newId(), created, ...blank, ...lists, ...fields };
   library.jobs.unshift(job);
   audio.set(job.id, []);
   if (job.rate) navigator.storage?.persist?.(); // or a browser that is short of space may clear its only copy
@@ -79,7 +93,7 @@ export function addAudio(job, blob) {
   if (part >= 0)
     saveAudio(job.id, part, blob).then(
       () => job.rate || audio.delete(job.id),
-      () => failed(job),
+      () => noteStored(unstoredAudio, job, false),
     );
 }
 
@@ -108,10 +122,10 @@ export function openJob(job) {
 /** @param {Job} job */
 export function removeJob(job) {
   forget(job);
-  deleteJob(job.id).then(
-    () => announce(job.id),
-    () => {},
-  );
+  deleteJob(job.id)
+    .then(() => announce(job.id))
+    .catch(() => {})
+    .then(() => holdLock(job.id, false));
   notify();
 }
 
@@ -119,40 +133,51 @@ export function removeJob(job) {
 function forget(job) {
   library.jobs = library.jobs.filter((each) => each !== job);
   if (library.open === job) library.open = library.jobs[0];
-  holdLock(job.id, false);
   audio.delete(job.id);
   changed.delete(job);
-  if (unstored.delete(job) && !unstored.size) library.problem = "";
+  for (const jobs of [unstored, unstoredAudio]) noteStored(jobs, job, true);
 }
 
 /** @param {Job} job */
 async function save(job) {
   if (!library.jobs.includes(job)) return;
-  holdLock(job.id, isBusy(job));
+  if (isBusy(job)) holdLock(job.id, true);
   changed.add(job);
   if (saving.has(job)) return;
   saving.add(job);
   while (changed.delete(job)) {
-    await saveJob(job).then(
-      () => announce(job.id),
-      () => failed(job),
+    const isStored = await saveJob(job).then(
+      () => (announce(job.id), true),
+      () => false,
     );
-    await new Promise((resolve) => setTimeout(resolve, SAVE_MILLISECONDS));
+    noteStored(unstored, job, isStored);
+    // Only now, or the next tab would find it busy, and take it up.
+    if (!isBusy(job) && !changed.has(job)) holdLock(job.id, false);
+    await wait(SAVE_MILLISECONDS);
   }
   saving.delete(job);
 }
 
-/** @param {Job} [job] */
-function failed(job) {
-  if (job) unstored.add(job);
-  library.problem = NOT_STORED;
+/** @param {Set<Job>} failures @param {Job} job @param {boolean} isStored */
+function noteStored(failures, job, isStored) {
+  if (isStored !== failures.has(job)) return;
+  failures[isStored ? "delete" : "add"](job);
+  library.problem = unstored.size || unstoredAudio.size ? NOT_STORED : "";
   notify();
+}
+
+/** @param {string} id of a job that was stored as busy */
+function takeOverWhenFree(id) {
+  awaitOwner(id, async () => {
+    const [stored, job] = [await loadJob(id).catch(() => {}), library.jobs.find((each) => each.id === id)];
+    if (job && stored && isBusy(stored) && !isBusy(job)) orphans.set(Object.assign(job, atRest(stored)), stored.state);
+    else if (!job || !isBusy(job)) holdLock(id, false);
+    notify();
+  });
 }
 
 /** The work that a stored job was in the middle of is not going on in this page. @param {Job} job @returns {Job} */
 function atRest(job) {
-  if (isBusy(job)) awaitOwner(job.id, notify);
-  // Leaving a page breaks its requests off, which is no fault to be shown later.
-  const isCutOff = isBusy(job) || (job.state === "failed" && job.reached > 0);
-  return isCutOff || job.state === "done" ? { ...job, state: isCutOff ? "stopped" : "done", problem: "" } : job;
+  if (!isBusy(job) && job.state !== "done") return job;
+  return { ...job, state: job.isWhole ? "done" : "stopped", problem: "" };
 }

@@ -2,6 +2,7 @@
 
 import { newId } from "./dom.js";
 import { address } from "./server.js";
+import { CONTEXT_SECONDS, lastWordsOf } from "./words.js";
 
 const LOST_MILLISECONDS = 3500; // without a heartbeat, of which there are two a second
 const RETRY_MILLISECONDS = 5000; // for a socket that says nothing; one that is closed is replaced sooner
@@ -11,16 +12,21 @@ const UNSETTLED_SECONDS = 40; // before what is being decoded; words for anythin
 /**
  * @typedef {object} Listener
  * @property {(words: Word[], tentative: string, isBehind: boolean) => void} onWords
+ * @property {(warnings: string[]) => void} onWarnings all so far
  * @property {(trace: Trace) => void} onTrace
  * @property {(notice: string) => void} onNotice
  * @property {(isLost: boolean) => void} onLink
- * @property {(end: {error?: string, language?: string, warnings?: string[]}) => void} onOver
+ * @property {(end: {error?: string, language?: string}) => void} onOver
  */
 
 export class Link {
   /** @type {{at: number, samples: Int16Array}[]} what may have to be sent again; all places are counted in samples */
   #chunks = [];
   #total = 0;
+  /** @type {Word[]} */
+  #lastWords = [];
+  /** @type {string[][]} of each socket */
+  #warnings = [];
   #settled = 0;
   #name = newId();
   #isFinishing = false;
@@ -61,12 +67,20 @@ export class Link {
     this.#stream.socket.close();
   }
 
-  /** Each socket is a new stream to the server, which begins after the last word that came. */
+  /** From where a new socket would begin: before the last words that came, so that it goes on in mid-sentence. */
+  get #origin() {
+    return Math.max(0, Math.min(this.#settled, this.#total) - CONTEXT_SECONDS * this.rate);
+  }
+
+  /** Each socket is a new stream to the server. */
   #connect() {
     const url = address("live");
     url.protocol = url.protocol.replace("http", "ws");
-    const [socket, origin] = [new WebSocket(url), Math.min(this.#settled, this.#total)];
-    socket.onopen = () => socket.send(JSON.stringify({ ...this.settings, rate: this.rate, name: this.#name }));
+    const [socket, origin, { rate }] = [new WebSocket(url), this.#origin, this];
+    const known = JSON.stringify(this.#lastWords.filter(({ end }) => end > origin / rate));
+    const settings = { ...this.settings, rate, name: this.#name, start: String(origin / rate), known };
+    socket.onopen = () => socket.send(JSON.stringify(settings));
+    this.#warnings.unshift([]);
     socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
     return {
       socket,
@@ -103,25 +117,24 @@ export class Link {
       const /** @type {Trace["stops"]} */ stops = trace.stops.map(([piece, time]) => [piece, shifted(time)]);
       this.listener.onTrace({ ...trace, start, end, scanned, stops });
     } else if (message.words) {
-      const words = message.words.map((/** @type {Word} */ word) => ({
-        ...word,
-        start: shifted(word.start),
-        end: shifted(word.end),
-      }));
-      if (words.length) this.#settled = Math.max(this.#settled, Math.round(words.at(-1).end * this.rate));
+      const /** @type {Word[]} */ words = message.words;
+      const reached = words.at(-1)?.end ?? 0;
+      this.#settled = Math.max(this.#settled, Math.round(reached * this.rate));
+      this.#lastWords = lastWordsOf([...this.#lastWords, ...words], reached);
+      this.#warnings[0] = message.warnings;
+      this.listener.onWarnings(this.#warnings.toReversed().flat());
       this.listener.onWords(words, message.tentative, message.is_behind);
     } else if ("received" in message) {
       const received = stream.origin + message.received;
       if (received > stream.received || received === stream.sent) this.#heardAt = performance.now(); // so both ways work
       Object.assign(stream, { received, taken: stream.origin + message.taken, isReady: true });
       this.#settled = Math.max(this.#settled, stream.taken - UNSETTLED_SECONDS * this.rate);
-      while (this.#chunks[1]?.at <= Math.min(this.#settled, stream.sent)) this.#chunks.shift();
+      while (this.#chunks[1]?.at <= Math.min(this.#origin, stream.sent)) this.#chunks.shift();
       if (!stream.hasEnded) this.#sendChunk(new Int16Array()); // or audio that is held back would look like a dead link
       this.#send();
     } else {
       this.close();
-      const { language, warnings } = message.result ?? {};
-      this.listener.onOver({ error: message.error, language, warnings });
+      this.listener.onOver(message);
     }
   }
 

@@ -3,7 +3,7 @@
 
 import { make } from "./dom.js";
 import { fileOf, library, watch } from "./library.js";
-import { fetchFile } from "./server.js";
+import { Unreachable, fetchFile, serverIsBack } from "./server.js";
 import { MODEL_RATE, stretchOf } from "./wav.js";
 
 const EXACT_FORMATS = /\.(wav|flac)$/i; // these keep their full quality
@@ -21,8 +21,25 @@ watch(() => {
   URL.revokeObjectURL(player.src);
   player.removeAttribute("src");
   player.load();
-  if (job) load(job).catch(() => job === current.job && player.dispatchEvent(new Event("unplayable")));
+  if (job) loadWhenPossible(job, current.abort.signal);
 });
+
+/** @param {Job} job @param {AbortSignal} signal */
+async function loadWhenPossible(job, signal) {
+  try {
+    await load(job);
+  } catch (error) {
+    if (signal.aborted) return;
+    player.dispatchEvent(new Event("unplayable"));
+    if (!(error instanceof Unreachable)) return;
+    await serverIsBack(signal);
+    if (!signal.aborted)
+      decodedAudio(job).then(
+        (blob) => use(job, blob),
+        () => {},
+      );
+  }
+}
 
 /** @param {number} seconds */
 export function playFrom(seconds) {

@@ -59,6 +59,7 @@ export async function record(ui, { isLive, file, onChunk, onEnded }) {
   const job = addJob({ name, state: "recording", settings: settings(), rate, isLive });
   heardAt = performance.now();
   showMicrophone("");
+  addEventListener("beforeunload", keep);
   const watching = setInterval(
     () => showMicrophone(!file && performance.now() - heardAt > DEAD_MILLISECONDS ? DEAD : ""),
     500,
@@ -66,13 +67,14 @@ export async function record(ui, { isLive, file, onChunk, onEnded }) {
   return {
     job,
     rate,
+    /** Its job stays busy, for the caller to go on with. */
     async stop() {
       clearInterval(watching);
+      removeEventListener("beforeunload", keep);
       await stop();
       keep();
       showLevel(0);
       showMicrophone(isUnplugged ? UNPLUGGED : "");
-      update(job, { state: "stopped" });
     },
   };
 }

@@ -1,13 +1,46 @@
-// Gives a paragraph's corrected text its times. A word that was not touched keeps its own.
+// Gives corrected text its times. A word that was not touched keeps its own.
 
+import { newId } from "./dom.js";
+import { diffArrays } from "./vendor/editor.js";
 import { UNSPACED, endsSentence } from "./words.js";
 
 const UNIT = new RegExp(`\\s*(?:[${UNSPACED}][\\p{M}\\p{Po}\\p{Pe}]*|[^\\s${UNSPACED}]+)`, "gu");
 const EDGE = new RegExp(`^.\\s|[${UNSPACED}]`, "su"); // in two characters, between which a word may end
 const ADDED_SECONDS = 0.3; // for a word that the model missed, until it is timed against the recording
-const MAX_COMPARISONS = 1e6;
+const MAX_DIFF_MILLISECONDS = 2000; // then the two texts have little in common, and all of the new one is timed
 
 const folded = (/** @type {string} */ text) => text.toLowerCase().replace(/[\p{P}\s]/gu, "");
+
+/**
+ * The paragraphs that those lines make, in the place of the `old` ones.
+ * @param {readonly Paragraph[]} old @param {string[]} lines @param {[number, number]} room
+ * @returns {Paragraph[]}
+ */
+export function retyped(old, lines, room) {
+  const joined = old.flatMap(({ words }, index) =>
+    words.map((each, place) => (index && !place ? { ...each, word: `\n${each.word}` } : each)),
+  );
+  const groups = lines.map(() => /** @type {Word[]} */ ([]));
+  let [line, start] = [0, room[0]];
+  for (const word of reworded(joined, lines.map((each) => each.trimEnd()).join("\n"), room)) {
+    const parts = word.word.split("\n");
+    line += parts.length - 1;
+    groups[line].push(parts.length > 1 ? { ...word, word: parts[parts.length - 1] } : word);
+  }
+  return groups.map((words, index) => {
+    start = words[0]?.start ?? groups[index - 1]?.at(-1)?.end ?? start;
+    // The speaker and the language are those of the paragraph that was said then.
+    const like = words.length || index ? (old.findLast((each) => each.start <= start) ?? old[0]) : old[0];
+    return {
+      speaker: null,
+      language: null,
+      .../** @type {Partial<Paragraph>} */ (like),
+      id: (!index && old[0]?.id) || newId(),
+      start,
+      words,
+    };
+  });
+}
 
 /**
  * @param {readonly Word[]} old @param {string} text
@@ -35,9 +68,9 @@ export function reworded(old, text, room) {
     [was.length, typed.length],
   ]) {
     const texts = typed.slice(j, place);
-    words.push(
-      ...(same > i ? inPlaceOf(was.slice(i, same), texts) : between(words.at(-1), was[same] ?? old[last], texts, room)),
-    );
+    const made =
+      same > i ? inPlaceOf(was.slice(i, same), texts) : between(words.at(-1), was[same] ?? old[last], texts, room);
+    for (const word of made) words.push(word);
     const isRetyped = was[same]?.word.trim() !== typed[place]?.trim();
     if (was[same]) words.push({ ...was[same], word: typed[place], ...(isRetyped && { probability: 1 }) });
     [i, j] = [same + 1, place + 1];
@@ -57,20 +90,23 @@ function unitsOf(word) {
 function shared(start, end, texts, isRough = false) {
   const at = (/** @type {number} */ place) =>
     Math.round(1000 * (start + ((end - start) * place) / texts.length)) / 1000;
-  return texts.map((word, place) => ({ word, start: at(place), end: at(place + 1), probability: 1, isRough }));
+  return texts.map((word, place) => ({
+    word,
+    start: at(place),
+    end: at(place + 1),
+    probability: 1,
+    ...(isRough && { isRough }),
+  }));
 }
 
 /** Each takes its time from the old word in its place, so that none falls into a pause. @param {Word[]} old @param {string[]} texts */
 function inPlaceOf(old, texts) {
-  const ownerOf = (/** @type {number} */ place) => Math.floor(((place + 0.5) * old.length) / texts.length);
-  return old.flatMap(({ start, end, isRough }, owner) =>
-    shared(
-      start,
-      end,
-      texts.filter((_, place) => ownerOf(place) === owner),
-      isRough || old.length !== texts.length,
-    ),
-  );
+  const firstOf = (/** @type {number} */ owner) => Math.ceil((owner * texts.length) / old.length - 0.5);
+  return old.flatMap(({ start, end, isRough }, owner) => {
+    // A word that was typed in before was timed as it was spelled then.
+    const needsTiming = isRough !== undefined || old.length * texts.length > 1;
+    return shared(start, end, texts.slice(firstOf(owner), firstOf(owner + 1)), needsTiming);
+  });
 }
 
 /**
@@ -87,17 +123,12 @@ function between(before, after, texts, room) {
 
 /** The places of a longest common subsequence. @param {string[]} a @param {string[]} b */
 function matches(a, b) {
-  if (a.length * b.length > MAX_COMPARISONS) return [];
-  const rest = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
-  for (let i = a.length - 1; i >= 0; i--) {
-    for (let j = b.length - 1; j >= 0; j--)
-      rest[i][j] = a[i] === b[j] ? 1 + rest[i + 1][j + 1] : Math.max(rest[i + 1][j], rest[i][j + 1]);
-  }
   const pairs = [];
-  for (let i = 0, j = 0; i < a.length && j < b.length; ) {
-    if (a[i] === b[j]) pairs.push([i++, j++]);
-    else if (rest[i + 1][j] >= rest[i][j + 1]) i++;
-    else j++;
+  let [i, j] = [0, 0];
+  for (const { added, removed, count } of diffArrays(a, b, { timeout: MAX_DIFF_MILLISECONDS }) ?? []) {
+    if (added) j += count;
+    else if (removed) i += count;
+    else for (let place = 0; place < count; place++) pairs.push([i++, j++]);
   }
   return pairs;
 }

@@ -1,14 +1,16 @@
 // The settings beside the tabs. They apply from the next recording or file.
 
-import { partsOf, reasonOf, say } from "./dom.js";
-import { listModels } from "./server.js";
+import { partsOf, say } from "./dom.js";
+import { complain, listModels, serverIsBack } from "./server.js";
 import { recall, remember } from "./storage.js";
 
 /** @type {Settings} */
 const chosen = { model: "", language: "", hotwords: "", speakers: "", verbatim: "false" };
 /** @type {Model[]} */
 let models = [];
+let onKnown = () => {};
 
+export const settingsAreKnown = new Promise((resolve) => (onKnown = () => resolve(null)));
 export const settings = () => ({ ...chosen });
 
 /** That of a kept job, unless the server no longer offers it. @param {Job} job */
@@ -33,24 +35,32 @@ export async function mount(root, defaults) {
   /** @type {Parts<"hotwords", "model" | "language" | "speakers" | "verbatim">} */
   const ui = partsOf(root);
   // What the user never touched goes on following the server's flags.
-  /** @type {Partial<Settings>} */
-  const own = recall("settings") ?? {};
-  Object.assign(chosen, { language: defaults.language, hotwords: defaults.hotwords, verbatim: defaults.verbatim }, own);
+  const { language, hotwords, verbatim } = defaults;
+  Object.assign(chosen, { language, hotwords, verbatim }, recall("settings"));
   for (let count = 2; count <= 12; count++) ui.speakers.add(new Option(`${count} speakers`, String(count)));
   for (const name of /** @type {const} */ (["model", "language", "hotwords", "speakers", "verbatim"])) {
     ui[name].oninput = () => {
-      own[name] = chosen[name] = ui[name].value;
-      remember("settings", own);
+      remember("settings", { ...recall("settings"), [name]: (chosen[name] = ui[name].value) });
       if (name === "model" || name === "language") draw(ui);
     };
   }
-  try {
-    models = await listModels();
-    for (const { label } of models) ui.model.add(new Option(label));
-    draw(ui);
-  } catch (error) {
-    say(ui.notice, reasonOf(error), true);
+  // From another tab.
+  addEventListener("storage", ({ key }) => {
+    if (key !== "lockstep.settings") return;
+    Object.assign(chosen, recall("settings"));
+    if (models.length) draw(ui);
+  });
+  while (!models.length) {
+    models = await listModels().catch(async (error) => {
+      root.dataset.ready = "";
+      complain(ui.notice, error);
+      await serverIsBack();
+      return [];
+    });
   }
+  for (const { label } of models) ui.model.add(new Option(label));
+  draw(ui);
+  onKnown();
   root.dataset.ready = "";
 }
 

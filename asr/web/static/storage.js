@@ -1,5 +1,7 @@
 // The browser's own storage: jobs and their audio in IndexedDB, and small choices in localStorage.
 
+import { lastWordsOf } from "./words.js";
+
 /** @type {Promise<IDBDatabase>} */
 const database = new Promise((resolve, reject) => {
   const request = indexedDB.open("lockstep", 1);
@@ -25,11 +27,20 @@ async function transact(mode, work) {
 
 const partsOfJob = (/** @type {string} */ id) => IDBKeyRange.bound([id, 0], [id, Infinity]);
 
-/** @returns {Promise<Job[]>} */
-export const loadJobs = () => transact("readonly", (jobs) => jobs.getAll());
+export const loadJobs = async () =>
+  /** @type {Job[]} */ (await transact("readonly", (jobs) => jobs.getAll())).map(migrated);
 
 /** @param {string} id @returns {Promise<Job | undefined>} */
-export const loadJob = (id) => transact("readonly", (jobs) => jobs.get(id));
+export const loadJob = (id) => transact("readonly", (jobs) => jobs.get(id)).then((job) => job && migrated(job));
+
+/** From version 1. @param {Job} job @returns {Job} */
+function migrated(job) {
+  if (job.version >= 2) return job;
+  const isWhole = job.state === "done" || (job.state !== "recording" && job.reached > 0 && job.reached >= job.duration);
+  const words = job.paragraphs.flatMap(({ words }) => words);
+  const models = words.length ? [job.settings.model] : [];
+  return { ...job, version: 2, isWhole, models, lastWords: lastWordsOf(words, job.reached) };
+}
 
 /** @param {Job} job */
 export const saveJob = (job) => transact("readwrite", (jobs) => jobs.put(job));
@@ -44,19 +55,21 @@ export const saveAudio = (id, part, blob) => transact("readwrite", (_, audio) =>
 export const deleteJob = (id) =>
   transact("readwrite", (jobs, audio) => (audio.delete(partsOfJob(id)), jobs.delete(id)));
 
-/** @param {string} name @returns {any} */
-export function recall(name) {
+/** @typedef {"localStorage" | "sessionStorage"} Shelf the second is one browser tab's own */
+
+/** @param {string} name @param {Shelf} shelf @returns {any} */
+export function recall(name, shelf = "localStorage") {
   try {
-    return JSON.parse(localStorage.getItem(`lockstep.${name}`) ?? "null");
+    return JSON.parse(window[shelf].getItem(`lockstep.${name}`) ?? "null");
   } catch {
     return null;
   }
 }
 
-/** @param {string} name @param {unknown} value */
-export function remember(name, value) {
+/** @param {string} name @param {unknown} value @param {Shelf} shelf */
+export function remember(name, value, shelf = "localStorage") {
   try {
-    localStorage.setItem(`lockstep.${name}`, JSON.stringify(value));
+    window[shelf].setItem(`lockstep.${name}`, JSON.stringify(value));
   } catch {
     // a choice then lasts until the page is closed
   }

@@ -25,11 +25,14 @@ export function holdLock(id, isHeld) {
   }
 }
 
-/** Until the tab that was working on it has finished, or is gone. @param {string} id @param {() => void} onFree */
-export async function awaitOwner(id, onFree) {
+/**
+ * When the tab that was working on it has finished, or is gone, this one gets its lock.
+ * @param {string} id @param {() => void} onFree
+ */
+export function awaitOwner(id, onFree) {
   if (elsewhere.has(id)) return;
   elsewhere.add(id);
-  await navigator.locks?.request(id, { mode: "shared" }, () => {});
-  elsewhere.delete(id);
-  onFree();
+  const take = () => new Promise((resolve) => (releases.set(id, () => resolve(null)), elsewhere.delete(id), onFree()));
+  if (navigator.locks) navigator.locks.request(id, take);
+  else queueMicrotask(take);
 }

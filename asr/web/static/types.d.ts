@@ -5,7 +5,7 @@ interface Word {
   start: number;
   end: number;
   probability: number;
-  isRough?: boolean; // typed in, and not yet timed against the recording
+  isRough?: boolean; // for a word that was typed in: whether it is still to be timed against the recording
   verbatim?: string; // what was said since the word before, if that was tidied
   begins_paragraph?: boolean; // only as it comes from the server
 }
@@ -16,6 +16,7 @@ interface Paragraph {
   start: number;
   speaker: string | null;
   language: string | null;
+  channel?: number | null; // the side of a call; the two sides' times may overlap
   words: readonly Word[];
 }
 
@@ -29,17 +30,20 @@ interface Settings {
 
 // A recording and its transcript, as the browser stores them.
 interface Job {
-  version: 1;
+  version: 2;
   id: string;
   name: string;
   created: number;
   state: "recording" | "waiting" | "working" | "done" | "stopped" | "failed";
   problem: string;
-  settings: Settings;
+  settings: Settings; // of its latest work
+  models: string[]; // that have written some of it
   rate: number | null; // of a recording made here, which is stored as bare samples
   isLive: boolean;
   duration: number;
+  isWhole: boolean; // transcribed to its end
   reached: number; // transcribing goes on from here after a break
+  lastWords: Word[]; // before that, as they were decoded
   paragraphs: readonly Paragraph[];
   warnings: string[];
 }
@@ -52,6 +56,7 @@ interface Place {
 
 interface Segment {
   language: string | null;
+  channel?: number | null;
   words: Word[];
 }
 
@@ -60,6 +65,7 @@ interface Progress {
   done: number;
   total: number | null;
   segments: Segment[];
+  warnings: string[];
 }
 
 interface Model {

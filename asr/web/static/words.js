@@ -5,12 +5,28 @@ import { newId } from "./dom.js";
 export const DOUBTFUL_BELOW = 0.5;
 // Chinese, Japanese, Thai, Lao, Burmese and Khmer put no spaces between words.
 export const UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uff01-\uff9f";
+export const CONTEXT_SECONDS = 8; // before a break, with which decoding goes on
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufeff]/g;
 const BEGINS_UNSPACED = new RegExp(`^[${UNSPACED}]`);
 
-/** @type {WeakMap<Word, string>} */
-const ids = new WeakMap();
+/**
+ * For what is asked of every paragraph at every key press.
+ * @template {object} Key @template Value @param {(key: Key) => Value} compute @returns {(key: Key) => Value}
+ */
+export function cached(compute) {
+  const values = new WeakMap();
+  return (key) => (values.has(key) ? values : values.set(key, compute(key))).get(key);
+}
 
 export const textOf = (/** @type {readonly Word[]} */ words) => words.map(({ word }) => word).join("");
+export const lineOf = cached((/** @type {Paragraph} */ { words }) => textOf(words).replace(/[\r\n]/g, " "));
+/** By most of its letters, as in the downloads: a sentence in Arabic may well begin with a Latin name. */
+export const directionOf = cached((/** @type {Paragraph} */ paragraph) => {
+  const letters = lineOf(paragraph).replace(/\P{L}/gu, "");
+  return 2 * letters.replace(RIGHT_TO_LEFT, "").length < letters.length ? "rtl" : "ltr";
+});
+/** Whether a space belongs between the two. @param {string} before @param {string} after */
+export const needsSpace = (before, after) => /\S$/.test(before) && /^\S/.test(after) && !BEGINS_UNSPACED.test(after);
 export const endsSentence = (/** @type {Word} */ { word }) =>
   /[.!?…。！？।؟]["”’»)\]」』']*$/.test(word) && !/^\s*([A-Z]|[A-Z][bcdfghj-np-tv-xz]{1,2}|(\w\.)+\w)\.$/.test(word);
 export const speakersOf = (/** @type {readonly Paragraph[]} */ all) => [
@@ -44,11 +60,13 @@ export function following(words) {
 export function extended(paragraphs, segments, mayJoin) {
   const joined = mayJoin ? paragraphs.at(-1) : undefined;
   const further = joined ? [{ ...joined, words: [...joined.words] }] : [];
-  for (const { language, words } of segments) {
+  for (const { language, channel = null, words } of segments) {
+    const speaker = channel ? `Speaker ${channel}` : null;
     for (const sent of words) {
       const [{ begins_paragraph, ...word }, last] = [sent, further.at(-1)];
-      if (last && last.language === language && !begins_paragraph) last.words.push(word);
-      else further.push({ id: idOf(sent), start: word.start, speaker: null, language, words: [word] });
+      // Live words have no language until their stream ends.
+      if (last && (last.language ?? language) === language && !begins_paragraph) last.words.push(word);
+      else further.push({ id: idOf(sent), start: word.start, speaker, language, channel, words: [word] });
     }
   }
   return [
@@ -57,28 +75,14 @@ export function extended(paragraphs, segments, mayJoin) {
   ];
 }
 
-/** The same in every step of the undo history. @param {Word} first */
-function idOf(first) {
-  return ids.get(first) ?? ids.set(first, newId()).get(first) ?? "";
-}
+/** Of the paragraph that begins with that word, the same in every step of the undo history. */
+const idOf = cached((/** @type {Word} */ _) => newId());
 
-/** Cut wherever the speaker changes. @param {readonly Paragraph[]} paragraphs @param {{start: number, speaker: string}[]} turns */
-export function bySpeaker(paragraphs, turns) {
-  let turn = 0;
-  return paragraphs.flatMap((paragraph) => {
-    /** @type {{speaker: string | null, words: Word[]}[]} */
-    const parts = [];
-    for (const word of paragraph.words) {
-      while (turns[turn + 1]?.start <= word.start) turn++;
-      const speaker = turns[turn]?.speaker ?? null;
-      if (parts.at(-1)?.speaker !== speaker) parts.push({ speaker, words: [] });
-      parts.at(-1)?.words.push(word);
-    }
-    return parts.map(({ speaker, words }, index) =>
-      paragraphOf({ ...paragraph, speaker }, words, index ? newId() : paragraph.id),
-    );
-  });
-}
+/** Those that are decoded again after a break. @param {readonly Word[]} words @param {number} reached */
+export const lastWordsOf = (words, reached) =>
+  words
+    .filter(({ end }) => end > reached - CONTEXT_SECONDS)
+    .map(({ word, start, end, probability }) => ({ word, start, end, probability }));
 
 /** As training data needs it. A word that was typed in has nothing to restore. @param {Job} job @returns {Job} */
 export function verbatim(job) {
@@ -88,13 +92,14 @@ export function verbatim(job) {
 }
 
 /** In the product's json format, with a paragraph for each segment. @param {Job} job */
-export function asJson({ paragraphs, duration }) {
-  const segments = paragraphs.flatMap(({ words: bare, speaker, language }) => {
+export function asJson({ paragraphs, duration, warnings }) {
+  const segments = paragraphs.flatMap(({ words: bare, speaker, language, channel }) => {
     const words = following(bare);
-    const [start, end] = [words[0]?.start, Math.max(...words.map((word) => word.end))];
-    return words.length ? { start, end, text: textOf(words), speaker, language, words } : [];
+    const start = words.reduce((time, word) => Math.min(time, word.start), Infinity);
+    const end = words.reduce((time, word) => Math.max(time, word.end), 0);
+    return words.length ? { start, end, text: textOf(words), speaker, language, channel, words } : [];
   });
-  return JSON.stringify({ language: languageOf(paragraphs), duration, segments });
+  return JSON.stringify({ language: languageOf(paragraphs), duration, segments, warnings });
 }
 
 /** The one most spoken. @param {readonly Paragraph[]} paragraphs */
