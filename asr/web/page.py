@@ -24,11 +24,11 @@ def mount_page(app: FastAPI, service: Service) -> None:
         gr.HTML(html, js_on_load=on_load, apply_default_css=False, elem_id=name, elem_classes="ls-panel", **props)
 
     with gr.Blocks(title="Lockstep", analytics_enabled=False) as page:
-        gr.HTML("<h1>Lockstep</h1><p>Speech to text, in step with the audio.</p>", elem_id="masthead")
+        panel("masthead", upload_megabytes=service.limits.upload_megabytes)
         with gr.Row(equal_height=False):
             with gr.Column(scale=4, min_width=300), gr.Tabs():
                 for name in ("live", "files", "alignment"):
-                    with gr.Tab(name.title(), render_children=name == "files"):  # its queue runs on any tab
+                    with gr.Tab(name.title()):
                         panel(name, upload_megabytes=service.limits.upload_megabytes)
             with gr.Column(scale=1, min_width=220):
                 language = service.defaults.language or ""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import soundfile
@@ -16,9 +18,9 @@ def tone(hertz, size=16000):
     return (torch.arange(size) * 2 * torch.pi * hertz / 16000).sin()
 
 
-def played(samples, counts, **settings):
+def played(samples, counts, progress=1.0, **settings):
     batch = Batch(samples, *[torch.zeros(0)] * 3, counts, [], [1.0] * len(counts))
-    return Augmenter(AugmentConfig(speeds=(1.0,), gain_db=0, **settings)).waveforms(batch).samples
+    return Augmenter(AugmentConfig(speeds=(1.0,), gain_db=0, **settings)).waveforms(batch, progress).samples
 
 
 def test_a_users_noise_is_added_at_the_ratio_and_the_padding_stays_silent(tmp_path):
@@ -71,3 +73,41 @@ def test_warping_moves_a_tone_to_where_a_higher_or_lower_one_lies(hertz):
     expected = features(hertz / 1.2, hertz, hertz * 1.2)[..., 50].argmax(1)
     assert (moved[..., 50].argmax(1) - expected).abs().max() <= 1 < expected.diff().min()
     assert_close(moved[1], plain[1], atol=1e-3, rtol=0)
+
+
+def test_noise_waits_for_its_start():
+    clean = tone(400)[None]
+    early, late = (played(clean, [16000], progress, noise=1, noise_start=0.5) for progress in (0.49, 0.5))
+    assert_close(early, clean)
+    assert (late - clean).std() > 0.02
+
+
+def test_masks_and_warping_grow_over_the_ramp():
+    features, frames = torch.randn(400, 80, 300), torch.full([400], 300)
+    augmenter = Augmenter(AugmentConfig(ramp=0.4))
+    masked = [(augmenter.features(features, frames, at)[0] != features).float().mean() for at in (0, 0.2, 0.4, 1)]
+    assert masked[0] == 0 and 0.4 < masked[1] / masked[2] < 0.7 and 0.9 < masked[3] / masked[2] < 1.1
+    assert_close(
+        Augmenter(AugmentConfig(ramp=0.4, warp=1.2)).features(features, frames, 0)[0], features, atol=1e-3, rtol=0
+    )
+
+
+def test_token_masks_hide_inputs_but_never_the_start_or_a_label():
+    tokens = torch.full([100, 50], 7)
+    batch = replace(Batch(*[torch.zeros(0)] * 4, [], [], []), inputs=tokens, labels=tokens.clone())
+    masked = Augmenter(AugmentConfig(token_masks=0.2)).tokens(batch, 0)
+    assert 0.17 < (masked.inputs == 0).float().mean() < 0.23
+    assert masked.inputs[:, 0].all() and masked.labels.all() and batch.inputs.all()
+
+
+def test_centred_features_depend_on_neither_the_microphones_colour_nor_the_padding():
+    noise = 0.1 * torch.randn(16000)
+    duller = torch.lerp(noise, noise.roll(1), 0.4)
+    samples, lengths = (
+        torch.stack([noise, duller, noise * (torch.arange(16000) < 8000)]),
+        torch.tensor([16000, 16000, 8000]),
+    )
+    plain, centred = (NormalisedFilterbank(80, is_centred)(samples, lengths)[0] for is_centred in (False, True))
+    assert (centred[0] - centred[1]).abs().mean() < (plain[0] - plain[1]).abs().mean() / 10
+    alone = NormalisedFilterbank(80, True)(noise[None, :8000], lengths[2:])[0][0]
+    assert_close(centred[2], torch.nn.functional.pad(alone, (0, 50)), atol=1e-3, rtol=0)

@@ -49,9 +49,10 @@ print(json.dumps(texts(clips)))
 
 @pytest.fixture(scope="module")
 def ctc_alone(tmp_path_factory):
-    """Of characters, and with the keys of a decoder's losses left in the recipe."""
+    """Of characters, on centred features, and with the keys of a decoder's losses left in the recipe."""
     folder, keys = tmp_path_factory.mktemp("ctc"), ["loss.ctc_weight=1", "model.pieces=char", "loss.guidance=ctc"]
     keys += ["loss.intermediate_ctc=0.3", "train.batch_seconds=11", "augment.speeds=[1]", "train.decoded_clips=4"]
+    keys += ["model.frontend.centred=true"]
     assert main([*toy_run(folder), *settings(*NO_CHANCE, *keys), "--out", f"{folder}/out", "--max-steps", "200"]) == 0
     return folder / "out"
 

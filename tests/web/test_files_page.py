@@ -209,7 +209,7 @@ def test_bad_files_are_refused_work_can_be_cancelled_and_settings_are_kept(serve
     page = visit(serve(upload_megabytes=1).url, viewport={"width": 360, "height": 700})
     upload(page, ("a.wav", b"words"), ("b.wav", bytes(2 << 20)))
     expect(job(page, "a.wav")).to_contain_text("a.wav: not audio")
-    expect(part(page, "files", "status")).to_contain_text("b.wav: larger than the limit of 1 MB")
+    expect(part(page, "files", "refusals")).to_contain_text("b.wav: larger than the limit of 1 MB")
     slowed(monkeypatch, WindowDecoder, "decode", 2)
     upload(page, SAMPLE)
     expect(job(page, "sample")).to_contain_text("Transcribing")

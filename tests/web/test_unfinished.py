@@ -77,7 +77,7 @@ def test_a_cancelled_file_says_how_far_it_goes_and_which_models_wrote_it(serve, 
         press(page, "CTM")
     assert download.value.suggested_filename == "long.partial.ctm"
     gate.opened.set()
-    page.get_by_label("Model").select_option("other")
+    page.get_by_label("Model", exact=True).select_option("other")
     page.get_by_role("button", name="Continue").dblclick(delay=150)
     expect(job(page)).to_contain_text("Done")
     expect(part(page, "files", "facts")).to_contain_text("tiny, then other")
@@ -130,7 +130,7 @@ def test_an_upload_shows_its_progress_a_drop_counts_anywhere_and_a_failure_gives
         browser.send(
             "Input.dispatchDragEvent", {"type": kind, "x": 5, "y": 5, "data": data | {"dragOperationsMask": 1}}
         )
-    expect(part(page, "files", "status")).to_contain_text("talks is a folder")
+    expect(part(page, "files", "refusals")).to_contain_text("talks is a folder")
     expect(job(page, "sample.flac")).to_contain_text(re.compile(r"Sending, [1-9]\d?%"))
     expect(job(page, "bad.wav")).to_contain_text("not audio")
     expect(part(page, "files", "name")).to_have_text("sample.flac")
@@ -159,7 +159,9 @@ def test_a_live_recording_is_finished_after_a_reload_and_after_a_hasty_start(ser
     assert b"Unfinished" in downloaded(page, "TXT")
     gate.opened.set()
     expect(part(page, "live", "status")).to_have_text("The transcript is complete.")
-    assert word_errors(SAMPLE_TEXT, downloaded(page, "TXT").decode()) <= 1
+    words, spoken = downloaded(page, "TXT").decode().split(), SAMPLE_TEXT.split()
+    # The first were captioned live, and depend on when their chunks arrived.
+    assert len(words) == len(spoken) and word_errors(" ".join(spoken[5:]), " ".join(words[5:])) == 0
 
     gate.opened.clear()
     press(page, "Play the sample")

@@ -1,15 +1,15 @@
 // The Files tab: bringing recordings in, and the tools around the open transcript.
 
-import { clock, listTexts, once, openTab, partsOf, say } from "./dom.js";
+import { clock, listTexts, once, partsOf, say } from "./dom.js";
 import { extentOf, mountDownloads } from "./downloads.js";
 import { Editor } from "./editor.js";
 import { historyOf } from "./edits.js";
+import { refusals, take } from "./intake.js";
 import { modelsOf, mountJobList } from "./joblist.js";
 import { fileOf, isBusy, library, openJob, watch } from "./library.js";
 import { playOrPause, player } from "./player.js";
 import { addFiles, transcribe } from "./queue.js";
 import { record } from "./recorder.js";
-import { keepTimed } from "./retiming.js";
 import { mountSearch } from "./search.js";
 import { complain, sampleFile } from "./server.js";
 import { mountSpeakers } from "./speakers.js";
@@ -32,58 +32,28 @@ export function mount(root, limits) {
   mountIntake(limits.upload_megabytes);
   mountJobList(ui.jobs, ui.allJobs);
   mountTools(root, new Editor(ui.sheet));
-  keepTimed();
   const offer = mountDownloads(ui.downloads, ui.saving);
   watch(() => (draw(library.open), offer(library.open)));
   root.dataset.ready = "";
-  keepTab();
-}
-
-/** The one that was open comes back after a reload. */
-function keepTab() {
-  openTab(recall("tab", "sessionStorage"));
-  addEventListener("pagehide", () =>
-    remember("tab", document.querySelector("[role=tab][aria-selected=true]")?.textContent?.trim(), "sessionStorage"),
-  );
 }
 
 /** @param {number} megabytes */
 function mountIntake(megabytes) {
-  /** @param {Iterable<File> | null} given @param {string[]} folders */
-  function take(given, folders = []) {
-    const files = [...(given ?? [])];
-    const large = files.filter(({ size }) => size > megabytes * 2 ** 20);
-    const problems = [
-      ...large.map(({ name }) => `${name}: larger than the limit of ${megabytes} MB`),
-      ...folders.map((name) => `${name} is a folder. Open it, and drop the files that are in it`),
-    ];
-    say(ui.status, problems.join(". "), true);
-    addFiles(files.filter((file) => !large.includes(file)));
+  /** @param {Iterable<File> | null} files */
+  function bring(files) {
+    say(ui.status, "");
+    take([...(files ?? [])], megabytes);
     ui.input.value = "";
   }
 
   ui.hint.textContent = `or drop audio or video here, each up to ${megabytes.toLocaleString("en")}\u00a0MB`;
   ui.choose.onclick = () => ui.input.click();
-  ui.input.onchange = () => take(ui.input.files);
-  // Anywhere, since the browser would otherwise leave the page to show the file.
-  addEventListener("dragover", (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
-  addEventListener("drop", (event) => {
-    const items = [...(event.dataTransfer?.items ?? [])].filter(({ kind }) => kind === "file");
-    if (!items.length) return;
-    event.preventDefault();
-    const folders = items.filter((item) => item.webkitGetAsEntry()?.isDirectory);
-    const files = items.flatMap((item) => (folders.includes(item) ? [] : (item.getAsFile() ?? [])));
-    take(
-      files,
-      folders.map((item) => item.webkitGetAsEntry()?.name ?? ""),
-    );
-    openTab("Files");
-  });
-  ui.sample.onclick = () => sampleFile().then((file) => take([file]), fail);
+  ui.input.onchange = () => bring(ui.input.files);
+  ui.sample.onclick = () => sampleFile().then((file) => bring([file]), fail);
   ui.record.onclick = once(toggleRecording);
   // As a job of its own, so that the corrected one stays.
   ui.again.onclick = () => library.open && fileOf(library.open).then((file) => openJob(addFiles([file])[0]), fail);
-  take(ui.input.files); // a file may have been put there before this script came
+  if (ui.input.files?.length) bring(ui.input.files); // it was put there before this script came
 }
 
 async function toggleRecording() {
@@ -158,6 +128,7 @@ function mountTools(root, editor) {
 
 /** @param {Job | undefined} job */
 function draw(job) {
+  say(ui.refusals, refusals, true);
   say(ui.storage, library.problem, true);
   ui.result.hidden = !job || (job.state === "failed" && !job.rate && !job.paragraphs.length);
   if (!job) return;

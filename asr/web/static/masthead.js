@@ -1,0 +1,16 @@
+// What goes on whichever tab is open. Gradio builds a tab only when it is first shown, and the masthead at once.
+
+import { openTab } from "./dom.js";
+import { acceptDrops } from "./intake.js";
+import { keepTimed } from "./retiming.js";
+import { recall, remember } from "./storage.js";
+
+/** @param {HTMLElement} _ @param {{upload_megabytes: number}} limits */
+export function mount(_, limits) {
+  acceptDrops(limits.upload_megabytes);
+  keepTimed();
+  openTab(recall("tab", "sessionStorage"));
+  addEventListener("pagehide", () =>
+    remember("tab", document.querySelector("[role=tab][aria-selected=true]")?.textContent?.trim(), "sessionStorage"),
+  );
+}
