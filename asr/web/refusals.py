@@ -27,5 +27,8 @@ async def refuse(_: Request, error: Exception) -> JSONResponse:
         return refusal(error.status_code, error.detail)
     if not isinstance(error, AsrError):
         return refusal(500, UNEXPECTED)
-    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    return refusal(status, str(error), getattr(error, "name", None))
+    return refusal(status_of(error), str(error), getattr(error, "name", None))
+
+
+def status_of(error: BaseException) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)

@@ -24,6 +24,7 @@ from asr.serve.scheduler import Scheduler, Task
 from asr.serve.upload import Upload
 from asr.streaming.stream import ServedStream, Update
 from asr.transcribe.options import Options
+from asr.web.refusals import status_of
 
 _MAX_FIELDS = 2000  # each of OpenAI's keywords is one
 _HOTWORD = re.compile(r"(?:[^\n\r\t,;，、；]|(?<=\d),(?=\d))+")  # but for the comma of 10,000
@@ -98,6 +99,12 @@ class Service:
             task.result.add_done_callback(lambda _: self.metrics.audio_seconds.labels("file").inc(task.done_seconds))
         self.scheduler.submit(task)
         request.scope["exits"].callback(task.abandon)
+
+        @request.scope["exits"].callback
+        def note_failure() -> None:
+            """For the log and the metrics, since the answer may have begun with a 200."""
+            if task.result.done() and not task.result.cancelled() and (error := task.result.exception()):
+                request.scope["failure"] = status_of(error)
 
     async def feed(self, stream: ServedStream, samples: Any, rate: int) -> Update:
         self.metrics.audio_seconds.labels("live").inc(len(samples) / rate)

@@ -22,8 +22,31 @@ _ROUTES = re.compile(
     r"|lockstep/(transcribe|retime|speakers|picture|playable|download|models|live))"
 )
 _STATUSES = {"websocket.accept": 101, "websocket.close": 403}  # of a socket's first message
-_HUNG_UP = 499  # nginx's status for a client that left before the answer began
+_HUNG_UP = 499  # nginx's status for a client that left before the end of its answer
 _LOGGED_CHARACTERS = 100
+
+
+class _Exchange:
+    """Watches a request's messages, since the status that begins a long answer does not say how it ended."""
+
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self._receive, self._send = receive, send
+        self.status, self._is_over, self._has_left = 0, False, False
+
+    async def receive(self) -> Message:
+        message = await self._receive()
+        self._has_left |= message["type"] == "http.disconnect" and not self._is_over
+        return message
+
+    async def send(self, message: Message) -> None:
+        self.status = self.status or message.get("status") or _STATUSES[message["type"]]
+        self._is_over = message["type"] != "http.response.start" and not message.get("more_body")
+        await self._send(message)
+
+    def outcome(self, failure: int | None) -> int:
+        if self._has_left or not self.status:
+            return _HUNG_UP
+        return (failure or (200 if self._is_over else 500)) if self.status == 200 else self.status
 
 
 class TrafficMiddleware:
@@ -34,25 +57,20 @@ class TrafficMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        began, status, task = time.monotonic(), 0, asyncio.current_task()
+        began, exchange, task = time.monotonic(), _Exchange(receive, send), asyncio.current_task()
         assert task
-
-        async def sending(message: Message) -> None:
-            nonlocal status
-            status = status or message.get("status") or _STATUSES[message["type"]]
-            await send(message)
-
         self.running.add(task)
         try:
             with suppress(asyncio.CancelledError):  # its time to finish ran out
                 if not self.is_stopping:
                     app = JSONResponse({"status": "ok"}) if scope["path"] == "/health" else self._app
-                    return await app(scope, receive, sending)
-            if not status:
-                await refusal(503, _STOPPING)(scope, receive, sending)
+                    return await app(scope, exchange.receive, exchange.send)
+            scope["failure"] = 503
+            if not exchange.status:
+                await refusal(503, _STOPPING)(scope, exchange.receive, exchange.send)
         finally:
             self.running.remove(task)
-            self._record(scope, status or _HUNG_UP, time.monotonic() - began)
+            self._record(scope, exchange.outcome(scope.get("failure")), time.monotonic() - began)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         """Neither the query nor the body, which may hold a visitor's words."""

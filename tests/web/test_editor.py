@@ -68,6 +68,36 @@ def test_a_word_that_is_added_in_running_speech_gets_a_duration(serve, visit):
     assert sum(each not in words for each in before) <= 2
 
 
+def test_text_that_has_no_room_is_not_passed_off_as_timed_and_is_timed_once_it_has(serve, visit):
+    page, questions = visit(serve().url), []
+    page.on("dialog", lambda dialog: (questions.append(dialog.message), dialog.accept()))
+    transcribed(page, SAMPLE)
+    before, text = timed_words(page), paragraphs(page).first.inner_text()
+    click_word(page, "river")
+    page.keyboard.press("Control+End")
+    page.keyboard.press("Enter")
+    paste(page, text)
+    assert "are guessed" in downloaded(page, "JSON").decode() and "has no room" in questions[0]
+    page.reload()  # so that the pasted words cannot take the times of the erased ones
+    click_word(page, "morning")
+    page.keyboard.press("Control+Home")
+    for _ in range(len(text) + 1):
+        page.keyboard.press("Delete")
+    assert_timed_as(timed_words(page), before)
+
+
+def test_a_pasted_paragraph_keeps_its_speaker_and_a_changed_number_loses_its_spoken_form(serve, visit):
+    made = visit(serve().url).evaluate("""async () => {
+        const { retyped } = await import("/lockstep/rewording.js");
+        const said = (speaker, start, text) => ({ id: speaker, speaker, start, words: text.match(/ ?[^ ]+/g).map(
+            (word, at) => ({ word, start: start + at, end: start + at + 0.5, verbatim: "as said" })
+        ) });
+        const old = [said("Ann", 0, "Is it 50%?"), said("Bob", 4, "I think 60")];
+        return retyped(old, ["Is it 5.0?", "Well, I think 60."], [0, 9]);
+    }""")
+    assert [(each["speaker"], "verbatim" in each["words"][-1]) for each in made] == [("Ann", False), ("Bob", True)]
+
+
 def test_finding_replacing_and_accepting(serve, visit):
     page = visit(serve().url, viewport={"width": 1280, "height": 800})
     filler = ["Some more words that fill a line of the page. " * 6 + "End."] * 40

@@ -3,6 +3,7 @@
 import json
 import logging
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -137,10 +138,32 @@ def test_a_long_wait_is_not_silent_in_any_format(serve, gate, real_data):
     assert "[truncated.flac: " in found["cut"]
 
 
-def test_a_late_failure_is_not_passed_off_as_an_answer(serve, monkeypatch):
+def counted(app):
+    """The statuses of its routes, once it has stopped."""
+    app.signal(signal.SIGTERM)
+    app.join(60)
+    samples = (
+        it for family in text_string_to_metric_families(app.service.metrics.text().decode()) for it in family.samples
+    )
+    return [it.labels["status"] for it in samples if it.name == "lockstep_requests_total"]
+
+
+def test_a_late_failure_is_neither_passed_off_nor_counted_as_an_answer(serve, monkeypatch):
     monkeypatch.setattr(WindowDecoder, "decode", raising(Overflow()))
     with pytest.raises(openai.APIConnectionError):
-        transcribed(serve(silent_seconds=0), response_format="text")
+        transcribed(app := serve(silent_seconds=0), response_format="text")
+    answer = httpx.post(f"{app.url}/lockstep/transcribe", files={"file": SAMPLE.read_bytes()}, timeout=60)
+    assert "error" in json.loads(answer.text.splitlines()[-1]) and counted(app) == ["500", "500"]
+
+
+def test_a_client_that_leaves_is_no_fault_of_the_server(serve, gate):
+    app, files = serve(), {"file": SAMPLE.read_bytes()}
+    with httpx.stream("POST", f"{app.url}/lockstep/transcribe", files=files, timeout=60):
+        assert gate.reached.wait(60)
+    with pytest.raises(httpx.ReadTimeout):
+        httpx.post(f"{app.url}/v1/audio/transcriptions", files=files, timeout=httpx.Timeout(60, read=2))
+    threading.Timer(1, gate.opened.set).start()
+    assert counted(app) == ["499", "499"]
 
 
 @pytest.mark.parametrize("fault", ["model", "speaker model", "memory", "overflow"])

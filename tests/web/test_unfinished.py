@@ -102,6 +102,25 @@ def test_the_queue_goes_on_after_a_reload_and_a_restart(serve, visit, gate):
     assert word_errors(" ".join([SAMPLE_TEXT] * 4), downloaded(page, "TXT").decode()) == 0
 
 
+@pytest.mark.parametrize("has_locks", [True, False], ids=["secure", "without HTTPS"])
+def test_a_second_tab_takes_up_a_file_only_when_the_first_has_gone(serve, visit, gate, has_locks):
+    gate.free = 1
+    page = visit(serve().url)
+    if not has_locks:
+        page.context.add_init_script("delete Navigator.prototype.locks")
+        page.reload()
+    upload(page, encoded("long.wav", LONG))
+    expect(paragraphs(page).first).to_contain_text("river")
+    (second := page.context.new_page()).goto(page.url)
+    open_tab(second, "Files")
+    second.wait_for_timeout(3000)
+    assert "In use in another tab" in job(second).inner_text()
+    page.close()
+    gate.opened.set()
+    expect(job(second)).to_contain_text("Done")
+    assert word_errors(" ".join([SAMPLE_TEXT] * 4), downloaded(second, "TXT").decode()) == 0
+
+
 def test_each_side_of_a_call_is_transcribed(serve, visit, real_data, tiny):
     first, second = sample_audio(), np.pad(Recording(real_data / "inputs/sheets/b.flac").read(), (100000, 0))
     page, sides = visit(serve().url), np.stack([np.pad(first, (0, len(second) - len(first))), second], 1)

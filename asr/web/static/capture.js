@@ -25,10 +25,6 @@ export async function capture(onChunk, onEnded, file) {
     for (const track of tracks) track.stop();
     if (context.state !== "closed") context.close();
   };
-  await context.audioWorklet.addModule(address("worklet.js")).catch(() => {
-    release();
-    throw new Unreachable("The server cannot be reached, so recording cannot start");
-  });
   const node = new AudioWorkletNode(context, "capture", { channelCount: 1, channelCountMode: "explicit" });
   const flushed = new Promise(
     (resolve) => (node.port.onmessage = ({ data }) => (data ? onChunk(data) : resolve(null))),
@@ -47,10 +43,22 @@ export async function capture(onChunk, onEnded, file) {
   return { rate: context.sampleRate, stop };
 }
 
+/** @param {AudioContextOptions} [options] */
+async function contextWithWorklet(options) {
+  const context = new AudioContext(options);
+  await context.audioWorklet.addModule(address("worklet.js")).catch(() => {
+    context.close();
+    throw new Unreachable("The server cannot be reached, so recording cannot start");
+  });
+  return context;
+}
+
 async function microphone() {
+  const resampling = await contextWithWorklet({ sampleRate: MODEL_RATE }); // first, or words are lost while it loads
   // The model copes with noise better than with what suppressing it leaves of speech.
   const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
   const media = await navigator.mediaDevices.getUserMedia({ audio }).catch((error) => {
+    resampling.close();
     throw new Problem(REASONS[error.name] ?? "The microphone cannot be opened. Another program may be using it");
   });
   const through = (/** @type {AudioContext} */ context) => ({
@@ -58,18 +66,17 @@ async function microphone() {
     source: context.createMediaStreamSource(media),
     tracks: media.getTracks(),
   });
-  const resampling = new AudioContext({ sampleRate: MODEL_RATE });
   try {
     return through(resampling);
   } catch {
     resampling.close(); // some browsers cannot resample a microphone, and then the server does
-    return through(new AudioContext());
+    return through(await contextWithWorklet());
   }
 }
 
 /** @param {Blob} file */
 async function playing(file) {
-  const context = new AudioContext();
+  const context = await contextWithWorklet();
   const source = new AudioBufferSourceNode(context, {
     buffer: await context.decodeAudioData(await file.arrayBuffer()),
   });

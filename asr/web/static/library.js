@@ -19,6 +19,7 @@ export const library = {
 const listeners = new Set();
 /** @type {Map<string, Blob[]>} */
 const audio = new Map();
+let audioWrites = 0; // that are under way; a large file takes seconds
 /** @type {Set<Job>[]} */
 const [changed, saving, unstored, unstoredAudio] = [new Set(), new Set(), new Set(), new Set()];
 /** @type {WeakSet<readonly Paragraph[]>} */
@@ -50,7 +51,7 @@ onAnnounced(async (id) => {
   if (ours && isBusy(ours)) return;
   if (ours) histories.delete(ours); // undoing here would take back their changes too
   if (theirs) announced.add(theirs.paragraphs);
-  if (theirs && isBusy(theirs) && navigator.locks) takeOverWhenFree(id);
+  if (theirs && isBusy(theirs)) takeOverWhenFree(id);
   if (ours && theirs) Object.assign(ours, atRest(theirs));
   else if (theirs) library.jobs.unshift(atRest(theirs));
   else if (ours) forget(ours);
@@ -60,8 +61,8 @@ onAnnounced(async (id) => {
 addEventListener("pagehide", () => changed.forEach((job) => saveJob(job)));
 addEventListener("beforeunload", (event) => {
   changed.forEach((job) => saveJob(job));
-  if (unstored.size || unstoredAudio.size || library.jobs.some(({ state }) => state === "recording"))
-    event.preventDefault();
+  const isRecording = library.jobs.some(({ state }) => state === "recording");
+  if (unstored.size || unstoredAudio.size || audioWrites || isRecording) event.preventDefault();
 });
 
 /** Calls it now, and after each change. @param {() => void} listener */
@@ -89,12 +90,12 @@ export function addJob(fields) {
 /** The whole of a file, or the next samples of a recording. @param {Job} job @param {Blob} blob */
 export function addAudio(job, blob) {
   const part = (audio.get(job.id)?.push(blob) ?? 0) - 1;
-  // A file on disk may be moved, so the stored copy serves from then on.
-  if (part >= 0)
-    saveAudio(job.id, part, blob).then(
-      () => job.rate || audio.delete(job.id),
-      () => noteStored(unstoredAudio, job, false),
-    );
+  if (part < 0) return;
+  audioWrites++;
+  saveAudio(job.id, part, blob)
+    .then(() => job.rate || audio.delete(job.id)) // a file on disk may be moved, so the stored copy serves from then on
+    .catch(() => noteStored(unstoredAudio, job, false))
+    .finally(() => audioWrites--);
 }
 
 /** @param {Job} job */

@@ -5,12 +5,12 @@ import { acceptDrops } from "./intake.js";
 import { keepTimed } from "./retiming.js";
 import { recall, remember } from "./storage.js";
 
+const shownTab = () => document.querySelector("[role=tab][aria-selected=true]")?.textContent?.trim();
+
 /** @param {HTMLElement} _ @param {{upload_megabytes: number}} limits */
 export function mount(_, limits) {
   acceptDrops(limits.upload_megabytes);
   keepTimed();
-  openTab(recall("tab", "sessionStorage"));
-  addEventListener("pagehide", () =>
-    remember("tab", document.querySelector("[role=tab][aria-selected=true]")?.textContent?.trim(), "sessionStorage"),
-  );
+  if (shownTab() === "Live") openTab(recall("tab", "sessionStorage")); // unless another has just been chosen
+  addEventListener("pagehide", () => remember("tab", shownTab(), "sessionStorage"));
 }

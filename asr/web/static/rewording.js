@@ -10,6 +10,8 @@ const ADDED_SECONDS = 0.3; // for a word that the model missed, until it is time
 const MAX_DIFF_MILLISECONDS = 2000; // then the two texts have little in common, and all of the new one is timed
 
 const folded = (/** @type {string} */ text) => text.toLowerCase().replace(/[\p{P}\s]/gu, "");
+const timeOf = (/** @type {Word} */ { start, end }) => `${start} ${end}`;
+const numberIn = (/** @type {string} */ text) => text.match(/\d(.*\d)?/)?.[0];
 
 /**
  * The paragraphs that those lines make, in the place of the `old` ones.
@@ -27,10 +29,13 @@ export function retyped(old, lines, room) {
     line += parts.length - 1;
     groups[line].push(parts.length > 1 ? { ...word, word: parts[parts.length - 1] } : word);
   }
+  const owners = new Map(old.flatMap((paragraph) => paragraph.words.map((word) => [timeOf(word), paragraph])));
   return groups.map((words, index) => {
     start = words[0]?.start ?? groups[index - 1]?.at(-1)?.end ?? start;
-    // The speaker and the language are those of the paragraph that was said then.
-    const like = words.length || index ? (old.findLast((each) => each.start <= start) ?? old[0]) : old[0];
+    // The speaker and the language come with the first word that was kept, or else are those of that time.
+    const kept = words.find((word) => !word.isRough && owners.has(timeOf(word)));
+    const then = words.length || index ? old.findLast((each) => each.start <= start) : undefined;
+    const like = (kept && owners.get(timeOf(kept))) ?? then ?? old[0];
     return {
       speaker: null,
       language: null,
@@ -71,11 +76,17 @@ export function reworded(old, text, room) {
     const made =
       same > i ? inPlaceOf(was.slice(i, same), texts) : between(words.at(-1), was[same] ?? old[last], texts, room);
     for (const word of made) words.push(word);
-    const isRetyped = was[same]?.word.trim() !== typed[place]?.trim();
-    if (was[same]) words.push({ ...was[same], word: typed[place], ...(isRetyped && { probability: 1 }) });
+    if (was[same]) words.push(respelled(was[same], typed[place]));
     [i, j] = [same + 1, place + 1];
   }
   return [...words, ...old.slice(last)];
+}
+
+/** With other capitals or punctuation, which can make it another number. @param {Word} word @param {string} text */
+function respelled({ verbatim, ...word }, text) {
+  const isSaidAlike = verbatim !== undefined && numberIn(word.word) === numberIn(text);
+  const probability = word.word.trim() === text.trim() ? word.probability : 1;
+  return { ...word, word: text, probability, ...(isSaidAlike && { verbatim }) };
 }
 
 /** One token can hold several characters of a script without spaces. @param {Word} word */

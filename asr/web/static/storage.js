@@ -1,6 +1,6 @@
 // The browser's own storage: jobs and their audio in IndexedDB, and small choices in localStorage.
 
-import { lastWordsOf } from "./words.js";
+import { cached, lastWordsOf } from "./words.js";
 
 /** @type {Promise<IDBDatabase>} */
 const database = new Promise((resolve, reject) => {
@@ -14,12 +14,12 @@ const database = new Promise((resolve, reject) => {
 });
 
 /**
- * Resolves once the change is on disk.
- * @param {IDBTransactionMode} mode @param {(jobs: IDBObjectStore, audio: IDBObjectStore) => IDBRequest} work
+ * Resolves once the change is on disk. It locks only those stores, so that no edit waits for a large file.
+ * @param {IDBTransactionMode} mode @param {string[]} names @param {(...stores: IDBObjectStore[]) => IDBRequest} work
  */
-async function transact(mode, work) {
-  const transaction = (await database).transaction(["jobs", "audio"], mode);
-  const request = work(transaction.objectStore("jobs"), transaction.objectStore("audio"));
+async function transact(mode, names, work) {
+  const transaction = (await database).transaction(names, mode);
+  const request = work(...names.map((name) => transaction.objectStore(name)));
   transaction.commit(); // at once, since the page may be closing
   await new Promise((resolve, reject) => Object.assign(transaction, { oncomplete: resolve, onabort: reject }));
   return request.result;
@@ -27,33 +27,43 @@ async function transact(mode, work) {
 
 const partsOfJob = (/** @type {string} */ id) => IDBKeyRange.bound([id, 0], [id, Infinity]);
 
-export const loadJobs = async () =>
-  /** @type {Job[]} */ (await transact("readonly", (jobs) => jobs.getAll())).map(migrated);
+/** A stored paragraph is JSON. To copy each word of a long transcript at every save would hold up the typing. */
+const packed = cached((/** @type {Paragraph} */ paragraph) => JSON.stringify(paragraph));
 
-/** @param {string} id @returns {Promise<Job | undefined>} */
-export const loadJob = (id) => transact("readonly", (jobs) => jobs.get(id)).then((job) => job && migrated(job));
+/** @param {any} stored @returns {Job} */
+function unpacked(stored) {
+  if (stored.version === 1) return migrated(stored);
+  return { ...stored, paragraphs: stored.paragraphs.map((/** @type {string} */ each) => JSON.parse(each)) };
+}
 
 /** From version 1. @param {Job} job @returns {Job} */
 function migrated(job) {
-  if (job.version >= 2) return job;
   const isWhole = job.state === "done" || (job.state !== "recording" && job.reached > 0 && job.reached >= job.duration);
   const words = job.paragraphs.flatMap(({ words }) => words);
   const models = words.length ? [job.settings.model] : [];
   return { ...job, version: 2, isWhole, models, lastWords: lastWordsOf(words, job.reached) };
 }
 
+/** @returns {Promise<Job[]>} */
+export const loadJobs = async () => (await transact("readonly", ["jobs"], (jobs) => jobs.getAll())).map(unpacked);
+
+/** @param {string} id @returns {Promise<Job | undefined>} */
+export const loadJob = (id) =>
+  transact("readonly", ["jobs"], (jobs) => jobs.get(id)).then((job) => job && unpacked(job));
+
 /** @param {Job} job */
-export const saveJob = (job) => transact("readwrite", (jobs) => jobs.put(job));
+export const saveJob = (job) =>
+  transact("readwrite", ["jobs"], (jobs) => jobs.put({ ...job, paragraphs: job.paragraphs.map(packed) }));
 
 /** @param {string} id @returns {Promise<Blob[]>} */
-export const loadAudio = (id) => transact("readonly", (_, audio) => audio.getAll(partsOfJob(id)));
+export const loadAudio = (id) => transact("readonly", ["audio"], (audio) => audio.getAll(partsOfJob(id)));
 
 /** @param {string} id @param {number} part @param {Blob} blob */
-export const saveAudio = (id, part, blob) => transact("readwrite", (_, audio) => audio.put(blob, [id, part]));
+export const saveAudio = (id, part, blob) => transact("readwrite", ["audio"], (audio) => audio.put(blob, [id, part]));
 
 /** @param {string} id */
 export const deleteJob = (id) =>
-  transact("readwrite", (jobs, audio) => (audio.delete(partsOfJob(id)), jobs.delete(id)));
+  transact("readwrite", ["jobs", "audio"], (jobs, audio) => (audio.delete(partsOfJob(id)), jobs.delete(id)));
 
 /** @typedef {"localStorage" | "sessionStorage"} Shelf the second is one browser tab's own */
 

@@ -1,10 +1,20 @@
 // Keeps two tabs of one browser from undoing each other's work. The tab that works on a job holds its lock.
 
+import { wait } from "./dom.js";
+
+const ANSWER_MILLISECONDS = 2000;
+
 const channel = new BroadcastChannel("lockstep");
+const owners = new BroadcastChannel("lockstep-owners"); // a page without HTTPS has no locks, so it asks the other tabs
+/** @type {Set<string>} */
+const answered = new Set();
 /** @type {Map<string, () => void>} */
 const releases = new Map();
 /** @type {Set<string>} */
 const elsewhere = new Set();
+
+owners.onmessage = (/** @type {{data: {id: string, isAnswer?: boolean}}} */ { data: { id, isAnswer } }) =>
+  isAnswer ? answered.add(id) : releases.has(id) && owners.postMessage({ id, isAnswer: true });
 
 export const announce = (/** @type {string} */ id) => channel.postMessage(id);
 export const isElsewhere = (/** @type {Job} */ { id }) => elsewhere.has(id);
@@ -14,7 +24,7 @@ export function onAnnounced(listener) {
   channel.addEventListener("message", ({ data }) => listener(data));
 }
 
-/** A page without HTTPS has no locks. @param {string} id @param {boolean} isHeld */
+/** @param {string} id @param {boolean} isHeld */
 export function holdLock(id, isHeld) {
   if (isHeld && !releases.has(id)) {
     const released = new Promise((resolve) => releases.set(id, () => resolve(null)));
@@ -34,5 +44,11 @@ export function awaitOwner(id, onFree) {
   elsewhere.add(id);
   const take = () => new Promise((resolve) => (releases.set(id, () => resolve(null)), elsewhere.delete(id), onFree()));
   if (navigator.locks) navigator.locks.request(id, take);
-  else queueMicrotask(take);
+  else untilUnanswered(id).then(take);
+}
+
+/** @param {string} id */
+async function untilUnanswered(id) {
+  do (owners.postMessage({ id }), await wait(ANSWER_MILLISECONDS));
+  while (answered.delete(id));
 }

@@ -28,7 +28,7 @@ interface Settings {
   verbatim?: string; // "true" or "false"
 }
 
-// A recording and its transcript, as the browser stores them.
+// A recording and its transcript, as the browser stores them; there, each paragraph is a string of JSON.
 interface Job {
   version: 2;
   id: string;
