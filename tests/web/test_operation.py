@@ -33,7 +33,8 @@ def raising(error):
 
 
 def test_health_metrics_and_a_log_line_without_the_visitors_words(serve, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("asr"), "propagate", True)
+    monkeypatch.setattr(logging.getLogger("asr"), "propagate", False)
+    monkeypatch.setattr(logging.getLogger("asr"), "handlers", [caplog.handler])
     caplog.set_level(logging.INFO, "asr")
     app = serve("sesame")
     assert httpx.get(f"{app.url}/health").json() == {"status": "ok"}
