@@ -58,7 +58,7 @@ export async function transcribe(job, chosen = settings()) {
 export const findSpeakers = (job, speakers) => transcribe(job, { ...job.settings, speakers });
 
 /** @param {Job} job @param {string[]} warnings */
-export const warn = (job, warnings) => (job.warnings = [...new Set([...job.warnings, ...warnings])]);
+const warn = (job, warnings) => (job.warnings = [...new Set([...job.warnings, ...warnings])]);
 
 /** @param {Job} job */
 export function cancel(job) {
